@@ -1,0 +1,23 @@
+/* An HTTP reply, as the API hands it to the server: text, then raw tensors that are not copied. */
+#pragma once
+
+#include "kernels/core/tensor.h"
+#include "kernels/core/text.h"
+
+/* Start from {0}. */
+typedef struct Reply {
+    int http_status;
+    const char *content_type; /* static */
+    Text text;
+    int tensor_count;
+    Tensor *tensors;      /* from malloc; each holds a reference */
+    bool names_text_size; /* send Inference-Header-Content-Length */
+} Reply;
+
+/* Appends the tensor's bytes to the body, taking a reference. */
+Status reply_add_tensor(Reply *reply, const Tensor *tensor, Error *error);
+
+/* Replaces whatever the reply holds with the interface's form of `error`. */
+void reply_error(Reply *reply, const Error *error);
+
+void reply_destroy(Reply *reply);

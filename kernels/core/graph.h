@@ -1,0 +1,104 @@
+/* The graph: values, and nodes in an order in which they can run. One thread builds it; after that
+ * it never changes, and a pass makes a new one (builder.h). All that it points to lives in its
+ * region, or is static.
+ *
+ * In a request's graph only inputs have types and shapes. In a graph that a Builder made, every
+ * value has both. */
+#pragma once
+
+#include "kernels/core/op.h"
+#include "kernels/core/region.h"
+#include "kernels/core/shape.h"
+
+enum { GRAPH_MAX_NODES = 100000 };
+
+typedef enum ValueKind {
+    VALUE_REQUEST,  /* an input whose data comes with each request */
+    VALUE_STORED,   /* an input that the server holds */
+    VALUE_CONSTANT, /* known when the plan is built */
+    VALUE_COMPUTED,
+} ValueKind;
+
+struct Value {
+    int id;           /* its index in graph->values, for side tables */
+    const char *name; /* the user's; NULL for values that passes add */
+    ValueKind kind;
+    DType dtype;
+    Shape shape;
+    const void *constant; /* aligned host data of a VALUE_CONSTANT */
+    const Node *producer; /* of a VALUE_COMPUTED */
+};
+
+/* Which of the fields counts follows from the declaration's kind. */
+struct Attribute {
+    bool given; /* false: it holds the declared default */
+    int64_t integer;
+    double real;
+    const char *choice; /* one of the declaration's own strings */
+    int count;
+    const int64_t *integers;
+};
+
+/* A node of the request, which errors and the report name. */
+typedef struct Origin {
+    int index;
+    const Op *op;
+} Origin;
+
+struct Node {
+    int id; /* its index in graph->nodes */
+    const Op *op;
+    /* At least one entry for each declared port. An input left out, or an output that is not
+     * wanted, is NULL. */
+    int input_count;
+    int output_count;
+    const Value **inputs;
+    const Value **outputs;
+    Attribute *attributes; /* one for each that the op declares, in its order */
+    const char *algorithm; /* one of op->algorithms when the request forces it, else NULL */
+    int spatial_rank;      /* 2 when the op was spelt like "conv2d"; else 0 */
+    const void *payload;   /* an internal op's own data, copied with the node: no pointers */
+    size_t payload_bytes;
+    int origin_count; /* the request's nodes that this one computes, in part or whole */
+    const Origin *origins;
+};
+
+typedef struct Graph {
+    Region region;
+    int value_count, node_count, input_count, output_count;
+    Value **values;
+    Node **nodes;
+    const Value **inputs; /* passes keep the order of inputs and of outputs */
+    const Value **outputs;
+} Graph;
+
+/* Those that return a pointer give NULL when memory is short, and those that return bool, false. */
+Graph *graph_create(void);
+void graph_destroy(Graph *graph);
+
+/* A value with no type yet. The name is copied, and may be NULL. */
+Value *graph_add_value(Graph *graph, const char *name, ValueKind kind);
+bool graph_add_input(Graph *graph, const Value *value);
+bool graph_add_output(Graph *graph, const Value *value);
+
+/* Appends a node that is its own origin, with default attributes and every port NULL. The counts
+ * are raised to the number of declared ports. */
+Node *graph_add_node(Graph *graph, const Op *op, int input_count, int output_count);
+
+/* Adds the value that `node` writes at output `index`. */
+Value *graph_add_result(Graph *graph, Node *node, int index, const char *name);
+
+/* Attributes by their declared names, which the op must have. */
+const Attribute *node_attribute(const Node *node, const char *name);
+int64_t node_int(const Node *node, const char *name);
+double node_real(const Node *node, const char *name);
+bool node_chose(const Node *node, const char *name, const char *choice);
+
+/* Reads the integers of a PORT_HOST input; none when it is left out. Refuses more than
+ * SHAPE_MAX_RANK of them, or a rank above 1. */
+Status node_host_integers(const Node *node, int input, int64_t integers[SHAPE_MAX_RANK], int *count,
+                          Error *error);
+
+static inline size_t value_bytes(const Value *value) {
+    return shape_bytes(&value->shape, value->dtype);
+}

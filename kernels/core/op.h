@@ -1,0 +1,135 @@
+/* An op: all that is known of it, in one constant. Validation, /v1/ops, the passes and the test
+ * harness read this declaration; nothing else lists ops.
+ *
+ * An op gets its work done in one of three ways: it is a view (OP_VIEW), it expands into simpler
+ * ops, or a Candidate (candidate.h) or the fusion pass implements it. */
+#pragma once
+
+#include "kernels/core/error.h"
+#include "kernels/core/shape.h"
+
+typedef struct Op Op;
+typedef struct Node Node;
+typedef struct Value Value;
+typedef struct Attribute Attribute;
+typedef struct Builder Builder;
+
+enum PortFlag {
+    PORT_OPTIONAL = 1 << 0,
+    PORT_VARIADIC = 1 << 1, /* the last port, taken one or more times */
+    /* Its data decides a shape. It is a constant by the time of `infer`, so it joins the plan's
+     * key, and a request may give it among the attributes. */
+    PORT_HOST = 1 << 2,
+    PORT_LIKE_FIRST = 1 << 3, /* an untyped number here takes the first input's floating type */
+};
+
+typedef struct Port {
+    const char *name;
+    const char *aliases; /* space-separated, like "weight" */
+    DTypeSet types;
+    int group; /* ports of one non-zero group have one type */
+    unsigned flags;
+    /* An output takes its group's type, else the one in this ATTRIBUTE_DTYPE, else its only one. */
+    const char *type_attribute;
+} Port;
+
+typedef enum AttributeKind {
+    ATTRIBUTE_INT,
+    ATTRIBUTE_FLAG,  /* an integer that is 0 or 1 */
+    ATTRIBUTE_DTYPE, /* an integer that is a DType; a request may give the name */
+    ATTRIBUTE_REAL,
+    ATTRIBUTE_CHOICE,
+    ATTRIBUTE_INTS, /* one number arrives as a list of one; the default is an empty list */
+} AttributeKind;
+
+typedef struct AttributeSpec {
+    const char *name;
+    const char *aliases;
+    AttributeKind kind;
+    bool required;
+    int64_t integer; /* the default of the integer kinds */
+    double real;
+    const char *const *choices; /* NULL-terminated; the first is the default */
+    const char *warning;        /* for the report when it is left out: PyTorch's default differs */
+} AttributeSpec;
+
+typedef struct ValueType {
+    DType dtype;
+    Shape shape;
+} ValueType;
+
+/* What a batching rule is told: which inputs have gained a leading axis of `count` requests. */
+typedef struct Batching {
+    int64_t count;
+    const bool *has_axis; /* by input; at least one is true */
+} Batching;
+
+enum OpFlag {
+    OP_INTERNAL = 1 << 0, /* only passes make it; requests cannot name it */
+    OP_VIEW = 1 << 1,     /* its output is its first input's bytes, so it needs no step */
+    OP_PRODUCT = 1 << 2,  /* the `precision` parameter applies to it */
+};
+
+struct Op {
+    const char *name;
+    const char *aliases; /* space-separated; one that ends like "2d" sets node->spatial_rank */
+    const char *summary; /* one sentence */
+    const char *example; /* a JSON body for POST /v1/ops/{name} */
+    unsigned flags;
+    /* Each list ends with an entry that has no name. Use PORTS and ATTRIBUTES. */
+    const Port *inputs;
+    const Port *outputs;
+    const AttributeSpec *attributes; /* may be NULL */
+    const char *const *algorithms;   /* those that a request may force; may be NULL */
+    const void *traits;              /* for the op's family, or the fusion pass */
+
+    /* Checks shapes and attributes, and sets the shape of each of node->output_count outputs.
+     * Required inputs are present, types are checked, and outputs[].dtype is set; node->outputs
+     * is not filled yet. Errors name fields like "inputs.W" and "attributes.axis". */
+    Status (*infer)(const Node *node, ValueType *outputs, Error *error);
+
+    /* In the two rules below, node->inputs are values of the graph being built, and node->outputs
+     * those of the old one, which say what is wanted, and in which shape for one request. A rule
+     * sets results[i] for each wanted output. */
+
+    /* Rewrites the node as simpler ones, which are expanded in turn. False keeps the node. */
+    bool (*expand)(Builder *builder, const Node *node, const Value **results);
+
+    /* Computes the node for many requests at once; every result has the leading axis. Only ops
+     * that outlive expansion need it. False, or no rule, makes the requests run alone. */
+    bool (*batch)(Builder *builder, const Node *node, const Batching *batching,
+                  const Value **results);
+
+    /* Words the Fault (candidate.h) that the node's kernel raised with `value`. */
+    Status (*explain_fault)(const Node *node, int64_t value, Error *error);
+};
+
+#define PORTS(...) ((const Port[]){__VA_ARGS__, {0}})
+#define ATTRIBUTES(...) ((const AttributeSpec[]){__VA_ARGS__, {0}})
+#define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* Enters `op`, a const Op, in the registry, which the linker gathers. */
+#define OP_REGISTER(op) \
+    __attribute__((used, section("tensorpost_ops"))) static const Op *const registered_##op = &(op)
+
+/* Every op, internal ones too, in order of name. */
+int op_count(void);
+const Op *op_at(int index);
+
+/* By its exact name, internal ops included; NULL when there is none. */
+const Op *op_named(const char *name);
+
+/* By a name as a user types it. STATUS_NOT_FOUND suggests the nearest. */
+Status op_find(const char *typed, const Op **op, int *spatial_rank, Error *error);
+
+int op_port_count(const Port *ports);
+int op_attribute_count(const Op *op);
+
+/* The port at a position, the variadic one standing for all after it; NULL past the end. */
+const Port *op_port_at(const Port *ports, int position);
+
+/* The op's own copy of an algorithm's name, or NULL when it has no such algorithm. */
+const char *op_algorithm(const Op *op, const char *name);
+
+/* An `infer` for ops whose outputs all have the first input's shape. */
+Status op_infer_same(const Node *node, ValueType *outputs, Error *error);

@@ -1,0 +1,27 @@
+/* A growing string of bytes. Start from {0}. A failed allocation sticks in `failed` and makes later
+ * calls do nothing, so a writer checks once, at its end. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "kernels/core/error.h"
+
+typedef struct Text {
+    char *data; /* from malloc; NUL-terminated after any append; NULL while nothing is written */
+    size_t length;
+    size_t capacity;
+    bool failed;
+} Text;
+
+void text_append(Text *text, const void *bytes, size_t length);
+void text_add(Text *text, const char *string);
+void text_printf(Text *text, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Room for `length` bytes and a NUL at the end, or NULL. The caller advances text->length. */
+char *text_reserve(Text *text, size_t length);
+
+/* The string so far; "" when there is none. */
+const char *text_string(const Text *text);
+
+void text_destroy(Text *text);

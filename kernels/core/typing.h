@@ -1,0 +1,12 @@
+/* Datatypes across a graph, as its ops' ports declare them. */
+#pragma once
+
+#include "kernels/core/graph.h"
+
+/* Gives each input whose dtype is DTYPE_NONE the type that the graph requires of it, else FP32.
+ * Conflicts are left for typing_check_node to word. Needs no shapes. */
+Status typing_settle_inputs(Graph *graph, Error *error);
+
+/* Checks that a node has its required inputs and attributes, and inputs of types that it takes.
+ * Sets outputs[].dtype. */
+Status typing_check_node(const Node *node, ValueType *outputs, Error *error);

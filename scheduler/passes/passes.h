@@ -1,0 +1,32 @@
+/* The passes that take a request's graph towards a Plan, in the order in which they run. Each
+ * leaves its input alone and makes a new graph, which the caller owns. */
+#pragma once
+
+#include "kernels/core/builder.h"
+#include "kernels/core/device.h"
+
+typedef struct Target {
+    Device *device;
+    PlanOptions options;
+} Target;
+
+/* Marks, by value id, the values whose data decides a shape. The inputs among them join the plan's
+ * key. `deciding` has graph->value_count entries, all false. */
+void pass_mark_deciding(const Graph *graph, bool *deciding);
+
+/* Checks every node, gives every value its type and shape, and computes the values that decide
+ * shapes. data[i] is the host data of input i if that is one of them, else NULL. */
+Status pass_infer(const Graph *graph, const void *const *data, const Target *target, Graph **result,
+                  Error *error);
+
+/* Applies the ops' `expand` rules until none is left to apply. */
+Status pass_expand(const Graph *graph, const Target *target, Graph **result, Error *error);
+
+/* Gives every VALUE_REQUEST input, and all that depends on one, a leading axis of `count` requests.
+ * STATUS_UNSUPPORTED when an op cannot carry it. */
+Status pass_batch(const Graph *graph, int count, const Target *target, Graph **result,
+                  Error *error);
+
+/* Replaces every elementwise op and reduction by a node that runs a generated kernel, one for as
+ * many neighbours as fit. Without options.fusion, only nodes of the same origin share one. */
+Status pass_fuse(const Graph *graph, const Target *target, Graph **result, Error *error);

@@ -1,0 +1,70 @@
+/* A job: one request to run a graph, and its outcome. Its creator fills it and hands it to the
+ * scheduler, then leaves it alone, job_cancel aside, until it is done. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "kernels/core/graph.h"
+#include "kernels/core/tensor.h"
+#include "scheduler/run/report.h"
+#include "scheduler/run/store.h"
+
+typedef enum ReportLevel { REPORT_SUMMARY, REPORT_STEPS, REPORT_PROFILE, REPORT_NONE } ReportLevel;
+
+enum { PRIORITY_DEFAULT = 100, DEVICE_ANY = -1 };
+
+typedef struct Parameters {
+    PlanOptions plan;
+    bool cuda_graph;
+    bool batching;
+    ReportLevel report;
+    int priority;        /* 1 is the most urgent */
+    int device;          /* an index among the scheduler's devices, or DEVICE_ANY */
+    int64_t deadline_ns; /* on clock_ns(); 0 for none */
+} Parameters;
+
+/* The job owns these references. The graph's input has the same type and shape. */
+typedef struct JobInput {
+    Tensor tensor;        /* of a VALUE_REQUEST */
+    StoredTensor *stored; /* of a VALUE_STORED */
+} JobInput;
+
+typedef struct JobOutput {
+    const char *store; /* keep the result under this name; NULL returns it */
+    bool persist;
+    double ttl_s;  /* 0 for no end */
+    Tensor tensor; /* set on success; a stored result has only its type and shape */
+} JobOutput;
+
+typedef struct Job Job;
+
+struct Job {
+    Graph *graph;       /* owned; its region also serves for the arrays and strings below */
+    JobInput *inputs;   /* one for each of the graph's inputs */
+    JobOutput *outputs; /* one for each of its outputs */
+    Parameters parameters;
+    const char *owner; /* whose stored names it uses */
+    uint64_t client;   /* tells connections apart; 0 when unknown */
+
+    void (*done)(Job *job); /* called once, on any thread, after scheduler_submit */
+    void *context;          /* for `done` */
+
+    Status status;
+    Error error;
+    Report report;
+
+    atomic_bool cancelled;
+    struct JobState *state; /* the scheduler's */
+};
+
+/* A job with an empty graph, default parameters and STORE_DEFAULT_OWNER; NULL without memory. */
+Job *job_create(void);
+
+/* Allocates `inputs` and `outputs`, once the graph has all of its own. */
+Status job_allocate_ports(Job *job, Error *error);
+
+/* Asks that the job be dropped if it has not started. From any thread; `done` still comes. */
+void job_cancel(Job *job);
+
+/* Before the scheduler is destroyed. NULL is fine. */
+void job_destroy(Job *job);

@@ -1,0 +1,50 @@
+/* The account of how a job ran. What it points to lives as long as the Job. */
+#pragma once
+
+#include "kernels/core/graph.h"
+#include "kernels/core/options.h"
+
+typedef enum ChosenBy { CHOSEN_BY_HEURISTIC, CHOSEN_BY_REQUEST, CHOSEN_BY_AUTOTUNE } ChosenBy;
+
+typedef enum ReplayState {
+    REPLAY_NONE,
+    REPLAY_CAPTURED,
+    REPLAY_REPLAYED,
+    REPLAY_UPDATED,
+} ReplayState;
+
+/* One step, or in a summary `count` steps that are alike. */
+typedef struct StepReport {
+    int origin_count; /* 0 for a copy that the planner added */
+    const Origin *origins;
+    const char *algorithm;
+    const char *provider;
+    Precision compute; /* PRECISION_NATIVE when it only moves data */
+    Precision accumulate;
+    ChosenBy chosen_by;
+    size_t workspace_bytes;
+    int count;
+} StepReport;
+
+/* Nanoseconds. A negative time was not measured apart, and is left out of the reply. */
+typedef struct Timing {
+    int64_t queue;
+    int64_t prepare;
+    int64_t upload;
+    int64_t compute;
+    int64_t download;
+} Timing;
+
+typedef struct Report {
+    const char *device;
+    Timing timing;
+    int step_count;
+    const StepReport *steps;
+    const int64_t *step_ns; /* by step, for REPORT_PROFILE; else NULL */
+    int summary_count;
+    const StepReport *summary;
+    int batch_size;
+    bool plan_built;
+    ReplayState replay;
+    size_t memory_bytes;
+} Report;

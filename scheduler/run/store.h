@@ -1,0 +1,68 @@
+/* The store: named tensors, on disk or on a device. A name points to an immutable version, which a
+ * reader pins; writing publishes a new one. Names are private to an owner. Thread-safe. */
+#pragma once
+
+#include "kernels/core/device.h"
+#include "kernels/core/tensor.h"
+
+typedef struct Store Store;
+typedef struct StoredTensor StoredTensor; /* one version */
+
+/* An owner is made of letters and digits. */
+#define STORE_DEFAULT_OWNER "default"
+
+typedef struct StoredInfo {
+    const char *name;
+    uint64_t version; /* no two in one process have the same */
+    DType dtype;
+    Shape shape;
+    size_t bytes;
+    bool persistent;
+} StoredInfo;
+
+/* A tensor to publish. The store takes its own references. */
+typedef struct StoreItem {
+    const char *name;
+    Tensor tensor;  /* with `device`, its data and buffer are that device's */
+    Device *device; /* NULL for host data */
+    bool persist;
+    double ttl_s; /* 0 for no end; not with `persist` */
+} StoreItem;
+
+/* Opens what `directory` holds, creating it if needed. */
+Status store_open(const char *directory, Store **store, Error *error);
+
+/* After every pin is released, and before the devices close. */
+void store_close(Store *store);
+
+Status store_check_name(const char *name, Error *error);
+
+/* Publishes all of the items or none. Those that persist are on disk when it returns. */
+Status store_commit(Store *store, const char *owner, const StoreItem *items, int count,
+                    Error *error);
+
+/* Pins the current versions of `count` names as one snapshot, or none of them. */
+Status store_pin(Store *store, const char *owner, const char *const *names, int count,
+                 StoredTensor **pinned, Error *error);
+
+/* Pins all that the owner has, in order of name. The caller releases each and frees the array. */
+Status store_list(Store *store, const char *owner, StoredTensor ***pinned, int *count,
+                  Error *error);
+
+Status store_delete(Store *store, const char *owner, const char *name, Error *error);
+
+/* Drops what has outlived its ttl_s. The scheduler calls it now and then. */
+void store_expire(Store *store);
+
+/* Drops the device's copies that nothing pins and that can be loaded again. */
+void store_evict(Store *store, Device *device);
+
+void stored_release(StoredTensor *stored); /* NULL is fine */
+const StoredInfo *stored_info(const StoredTensor *stored);
+
+/* The data on the host; the caller releases the tensor. */
+Status stored_read(StoredTensor *stored, Tensor *tensor, Error *error);
+
+/* The data on a device, loaded at first use, and valid while the version is pinned. Cheap once
+ * loaded. Not for BYTES. */
+Status stored_address(StoredTensor *stored, Device *device, void **address, Error *error);
