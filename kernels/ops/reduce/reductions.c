@@ -1,0 +1,155 @@
+/* ReduceSum and its kin. Each is a short formula over the internal `Reduce`, so it fuses with its
+ * neighbours and batches with no code of its own. */
+#include <math.h>
+
+#include "kernels/ops/reduce/axes.h"
+
+enum { INPUT_DATA, INPUT_AXES };
+
+typedef struct Reduction {
+    const Value *(*formula)(Builder *builder, const Value *x, const Axes *axes);
+    DType (*working_type)(DType dtype);
+} Reduction;
+
+static DType as_number(DType dtype) {
+    return dtype == DTYPE_BOOL ? DTYPE_UINT8 : dtype_widened(dtype);
+}
+
+/* A mean fits its type even where the sum does not. */
+static DType as_long_number(DType dtype) {
+    if (dtype_in(dtype, TYPES_INTEGER))
+        return dtype_in(dtype, TYPES_SIGNED) ? DTYPE_INT64 : DTYPE_UINT64;
+    return dtype_widened(dtype);
+}
+
+static DType as_float(DType dtype) {
+    return dtype_in(dtype, TYPES_INTEGER) ? DTYPE_FP64 : dtype_widened(dtype);
+}
+
+static const Value *sum(Builder *builder, const Value *x, const Axes *axes) {
+    return axes_reduce(builder, x, "sum", axes);
+}
+
+static const Value *largest(Builder *builder, const Value *x, const Axes *axes) {
+    return axes_reduce(builder, x, "max", axes);
+}
+
+static const Value *smallest(Builder *builder, const Value *x, const Axes *axes) {
+    return axes_reduce(builder, x, "min", axes);
+}
+
+static const Value *product(Builder *builder, const Value *x, const Axes *axes) {
+    return axes_reduce(builder, x, "prod", axes);
+}
+
+static const Value *l1_norm(Builder *builder, const Value *x, const Axes *axes) {
+    return sum(builder, BUILD(builder, "Abs", x), axes);
+}
+
+static const Value *sum_square(Builder *builder, const Value *x, const Axes *axes) {
+    return sum(builder, BUILD(builder, "Mul", x, x), axes);
+}
+
+static const Value *l2_norm(Builder *builder, const Value *x, const Axes *axes) {
+    return BUILD(builder, "Sqrt", sum_square(builder, x, axes));
+}
+
+static const Value *log_sum(Builder *builder, const Value *x, const Axes *axes) {
+    return BUILD(builder, "Log", sum(builder, x, axes));
+}
+
+/* Shifting by the maximum keeps Exp from overflowing. An infinite maximum would give inf - inf, so
+ * such a row is not shifted, and comes out as that infinity. */
+static const Value *log_sum_exp(Builder *builder, const Value *x, const Axes *axes) {
+    const Value *top = largest(builder, x, axes);
+    const Value *infinity = build_scalar(builder, x->dtype, INFINITY);
+    const Value *is_infinite = BUILD(builder, "Equal", BUILD(builder, "Abs", top), infinity);
+    const Value *zero = build_scalar(builder, x->dtype, 0);
+    const Value *shift = BUILD(builder, "Where", is_infinite, zero, top);
+    const Value *powers = BUILD(builder, "Exp", BUILD(builder, "Sub", x, shift));
+    return BUILD(builder, "Add", log_sum(builder, powers, axes), shift);
+}
+
+static Status read_axes(const Node *node, Axes *axes, Error *error) {
+    int rank = node->inputs[INPUT_DATA]->shape.rank;
+    int64_t given[SHAPE_MAX_RANK];
+    int count = 0;
+    TRY(node_host_integers(node, INPUT_AXES, given, &count, error));
+    if (count == 0) {
+        *axes = axes_range(0, node_int(node, "noop_with_empty_axes") ? 0 : rank);
+        return STATUS_OK;
+    }
+
+    bool chosen[SHAPE_MAX_RANK] = {0};
+    for (int i = 0; i < count; i++) {
+        int axis = 0;
+        TRY(shape_axis(given[i], rank, "inputs.axes", &axis, error));
+        if (chosen[axis])
+            return INVALID(error, "inputs.axes", "axes names axis %d twice; name each once", axis);
+        chosen[axis] = true;
+    }
+    *axes = (Axes){0};
+    for (int axis = 0; axis < rank; axis++)
+        if (chosen[axis])
+            axes->list[axes->count++] = axis;
+    return STATUS_OK;
+}
+
+static Status infer(const Node *node, ValueType *outputs, Error *error) {
+    Axes axes;
+    TRY(read_axes(node, &axes, error));
+    bool keep = node_int(node, "keepdims");
+    outputs[0].shape = axes_reduced_shape(&axes, node->inputs[INPUT_DATA]->shape, keep);
+    return STATUS_OK;
+}
+
+static bool expand(Builder *builder, const Node *node, const Value **results) {
+    const Reduction *reduction = node->op->traits;
+    const Value *data = node->inputs[INPUT_DATA];
+    Axes axes = {0};
+    Error unused; /* `infer` has accepted them */
+    read_axes(node, &axes, &unused);
+
+    const Value *x = build_cast(builder, data, reduction->working_type(data->dtype));
+    const Value *reduced = build_cast(builder, reduction->formula(builder, x, &axes), data->dtype);
+    results[0] = build_reshape(builder, reduced, node->outputs[0]->shape);
+    return true;
+}
+
+static const AttributeSpec attributes[] = {
+    AXES_KEEPDIMS,
+    {"noop_with_empty_axes", NULL, ATTRIBUTE_FLAG},
+    {0},
+};
+
+#define SUMMED (TYPES_FLOAT | TYPES_INDEX | TYPE(UINT32) | TYPE(UINT64))
+#define COMPARED (SUMMED | TYPE(INT8) | TYPE(UINT8) | TYPE(BOOL))
+
+#define REDUCTION(op, alias, types, formula, working_type, what)                                \
+    static const Op op = {                                                                      \
+        .name = #op,                                                                            \
+        .aliases = (alias),                                                                     \
+        .summary = what " along the given axes, or along all of them.",                         \
+        .example = "{\"inputs\": {\"data\": [[1, 2, 3], [4, 5, 6]], \"axes\": [1]}, "           \
+                   "\"attributes\": {\"keepdims\": 0}}",                                        \
+        .inputs = PORTS({"data", NULL, (types), 1},                                             \
+                        {"axes", "dim axis", TYPE(INT64), .flags = PORT_OPTIONAL | PORT_HOST}), \
+        .outputs = PORTS({"reduced", NULL, (types), 1}),                                        \
+        .attributes = attributes,                                                               \
+        .traits = &(const Reduction){(formula), (working_type)},                                \
+        .infer = infer,                                                                         \
+        .expand = expand,                                                                       \
+    };                                                                                          \
+    OP_REGISTER(op)
+
+REDUCTION(ReduceSum, NULL, SUMMED, sum, as_number, "The sum");
+REDUCTION(ReduceMean, NULL, SUMMED, axes_mean, as_long_number, "The mean");
+REDUCTION(ReduceMax, "amax", COMPARED, largest, as_number, "The largest element");
+REDUCTION(ReduceMin, "amin", COMPARED, smallest, as_number, "The smallest element");
+REDUCTION(ReduceProd, "prod", SUMMED, product, as_number, "The product");
+REDUCTION(ReduceL1, NULL, SUMMED, l1_norm, as_number, "The sum of absolute values");
+REDUCTION(ReduceL2, NULL, SUMMED, l2_norm, as_float, "The Euclidean norm");
+REDUCTION(ReduceSumSquare, NULL, SUMMED, sum_square, as_number, "The sum of squares");
+REDUCTION(ReduceLogSum, NULL, SUMMED, log_sum, as_float, "The logarithm of the sum");
+REDUCTION(ReduceLogSumExp, "logsumexp", SUMMED, log_sum_exp, as_float,
+          "The logarithm of the sum of exponentials");
