@@ -1,0 +1,20 @@
+/* An error with room for its text. It holds no pointers, so it is copied by assignment. */
+#pragma once
+
+#include "tensorpost.h"
+
+typedef struct Failure {
+    tp_status status;
+    int http_status;
+    char code[64];
+    char field[512];
+    char message[2048];
+} Failure;
+
+/* Each fills `failure` and returns its status. */
+tp_status failure_set(Failure *failure, tp_status status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+tp_status failure_no_memory(Failure *failure);
+
+/* From the body of an error reply, which may also be a proxy's page. */
+tp_status failure_from_reply(Failure *failure, int http_status, const char *body);

@@ -1,0 +1,312 @@
+/* The request builder. It keeps the JSON document, and beside it the caller's data pointers, so
+ * that a run with new data reuses the text of the last one. */
+#include "client/src/request.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/src/tensor.h"
+
+struct tp_request {
+    char *op; /* NULL for a graph */
+    json_t *document;
+    json_t *inputs; /* in the document */
+    json_t *slots;  /* each input's place in `pieces`, which is its place in `inputs` */
+    Piece *pieces;  /* empty for an input without raw bytes */
+    size_t piece_capacity;
+    char *head; /* the document's text; NULL after a change */
+    size_t head_bytes;
+    Failure failure;
+};
+
+static bool usable(const tp_request *request) {
+    return request && request->failure.status == TP_OK;
+}
+
+/* Records a mistake unless `holds`, and says whether building goes on. */
+static bool require(tp_request *request, bool holds, const char *mistake) {
+    if (!holds && usable(request))
+        failure_set(&request->failure, TP_ERROR_ARGUMENT, "%s", mistake);
+    return holds && usable(request);
+}
+
+/* jansson fails alike for NULL, for text that is not UTF-8 and for lack of memory. */
+static void changed(tp_request *request, bool succeeded, const char *what) {
+    free(request->head);
+    request->head = NULL;
+    if (!succeeded && usable(request))
+        failure_set(&request->failure, TP_ERROR_ARGUMENT,
+                    "cannot set '%s': names and strings must be UTF-8 and no argument NULL (or "
+                    "memory ran out)",
+                    what ? what : "(NULL)");
+}
+
+/* Takes over `value`, as does `append`. */
+static void set(tp_request *request, json_t *object, const char *key, json_t *value) {
+    changed(request, json_object_set_new(object, key, value) == 0, key);
+}
+
+static json_t *member(json_t *object, const char *key, json_t *(*create)(void)) {
+    if (!json_object_get(object, key))
+        json_object_set_new(object, key, create());
+    return json_object_get(object, key);
+}
+
+static void append(tp_request *request, const char *key, json_t *value) {
+    json_t *list = member(request->document, key, json_array);
+    changed(request, json_array_append_new(list, value) == 0, key);
+}
+
+static json_t *latest(const tp_request *request, const char *key) {
+    json_t *list = request ? json_object_get(request->document, key) : NULL;
+    return json_array_get(list, json_array_size(list) - 1);
+}
+
+static json_t *number_value(double value) {
+    if (isfinite(value))
+        return json_real(value);
+    if (isnan(value))
+        return json_string("NaN");
+    return json_string(value > 0 ? "Infinity" : "-Infinity");
+}
+
+/* Appends to a list under construction; after a failure the list is NULL. */
+static json_t *extended(json_t *list, json_t *item) {
+    if (json_array_append_new(list, item) == 0)
+        return list;
+    json_decref(list);
+    return NULL;
+}
+
+static json_t *string_list(const char *const *strings) {
+    json_t *list = strings ? json_array() : NULL;
+    for (; list && *strings; strings++)
+        list = extended(list, json_string(*strings));
+    return list;
+}
+
+static json_t *integer_list(size_t count, const int64_t *values) {
+    return values || count == 0 ? tensor_integers(count, values) : NULL;
+}
+
+tp_request *tp_request_graph(void) {
+    tp_request *request = calloc(1, sizeof *request);
+    if (!request)
+        return NULL;
+    request->document = json_pack("{s{} s{sb}}", "inputs", "parameters", "binary_data_output", 1);
+    request->inputs = json_object_get(request->document, "inputs");
+    request->slots = json_object();
+    if (!request->document || !request->slots)
+        failure_no_memory(&request->failure);
+    return request;
+}
+
+tp_request *tp_request_op(const char *op) {
+    tp_request *request = tp_request_graph();
+    if (!require(request, op && *op, "tp_request_op needs the name of an op"))
+        return request;
+    request->op = strdup(op);
+    if (!request->op)
+        failure_no_memory(&request->failure);
+    return request;
+}
+
+void tp_request_destroy(tp_request *request) {
+    if (!request)
+        return;
+    json_decref(request->document);
+    json_decref(request->slots);
+    free(request->pieces);
+    free(request->head);
+    free(request->op);
+    free(request);
+}
+
+void tp_request_id(tp_request *request, const char *id) {
+    if (usable(request))
+        set(request, request->document, "id", json_string(id));
+}
+
+static bool reserve_piece(tp_request *request) {
+    if (json_object_size(request->slots) < request->piece_capacity)
+        return true;
+    size_t capacity = request->piece_capacity * 2 + 8;
+    Piece *pieces = realloc(request->pieces, capacity * sizeof *pieces);
+    if (!pieces) {
+        failure_no_memory(&request->failure);
+        return false;
+    }
+    request->pieces = pieces;
+    request->piece_capacity = capacity;
+    return true;
+}
+
+static Piece *piece_of(const tp_request *request, const char *name) {
+    return &request->pieces[json_integer_value(json_object_get(request->slots, name))];
+}
+
+static void set_input(tp_request *request, const char *name, json_t *value, Piece piece) {
+    set(request, request->inputs, name, value);
+    if (usable(request) && !json_object_get(request->slots, name) && reserve_piece(request)) {
+        json_int_t slot = (json_int_t)json_object_size(request->slots);
+        set(request, request->slots, name, json_integer(slot));
+    }
+    if (usable(request))
+        *piece_of(request, name) = piece;
+}
+
+void tp_input(tp_request *request, const char *name, tp_datatype datatype, size_t rank,
+              const int64_t *shape, const void *data, size_t bytes) {
+    tp_tensor tensor = {name, datatype, rank, shape, .bytes = bytes, .data = data};
+    if (!require(request, name, "tp_input needs a name") ||
+        tensor_check(&tensor, &request->failure) != TP_OK)
+        return;
+    json_t *value = tensor_describe(&tensor);
+    set(request, value, "parameters", json_pack("{sI}", "binary_data_size", (json_int_t)bytes));
+    set_input(request, name, value, (Piece){data, bytes});
+}
+
+void tp_input_data(tp_request *request, const char *name, const void *data) {
+    if (!require(request, name, "tp_input_data needs a name"))
+        return;
+    if (!json_is_object(json_object_get(request->inputs, name))) {
+        failure_set(&request->failure, TP_ERROR_ARGUMENT,
+                    "tp_input_data: describe the input '%s' with tp_input first", name);
+        return;
+    }
+    Piece *piece = piece_of(request, name);
+    if (require(request, data || piece->bytes == 0, "tp_input_data: the data is NULL"))
+        piece->data = data;
+}
+
+void tp_input_stored(tp_request *request, const char *name, const char *stored) {
+    if (require(request, stored, "tp_input_stored needs the name of a stored tensor"))
+        set_input(request, name, json_sprintf("@%s", stored), (Piece){0});
+}
+
+void tp_input_number(tp_request *request, const char *name, double value) {
+    if (usable(request))
+        set_input(request, name, number_value(value), (Piece){0});
+}
+
+void tp_node(tp_request *request, const char *op, const char *const *inputs,
+             const char *const *outputs) {
+    if (!require(request, request && !request->op, "tp_node needs a request from tp_request_graph"))
+        return;
+    json_t *node = json_object();
+    set(request, node, "op", json_string(op));
+    set(request, node, "inputs", string_list(inputs));
+    set(request, node, "outputs", string_list(outputs));
+    append(request, "nodes", node);
+}
+
+void tp_node_algorithm(tp_request *request, const char *algorithm) {
+    json_t *node = latest(request, "nodes");
+    if (require(request, node, "tp_node_algorithm must follow a tp_node"))
+        set(request, node, "algorithm", json_string(algorithm));
+}
+
+static void set_attribute(tp_request *request, const char *name, json_t *value) {
+    json_t *owner = request && request->op ? request->document : latest(request, "nodes");
+    if (require(request, owner, "in a graph, an attribute must follow its tp_node"))
+        set(request, member(owner, "attributes", json_object), name, value);
+    else
+        json_decref(value);
+}
+
+void tp_attribute_int(tp_request *request, const char *name, int64_t value) {
+    set_attribute(request, name, json_integer(value));
+}
+
+void tp_attribute_float(tp_request *request, const char *name, double value) {
+    set_attribute(request, name, number_value(value));
+}
+
+void tp_attribute_string(tp_request *request, const char *name, const char *value) {
+    set_attribute(request, name, json_string(value));
+}
+
+void tp_attribute_ints(tp_request *request, const char *name, size_t count, const int64_t *values) {
+    set_attribute(request, name, integer_list(count, values));
+}
+
+void tp_attribute_floats(tp_request *request, const char *name, size_t count,
+                         const double *values) {
+    json_t *list = values || count == 0 ? json_array() : NULL;
+    for (size_t i = 0; list && i < count; i++)
+        list = extended(list, number_value(values[i]));
+    set_attribute(request, name, list);
+}
+
+void tp_attribute_strings(tp_request *request, const char *name, const char *const *values) {
+    set_attribute(request, name, string_list(values));
+}
+
+void tp_output(tp_request *request, const char *name) {
+    if (usable(request))
+        append(request, "outputs", json_string(name));
+}
+
+void tp_output_store(tp_request *request, const char *name, const char *stored) {
+    if (usable(request))
+        append(request, "outputs", json_pack("{ss ss}", "name", name, "store", stored));
+}
+
+void tp_output_ttl(tp_request *request, double seconds) {
+    json_t *output = latest(request, "outputs");
+    if (require(request, json_is_object(output), "tp_output_ttl must follow a tp_output_store"))
+        set(request, output, "ttl_s", number_value(seconds));
+}
+
+void tp_output_persist(tp_request *request) {
+    json_t *output = latest(request, "outputs");
+    if (require(request, json_is_object(output), "tp_output_persist must follow a tp_output_store"))
+        set(request, output, "persist", json_true());
+}
+
+static void set_parameter(tp_request *request, const char *name, json_t *value) {
+    if (usable(request))
+        set(request, json_object_get(request->document, "parameters"), name, value);
+    else
+        json_decref(value);
+}
+
+void tp_parameter_bool(tp_request *request, const char *name, bool value) {
+    set_parameter(request, name, json_boolean(value));
+}
+
+void tp_parameter_int(tp_request *request, const char *name, int64_t value) {
+    set_parameter(request, name, json_integer(value));
+}
+
+void tp_parameter_string(tp_request *request, const char *name, const char *value) {
+    set_parameter(request, name, json_string(value));
+}
+
+void tp_parameter_ints(tp_request *request, const char *name, size_t count, const int64_t *values) {
+    set_parameter(request, name, integer_list(count, values));
+}
+
+tp_status request_message(tp_request *request, Message *message, Failure *failure) {
+    if (!request)
+        return failure_no_memory(failure);
+    if (!usable(request)) {
+        *failure = request->failure;
+        return failure->status;
+    }
+    if (!request->head)
+        request->head = tensor_head(request->document, &request->head_bytes);
+    if (!request->head)
+        return failure_no_memory(failure);
+    *message = (Message){
+        .method = "POST",
+        .path = request->op ? "/v1/ops/" : "/v1/run",
+        .name = request->op,
+        .head = {request->head, request->head_bytes},
+        .piece_count = json_object_size(request->slots),
+        .pieces = request->pieces,
+        .reply = REPLY_OUTPUTS,
+    };
+    return TP_OK;
+}

@@ -1,0 +1,8 @@
+/* Turns a built request into a message. */
+#pragma once
+
+#include "client/src/message.h"
+
+/* The message borrows from the request until that changes. Fails with the request's first mistake.
+ */
+tp_status request_message(tp_request *request, Message *message, Failure *failure);

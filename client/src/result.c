@@ -1,0 +1,198 @@
+/* A reply's tensors and report. Nothing that a reply claims is trusted: a tensor's size is checked
+ * against its shape and against the bytes that come. */
+#include "client/src/result.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/src/report.h"
+#include "client/src/tensor.h"
+
+struct tp_result {
+    ReplyKind kind;
+    char *text; /* ends with NUL */
+    size_t text_bytes;
+    size_t text_capacity;
+    json_t *json; /* once the text is whole */
+    Arena arena;
+    size_t count;
+    tp_tensor *tensors;
+    const tp_report *report;
+    size_t filling; /* the tensor that the next raw byte belongs to */
+    size_t filled;  /* how many bytes it has */
+};
+
+tp_result *result_create(ReplyKind kind) {
+    tp_result *result = calloc(1, sizeof *result);
+    if (result)
+        result->kind = kind;
+    return result;
+}
+
+void tp_result_destroy(tp_result *result) {
+    if (!result)
+        return;
+    arena_destroy(&result->arena);
+    json_decref(result->json);
+    free(result->text);
+    free(result);
+}
+
+tp_status result_append_text(tp_result *result, const char *data, size_t bytes, Failure *failure) {
+    size_t needed = result->text_bytes + bytes + 1;
+    if (needed > result->text_capacity) {
+        size_t capacity = needed + result->text_capacity;
+        char *text = realloc(result->text, capacity);
+        if (!text)
+            return failure_no_memory(failure);
+        result->text = text;
+        result->text_capacity = capacity;
+    }
+    memcpy(result->text + result->text_bytes, data, bytes);
+    result->text_bytes += bytes;
+    result->text[result->text_bytes] = '\0';
+    return TP_OK;
+}
+
+static tp_status malformed(Failure *failure, const tp_tensor *tensor, const char *fault) {
+    return failure_set(failure, TP_ERROR_PROTOCOL, "tensor '%s' of the reply %s", tensor->name,
+                       fault);
+}
+
+static tp_status read_shape(const json_t *list, Arena *arena, tp_tensor *tensor, Failure *failure) {
+    tensor->rank = json_array_size(list);
+    int64_t *shape = arena_allocate(arena, tensor->rank, sizeof *shape);
+    if (!shape)
+        return failure_no_memory(failure);
+    for (size_t axis = 0; axis < tensor->rank; axis++) {
+        const json_t *length = json_array_get(list, axis);
+        shape[axis] = json_is_integer(length) ? json_integer_value(length) : -1;
+    }
+    tensor->shape = shape;
+    if (!json_is_array(list) ||
+        !tensor_measure(tensor->datatype, tensor->rank, shape, &tensor->count, &tensor->bytes))
+        return malformed(failure, tensor, "has no valid shape");
+    return TP_OK;
+}
+
+static tp_status read_tensor(tp_result *result, const json_t *json, tp_tensor *tensor,
+                             Failure *failure) {
+    const char *name = json_string_value(json_object_get(json, "name"));
+    *tensor = (tp_tensor){
+        .name = name ? name : "",
+        .datatype = tensor_datatype(json_string_value(json_object_get(json, "datatype"))),
+        .stored = json_string_value(json_object_get(json, "stored")),
+        .persistent = json_is_true(json_object_get(json, "persistent")),
+    };
+    if (tensor->datatype == TP_NO_DATATYPE)
+        return malformed(failure, tensor, "has a datatype that this library does not know");
+    tp_status status = read_shape(json_object_get(json, "shape"), &result->arena, tensor, failure);
+    if (status != TP_OK)
+        return status;
+    if (result->kind == REPLY_LISTING)
+        tensor->bytes = (size_t)json_integer_value(json_object_get(json, "bytes"));
+    if (result->kind == REPLY_LISTING || tensor->stored)
+        return TP_OK;
+
+    const json_t *size = json_object_get(json_object_get(json, "parameters"), "binary_data_size");
+    if (tensor->datatype == TP_BYTES)
+        tensor->bytes = (size_t)json_integer_value(size);
+    if (size && (size_t)json_integer_value(size) != tensor->bytes)
+        return malformed(failure, tensor, "has a size that its shape contradicts");
+    tensor->data = arena_allocate(&result->arena, tensor->bytes, 1);
+    return tensor->data ? TP_OK : failure_no_memory(failure);
+}
+
+static tp_status read_tensors(tp_result *result, Failure *failure) {
+    bool single = result->kind == REPLY_TENSOR;
+    const char *key = result->kind == REPLY_LISTING ? "tensors" : "outputs";
+    const json_t *list = json_object_get(result->json, key);
+    if (!single && !json_is_array(list))
+        return failure_set(failure, TP_ERROR_PROTOCOL,
+                           "the reply has no \"%s\"; is this a tensorpost server?", key);
+    result->count = single ? 1 : json_array_size(list);
+    result->tensors = arena_allocate(&result->arena, result->count, sizeof *result->tensors);
+    tp_status status = result->tensors ? TP_OK : failure_no_memory(failure);
+    for (size_t i = 0; status == TP_OK && i < result->count; i++) {
+        const json_t *json = single ? result->json : json_array_get(list, i);
+        status = read_tensor(result, json, &result->tensors[i], failure);
+    }
+    return status;
+}
+
+static tp_status end_text(tp_result *result, Failure *failure) {
+    if (result->json)
+        return TP_OK;
+    json_error_t error;
+    result->json = json_loadb(tp_result_json(result), result->text_bytes, 0, &error);
+    if (!result->json)
+        return failure_set(failure, TP_ERROR_PROTOCOL,
+                           "the reply is not JSON (%s); is this a tensorpost server?", error.text);
+    const json_t *report = json_object_get(result->json, "report");
+    if (report) {
+        result->report = report_read(report, &result->arena);
+        if (!result->report)
+            return failure_no_memory(failure);
+    }
+    return result->kind == REPLY_JSON ? TP_OK : read_tensors(result, failure);
+}
+
+/* The first tensor that still lacks bytes, or NULL. */
+static const tp_tensor *unfilled(tp_result *result) {
+    for (; result->filling < result->count; result->filling++, result->filled = 0) {
+        const tp_tensor *tensor = &result->tensors[result->filling];
+        if (tensor->data && result->filled < tensor->bytes)
+            return tensor;
+    }
+    return NULL;
+}
+
+tp_status result_append_raw(tp_result *result, const char *data, size_t bytes, Failure *failure) {
+    tp_status status = end_text(result, failure);
+    while (status == TP_OK && bytes > 0) {
+        const tp_tensor *tensor = unfilled(result);
+        if (!tensor)
+            return failure_set(failure, TP_ERROR_PROTOCOL,
+                               "the reply has more bytes than its tensors take");
+        size_t room = tensor->bytes - result->filled;
+        size_t taken = bytes < room ? bytes : room;
+        memcpy((char *)tensor->data + result->filled, data, taken);
+        result->filled += taken;
+        data += taken;
+        bytes -= taken;
+    }
+    return status;
+}
+
+tp_status result_finish(tp_result *result, Failure *failure) {
+    tp_status status = end_text(result, failure);
+    const tp_tensor *tensor = status == TP_OK ? unfilled(result) : NULL;
+    return tensor ? malformed(failure, tensor, "lacks some of its bytes") : status;
+}
+
+size_t tp_result_count(const tp_result *result) {
+    return result ? result->count : 0;
+}
+
+const tp_tensor *tp_result_tensor(const tp_result *result, size_t index) {
+    return index < tp_result_count(result) ? &result->tensors[index] : NULL;
+}
+
+const tp_tensor *tp_result_find(const tp_result *result, const char *name) {
+    for (size_t i = 0; name && i < tp_result_count(result); i++)
+        if (strcmp(result->tensors[i].name, name) == 0)
+            return &result->tensors[i];
+    return NULL;
+}
+
+const tp_report *tp_result_report(const tp_result *result) {
+    return result ? result->report : NULL;
+}
+
+const char *tp_result_id(const tp_result *result) {
+    return result ? json_string_value(json_object_get(result->json, "id")) : NULL;
+}
+
+const char *tp_result_json(const tp_result *result) {
+    return result && result->text ? result->text : "";
+}

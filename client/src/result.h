@@ -1,0 +1,15 @@
+/* Builds a result from a reply as it arrives: first its JSON text, then any raw bytes. */
+#pragma once
+
+#include "client/src/message.h"
+
+/* NULL when memory runs out. */
+tp_result *result_create(ReplyKind kind);
+
+tp_status result_append_text(tp_result *result, const char *data, size_t bytes, Failure *failure);
+
+/* The first raw bytes end the text. They go straight to their tensors' own aligned memory. */
+tp_status result_append_raw(tp_result *result, const char *data, size_t bytes, Failure *failure);
+
+/* At the end of the reply: checks that it was whole. */
+tp_status result_finish(tp_result *result, Failure *failure);

@@ -1,0 +1,119 @@
+/* The calls that are not runs: stored tensors, and routes that answer in plain JSON. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client/src/client.h"
+#include "client/src/tensor.h"
+
+/* How each call opens: there is no result yet, and its `text` argument must be given. */
+static tp_status begin(tp_client *client, const char *text, const char *what, tp_result **result) {
+    if (result)
+        *result = NULL;
+    if (!client)
+        return TP_ERROR_MEMORY;
+    if (text && *text)
+        return TP_OK;
+    failure_set(client_failure(client), TP_ERROR_ARGUMENT, "the %s is empty", what);
+    return TP_ERROR_ARGUMENT;
+}
+
+static tp_status exchange_named(tp_client *client, Message message, tp_result **result) {
+    message.path = "/v1/tensors/";
+    tp_status status = begin(client, message.name, "tensor's name", result);
+    return status == TP_OK ? client_exchange(client, &message, result) : status;
+}
+
+static Message put_message(const char *name, const Piece *piece) {
+    return (Message){"PUT", .name = name, .piece_count = 1, .pieces = piece,
+                     .reply = REPLY_LISTING};
+}
+
+tp_status tp_put_tensor(tp_client *client, const char *name, tp_datatype datatype, size_t rank,
+                        const int64_t *shape, const void *data, size_t bytes) {
+    tp_tensor tensor = {name, datatype, rank, shape, .bytes = bytes, .data = data};
+    tp_status status = begin(client, name, "tensor's name", NULL);
+    if (status == TP_OK)
+        status = tensor_check(&tensor, client_failure(client));
+    if (status != TP_OK)
+        return status;
+
+    Message message = put_message(name, &(Piece){data, bytes});
+    json_t *description = tensor_describe(&tensor);
+    char *head = tensor_head(description, &message.head.bytes);
+    json_decref(description);
+    if (!head)
+        return failure_no_memory(client_failure(client));
+    message.head.data = head;
+    status = exchange_named(client, message, NULL);
+    free(head);
+    return status;
+}
+
+tp_status tp_put_bytes(tp_client *client, const char *name, const void *file, size_t bytes,
+                       tp_result **result) {
+    return exchange_named(client, put_message(name, &(Piece){file, file ? bytes : 0}), result);
+}
+
+/* Returns why the file cannot be mapped, or NULL. */
+static const char *map_file(int descriptor, Piece *file) {
+    struct stat about;
+    if (descriptor < 0 || fstat(descriptor, &about) != 0)
+        return strerror(errno);
+    if (!S_ISREG(about.st_mode))
+        return "it is not a regular file";
+    if (about.st_size == 0)
+        return "it is empty";
+    file->bytes = (size_t)about.st_size;
+    file->data = mmap(NULL, file->bytes, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    return file->data == MAP_FAILED ? strerror(errno) : NULL;
+}
+
+tp_status tp_put_file(tp_client *client, const char *name, const char *path, tp_result **result) {
+    tp_status status = begin(client, path, "file's path", result);
+    if (status != TP_OK)
+        return status;
+    Piece file = {0};
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const char *fault = map_file(descriptor, &file);
+    if (descriptor >= 0)
+        close(descriptor);
+    if (fault)
+        return failure_set(client_failure(client), TP_ERROR_ARGUMENT, "cannot read %s: %s", path,
+                           fault);
+    status = tp_put_bytes(client, name, file.data, file.bytes, result);
+    munmap((void *)file.data, file.bytes);
+    return status;
+}
+
+tp_status tp_get_tensor(tp_client *client, const char *name, tp_result **result) {
+    Message message = {"GET", .name = name, .query = "?format=binary", .reply = REPLY_TENSOR};
+    return exchange_named(client, message, result);
+}
+
+tp_status tp_delete_tensor(tp_client *client, const char *name) {
+    return exchange_named(client, (Message){"DELETE", .name = name, .reply = REPLY_JSON}, NULL);
+}
+
+static tp_status get(tp_client *client, const char *path, ReplyKind reply, tp_result **result) {
+    tp_status status = begin(client, path, "route", result);
+    if (status != TP_OK)
+        return status;
+    /* Anything else would run on from the host's name, and take the key to another host. */
+    if (path[0] != '/')
+        return failure_set(client_failure(client), TP_ERROR_ARGUMENT,
+                           "a route starts with '/', which '%s' does not", path);
+    return client_exchange(client, &(Message){"GET", path, .reply = reply}, result);
+}
+
+tp_status tp_list_tensors(tp_client *client, tp_result **result) {
+    return get(client, "/v1/tensors", REPLY_LISTING, result);
+}
+
+tp_status tp_get_json(tp_client *client, const char *path, tp_result **result) {
+    return get(client, path, REPLY_JSON, result);
+}
