@@ -1,12 +1,14 @@
 # Builds tensorpost into build/. Sources are found by folder, so a new file needs no line here.
 #
-#   CUDA=0              leave the GPU back end out (the default where nvcc is missing)
+#   CUDA=0              leave the GPU back end out (the default where nvcc or cuDNN 9 is missing)
 #   CUDA_ARCHS="90"     the GPU generations to compile for
 #   SANITIZE=address    build into build/address with ASan and UBSan; `thread` for TSan
 
 CUDA_HOME ?= $(patsubst %/bin/nvcc,%,$(or $(shell command -v nvcc),/usr/local/cuda/bin/nvcc))
 NVCC ?= $(CUDA_HOME)/bin/nvcc
-CUDA ?= $(if $(wildcard $(CUDA_HOME)/bin/nvcc),1,0)
+HAS_NVCC := $(wildcard $(CUDA_HOME)/bin/nvcc)
+HAS_CUDNN := $(wildcard $(addsuffix /cudnn_graph.h,$(CUDA_HOME)/include /usr/include /usr/include/*))
+CUDA ?= $(if $(and $(HAS_NVCC),$(HAS_CUDNN)),1,0)
 CUDA_ARCHS ?= 75 80 90 100 120
 BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))
 
