@@ -79,6 +79,9 @@ const Value *build_transpose(Builder *builder, const Value *value, const int64_t
 const Value *builder_fail(Builder *builder, Status status, const char *field, const char *format,
                           ...) PRINTF_LIKE(4, 5);
 
+/* Fails the builder for want of memory if `allocation` is NULL. True while all is well. */
+bool builder_has(Builder *builder, const void *allocation);
+
 /* A pass in progress. Most passes need only rewrite_graph. */
 typedef struct Rewrite {
     Builder builder;

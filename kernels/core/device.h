@@ -46,7 +46,7 @@ typedef struct Version {
     char text[32];
 } Version;
 
-enum { DEVICE_MAX_VERSIONS = 8, STREAM_MARKS = 8 };
+enum { DEVICE_ALIGNMENT = 256, DEVICE_MAX_VERSIONS = 8, STREAM_MARKS = 8 };
 
 /* Calls that take a Stream only enqueue, `wait` and `elapsed_ns` aside. */
 struct Backend {

@@ -99,6 +99,10 @@ bool node_chose(const Node *node, const char *name, const char *choice);
 Status node_host_integers(const Node *node, int input, int64_t integers[SHAPE_MAX_RANK], int *count,
                           Error *error);
 
+/* Says in an error which of the request's nodes it is about: the message gains the op's name, and a
+ * field like "inputs.W" becomes "nodes[2].inputs.W". */
+void node_locate_error(const Node *node, Error *error);
+
 static inline size_t value_bytes(const Value *value) {
     return shape_bytes(&value->shape, value->dtype);
 }

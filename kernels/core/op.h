@@ -125,6 +125,9 @@ Status op_find(const char *typed, const Op **op, int *spatial_rank, Error *error
 int op_port_count(const Port *ports);
 int op_attribute_count(const Op *op);
 
+/* The position of an attribute, by its exact name; -1 when the op has none so named. */
+int op_attribute_index(const Op *op, const char *name);
+
 /* The port at a position, the variadic one standing for all after it; NULL past the end. */
 const Port *op_port_at(const Port *ports, int position);
 

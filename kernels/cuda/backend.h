@@ -7,3 +7,6 @@
 Status cuda_count_devices(int *count, Error *error);
 
 Status cuda_open(int ordinal, const DeviceSettings *settings, Device **device, Error *error);
+
+/* Words a failed count, from its cudaError_t and the CUDA version of the driver (0 for none). */
+Status cuda_explain_no_device(int result, int driver_version, Error *error);

@@ -1,0 +1,255 @@
+#include "kernels/core/buffer.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
+
+#include "kernels/core/host.h"
+#include "kernels/core/util.h"
+
+enum { HOST_ALIGNMENT = 64, MOST_IDLE_BUFFERS = 256 };
+
+#define POOLED_FROM (128 * KIB)
+#define HUGE_PAGE (2 * MIB)
+
+struct Buffer {
+    atomic_int references;
+    void *data;
+    size_t bytes;
+    BufferPool *pool;
+    void (*release)(void *data, size_t bytes); /* with neither, the data follows the struct */
+    int64_t idle_since;
+    TAILQ_ENTRY(Buffer) link;
+};
+
+TAILQ_HEAD(BufferList, Buffer);
+
+struct BufferPool {
+    BufferSource source;
+    size_t limit;
+    size_t keep;
+    pthread_mutex_t lock;
+    BufferPoolUse use;
+    int idle_count;
+    struct BufferList idle; /* the last used first */
+};
+
+/* Sizes round up by at most an eighth, so that nearby ones share blocks. */
+static size_t size_class(size_t bytes) {
+    size_t step = 256;
+    while (step * 16 <= bytes && step < 16 * MIB)
+        step *= 2;
+    return align_up(max_size(bytes, 1), step);
+}
+
+BufferPool *buffer_pool_create(BufferSource source, size_t limit, size_t keep) {
+    BufferPool *pool = malloc(sizeof *pool);
+    if (!pool)
+        return NULL;
+    *pool = (BufferPool){.source = source, .limit = limit, .keep = keep};
+    pthread_mutex_init(&pool->lock, NULL);
+    TAILQ_INIT(&pool->idle);
+    return pool;
+}
+
+static void unlink_idle(BufferPool *pool, Buffer *buffer) {
+    TAILQ_REMOVE(&pool->idle, buffer, link);
+    pool->idle_count--;
+    pool->use.kept -= buffer->bytes;
+}
+
+/* Frees idle blocks, oldest first, while the pool is over a bound or they predate `before`. The
+ * source is called with no lock held, since it may be slow. */
+static void shrink(BufferPool *pool, int64_t before) {
+    for (;;) {
+        pthread_mutex_lock(&pool->lock);
+        Buffer *oldest = TAILQ_LAST(&pool->idle, BufferList);
+        bool over = pool->use.kept > pool->keep || pool->idle_count > MOST_IDLE_BUFFERS ||
+                    pool->use.kept + pool->use.in_use > pool->limit;
+        bool goes = oldest && (over || oldest->idle_since <= before);
+        if (goes)
+            unlink_idle(pool, oldest);
+        pthread_mutex_unlock(&pool->lock);
+        if (!goes)
+            return;
+        pool->source.release(pool->source.context, oldest->data, oldest->bytes);
+        free(oldest);
+    }
+}
+
+void buffer_pool_trim(BufferPool *pool, long long idle_ns) {
+    shrink(pool, clock_ns() - idle_ns);
+}
+
+void buffer_pool_destroy(BufferPool *pool) {
+    if (!pool)
+        return;
+    shrink(pool, INT64_MAX);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}
+
+/* Counts `bytes` as in use, if the limit allows, and finds an idle block of that size if any. */
+static bool reserve(BufferPool *pool, size_t bytes, Buffer **found) {
+    pthread_mutex_lock(&pool->lock);
+    bool fits = bytes <= pool->limit - pool->use.in_use;
+    if (fits) {
+        pool->use.in_use += bytes;
+        Buffer *buffer = TAILQ_FIRST(&pool->idle);
+        while (buffer && buffer->bytes != bytes)
+            buffer = TAILQ_NEXT(buffer, link);
+        if (buffer)
+            unlink_idle(pool, buffer);
+        *found = buffer;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return fits;
+}
+
+static Buffer *allocate_block(BufferPool *pool, size_t bytes) {
+    Buffer *buffer = malloc(sizeof *buffer);
+    if (!buffer)
+        return NULL;
+    shrink(pool, INT64_MIN);
+    void *data = pool->source.allocate(pool->source.context, bytes);
+    if (!data) {
+        shrink(pool, INT64_MAX);
+        data = pool->source.allocate(pool->source.context, bytes);
+    }
+    if (!data) {
+        free(buffer);
+        return NULL;
+    }
+    *buffer = (Buffer){.data = data, .bytes = bytes, .pool = pool};
+    return buffer;
+}
+
+Buffer *buffer_pool_take(BufferPool *pool, size_t bytes) {
+    Buffer *buffer = NULL;
+    if (bytes > pool->limit)
+        return NULL;
+    bytes = size_class(bytes);
+    if (!reserve(pool, bytes, &buffer))
+        return NULL;
+    if (!buffer)
+        buffer = allocate_block(pool, bytes);
+    if (buffer) {
+        atomic_store(&buffer->references, 1);
+        return buffer;
+    }
+    pthread_mutex_lock(&pool->lock);
+    pool->use.in_use -= bytes;
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+static void give_back(BufferPool *pool, Buffer *buffer) {
+    buffer->idle_since = clock_ns();
+    pthread_mutex_lock(&pool->lock);
+    pool->use.in_use -= buffer->bytes;
+    pool->use.kept += buffer->bytes;
+    pool->idle_count++;
+    TAILQ_INSERT_HEAD(&pool->idle, buffer, link);
+    pthread_mutex_unlock(&pool->lock);
+    shrink(pool, INT64_MIN);
+}
+
+BufferPoolUse buffer_pool_use(BufferPool *pool) {
+    pthread_mutex_lock(&pool->lock);
+    BufferPoolUse use = pool->use;
+    pthread_mutex_unlock(&pool->lock);
+    return use;
+}
+
+static void *map_pages(void *context, size_t bytes) {
+    (void)context;
+    void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED)
+        return NULL;
+    if (bytes >= 2 * HUGE_PAGE)
+        madvise(data, bytes, MADV_HUGEPAGE);
+    return data;
+}
+
+static void unmap_pages(void *context, void *data, size_t bytes) {
+    (void)context;
+    munmap(data, bytes);
+}
+
+static BufferPool *host_pool;
+
+static void create_host_pool(void) {
+    size_t memory = host_memory_bytes();
+    BufferSource pages = {map_pages, unmap_pages, NULL};
+    host_pool = buffer_pool_create(pages, memory / 4 * 3, min_size(memory / 8, 2 * GIB));
+}
+
+static BufferPool *get_host_pool(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_host_pool);
+    return host_pool;
+}
+
+void buffer_trim_host(long long idle_ns) {
+    if (get_host_pool())
+        buffer_pool_trim(host_pool, idle_ns);
+}
+
+static Buffer *create_small(size_t bytes) {
+    Buffer *buffer = malloc(sizeof *buffer + HOST_ALIGNMENT + bytes);
+    if (!buffer)
+        return NULL;
+    char *after = (char *)(buffer + 1);
+    char *data = after + (HOST_ALIGNMENT - (uintptr_t)after % HOST_ALIGNMENT);
+    *buffer = (Buffer){.references = 1, .data = data, .bytes = bytes};
+    return buffer;
+}
+
+Status buffer_create(size_t bytes, Buffer **buffer, Error *error) {
+    if (bytes < POOLED_FROM)
+        *buffer = create_small(bytes);
+    else
+        *buffer = get_host_pool() ? buffer_pool_take(host_pool, bytes) : NULL;
+    if (!*buffer)
+        return FAIL(error, STATUS_OUT_OF_MEMORY,
+                    "the server has no %zu bytes of host memory to spare; send or ask for less at "
+                    "once, or give it more",
+                    bytes);
+    return STATUS_OK;
+}
+
+Status buffer_adopt(void *data, size_t bytes, void (*release)(void *data, size_t bytes),
+                    Buffer **buffer, Error *error) {
+    *buffer = malloc(sizeof **buffer);
+    if (!*buffer) {
+        release(data, bytes);
+        return FAIL_NO_MEMORY(error);
+    }
+    **buffer = (Buffer){.references = 1, .data = data, .bytes = bytes, .release = release};
+    return STATUS_OK;
+}
+
+void *buffer_data(const Buffer *buffer) {
+    return buffer->data;
+}
+
+Buffer *buffer_retain(Buffer *buffer) {
+    if (buffer)
+        atomic_fetch_add(&buffer->references, 1);
+    return buffer;
+}
+
+void buffer_release(Buffer *buffer) {
+    if (!buffer || atomic_fetch_sub(&buffer->references, 1) > 1)
+        return;
+    if (buffer->pool) {
+        give_back(buffer->pool, buffer);
+        return;
+    }
+    if (buffer->release)
+        buffer->release(buffer->data, buffer->bytes);
+    free(buffer);
+}

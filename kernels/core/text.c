@@ -1,0 +1,68 @@
+#include "kernels/core/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/core/util.h"
+
+enum { FIRST_CAPACITY = 1000 }; /* within malloc's per-thread cache */
+
+char *text_reserve(Text *text, size_t length) {
+    if (text->failed || length >= SIZE_MAX / 2 - text->length) {
+        text->failed = true;
+        return NULL;
+    }
+    size_t needed = text->length + length + 1;
+    if (needed > text->capacity) {
+        size_t capacity = max_size(max_size(needed, FIRST_CAPACITY), text->capacity * 2);
+        char *grown = realloc(text->data, capacity);
+        if (!grown) {
+            text->failed = true;
+            return NULL;
+        }
+        grown[text->length] = '\0';
+        text->data = grown;
+        text->capacity = capacity;
+    }
+    return text->data + text->length;
+}
+
+void text_append(Text *text, const void *bytes, size_t length) {
+    char *end = text_reserve(text, length);
+    if (!end)
+        return;
+    if (length > 0)
+        memcpy(end, bytes, length);
+    end[length] = '\0';
+    text->length += length;
+}
+
+void text_add(Text *text, const char *string) {
+    text_append(text, string, strlen(string));
+}
+
+void text_printf(Text *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    char *end = length < 0 ? NULL : text_reserve(text, (size_t)length);
+    if (!end) {
+        text->failed = true;
+        return;
+    }
+    va_start(arguments, format);
+    vsnprintf(end, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    text->length += (size_t)length;
+}
+
+const char *text_string(const Text *text) {
+    return text->data ? text->data : "";
+}
+
+void text_destroy(Text *text) {
+    free(text->data);
+    *text = (Text){0};
+}

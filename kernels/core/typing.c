@@ -1,0 +1,174 @@
+#include "kernels/core/typing.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { MOST_GROUPS = 8 };
+
+/* Values that must have one type form a class, kept by union-find. A class is the set of types
+ * that its members' ports still allow. */
+typedef struct TypeClass {
+    int parent;
+    DTypeSet allowed;
+} TypeClass;
+
+static TypeClass *class_of(TypeClass *classes, const Value *value) {
+    int id = value->id;
+    while (classes[id].parent != id) {
+        classes[id].parent = classes[classes[id].parent].parent;
+        id = classes[id].parent;
+    }
+    return &classes[id];
+}
+
+/* A conflict changes nothing; typing_check_node reports it. */
+static bool narrow(TypeClass *class, DTypeSet types) {
+    if ((class->allowed & types) == 0)
+        return false;
+    class->allowed &= types;
+    return true;
+}
+
+static void unite(TypeClass *classes, const Value *a, const Value *b) {
+    TypeClass *first = class_of(classes, a);
+    TypeClass *second = class_of(classes, b);
+    if (narrow(first, second->allowed))
+        second->parent = first->parent;
+}
+
+static void constrain_ports(TypeClass *classes, const Node *node, const Port *ports,
+                            const Value *const *values, int count, const Value **groups) {
+    for (int i = 0; i < count; i++) {
+        const Port *port = op_port_at(ports, i);
+        if (!values[i] || !port)
+            continue;
+        narrow(class_of(classes, values[i]), port->types);
+        int64_t named = port->type_attribute ? node_int(node, port->type_attribute) : DTYPE_NONE;
+        if (named > DTYPE_NONE && named < DTYPE_END)
+            narrow(class_of(classes, values[i]), 1U << named);
+        if (port->group && groups[port->group])
+            unite(classes, groups[port->group], values[i]);
+        else if (port->group)
+            groups[port->group] = values[i];
+    }
+}
+
+static DType usual_type(DTypeSet allowed) {
+    if (dtype_in(DTYPE_FP32, allowed))
+        return DTYPE_FP32;
+    return dtype_in(DTYPE_INT64, allowed) ? DTYPE_INT64 : (DType)__builtin_ctz(allowed);
+}
+
+/* A preference, so it applies only after every requirement has. */
+static void follow_first_input(TypeClass *classes, const Node *node) {
+    if (node->input_count == 0 || !node->inputs[0])
+        return;
+    DType first = usual_type(class_of(classes, node->inputs[0])->allowed);
+    for (int i = 1; dtype_in(first, TYPES_FLOAT) && i < node->input_count; i++) {
+        const Port *port = op_port_at(node->op->inputs, i);
+        if (node->inputs[i] && port && port->flags & PORT_LIKE_FIRST)
+            narrow(class_of(classes, node->inputs[i]), 1U << first);
+    }
+}
+
+Status typing_settle_inputs(Graph *graph, Error *error) {
+    TypeClass *classes = calloc((size_t)graph->value_count + 1, sizeof *classes);
+    if (!classes)
+        return FAIL_NO_MEMORY(error);
+    for (int id = 0; id < graph->value_count; id++) {
+        DType known = graph->values[id]->dtype;
+        classes[id] = (TypeClass){id, known == DTYPE_NONE ? TYPES_ALL : 1U << known};
+    }
+    for (int i = 0; i < graph->node_count; i++) {
+        const Node *node = graph->nodes[i];
+        const Value *groups[MOST_GROUPS] = {0};
+        constrain_ports(classes, node, node->op->inputs, node->inputs, node->input_count, groups);
+        constrain_ports(classes, node, node->op->outputs, node->outputs, node->output_count,
+                        groups);
+    }
+    for (int i = 0; i < graph->node_count; i++)
+        follow_first_input(classes, graph->nodes[i]);
+    for (int i = 0; i < graph->input_count; i++) {
+        Value *input = graph->values[graph->inputs[i]->id];
+        input->dtype = usual_type(class_of(classes, input)->allowed);
+    }
+    free(classes);
+    return STATUS_OK;
+}
+
+/* Completes an error whose message is set. */
+static Status refuse_at(const char *section, const char *name, Error *error) {
+    error_locate(error, "%s.%s", section, name);
+    return STATUS_INVALID_ARGUMENT;
+}
+
+/* groups[g] is the position of the first input of group g so far, plus one. */
+static Status check_input(const Node *node, int position, int *groups, Error *error) {
+    const Port *port = op_port_at(node->op->inputs, position);
+    const Value *value = node->inputs[position];
+    if (!port)
+        return INVALID(error, "inputs", "%d inputs came, but it takes at most %d",
+                       node->input_count, op_port_count(node->op->inputs));
+    if (!value && port->flags & PORT_OPTIONAL)
+        return STATUS_OK;
+    if (!value) {
+        error_format(error, STATUS_INVALID_ARGUMENT, "the input %s is required", port->name);
+        return refuse_at("inputs", port->name, error);
+    }
+    if (!dtype_in(value->dtype, port->types)) {
+        error_format(error, STATUS_INVALID_ARGUMENT, "%s is %s, but must be %s", port->name,
+                     dtype_name(value->dtype), dtype_set_text(port->types).text);
+        return refuse_at("inputs", port->name, error);
+    }
+    if (port->group && !groups[port->group])
+        groups[port->group] = position + 1;
+    int first = groups[port->group] - 1;
+    if (port->group && node->inputs[first]->dtype != value->dtype) {
+        error_format(error, STATUS_INVALID_ARGUMENT,
+                     "%s is %s and %s is %s, but they must have one datatype; Cast one of them",
+                     op_port_at(node->op->inputs, first)->name,
+                     dtype_name(node->inputs[first]->dtype), port->name, dtype_name(value->dtype));
+        return refuse_at("inputs", port->name, error);
+    }
+    return STATUS_OK;
+}
+
+static Status type_output(const Node *node, int position, const int *groups, DType *dtype,
+                          Error *error) {
+    const Port *port = op_port_at(node->op->outputs, position);
+    if (!port)
+        return INVALID(error, "outputs", "%d outputs are named, but it has at most %d",
+                       node->output_count, op_port_count(node->op->outputs));
+    if (port->group && groups[port->group]) {
+        *dtype = node->inputs[groups[port->group] - 1]->dtype;
+        return STATUS_OK;
+    }
+    if (!port->type_attribute) {
+        *dtype = usual_type(port->types);
+        return STATUS_OK;
+    }
+    int64_t named = node_int(node, port->type_attribute);
+    *dtype = named > DTYPE_NONE && named < DTYPE_END ? (DType)named : DTYPE_NONE;
+    if (dtype_in(*dtype, port->types))
+        return STATUS_OK;
+    error_format(error, STATUS_INVALID_ARGUMENT, "%s is %s (code %" PRId64 "), but must be %s",
+                 port->type_attribute, dtype_name(*dtype), named, dtype_set_text(port->types).text);
+    return refuse_at("attributes", port->type_attribute, error);
+}
+
+Status typing_check_node(const Node *node, ValueType *outputs, Error *error) {
+    int groups[MOST_GROUPS] = {0};
+    for (int i = 0; i < node->input_count; i++)
+        TRY(check_input(node, i, groups, error));
+    for (int i = 0; i < op_attribute_count(node->op); i++) {
+        const AttributeSpec *spec = &node->op->attributes[i];
+        if (spec->required && !node->attributes[i].given) {
+            error_format(error, STATUS_INVALID_ARGUMENT, "the attribute %s is required",
+                         spec->name);
+            return refuse_at("attributes", spec->name, error);
+        }
+    }
+    for (int i = 0; i < node->output_count; i++)
+        TRY(type_output(node, i, groups, &outputs[i].dtype, error));
+    return STATUS_OK;
+}

@@ -1,0 +1,244 @@
+/* The CPU back end's test mode, which has a GPU's manners. A stream is a list of commands that run
+ * only when a mark after them is awaited; a capture is such a list, addresses and all. So a missing
+ * wait, a stale address or a wait inside a capture fails here as it would on a GPU. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/core/candidate.h"
+#include "kernels/core/util.h"
+#include "kernels/cpu/cpu.h"
+#include "kernels/cpu/processor.h"
+
+enum { POISON = 0xFF }; /* NaN in every floating type, and -1 as an index */
+
+typedef enum CommandKind { COMMAND_COPY, COMMAND_LAUNCH, COMMAND_MARK, COMMAND_REPLAY } CommandKind;
+
+typedef struct Command {
+    struct Command *next;
+    CommandKind kind;
+    void *target;
+    const void *source;
+    size_t bytes;
+    int mark;
+    const Replay *replay;
+    const Kernel *kernel;
+    Launch launch;
+    void *addresses[]; /* the launch's inputs, then its outputs */
+} Command;
+
+struct Replay {
+    Command *first;
+    Command *last;
+};
+
+typedef struct SimulatedStream {
+    Stream base;
+    Replay pending;
+    Replay capture;
+    bool capturing;
+    bool capture_broken;
+    int64_t marks[STREAM_MARKS];
+    int pending_marks[STREAM_MARKS];
+} SimulatedStream;
+
+/* As in CUDA's thread-local mode, some calls are illegal on a thread that is capturing. */
+static _Thread_local SimulatedStream *capturing_stream;
+
+static Status refuse_during_capture(const char *call, Error *error) {
+    if (!capturing_stream)
+        return STATUS_OK;
+    capturing_stream->capture_broken = true;
+    return FAIL(error, STATUS_INTERNAL, "%s is not allowed during a capture", call);
+}
+
+static void *allocate(Device *device, MemoryKind kind, size_t bytes) {
+    Error ignored;
+    if (refuse_during_capture("allocating", &ignored) != STATUS_OK)
+        return NULL;
+    void *data = processor_allocate(device, kind, bytes);
+    return data ? memset(data, POISON, bytes) : NULL;
+}
+
+static void release(Device *device, MemoryKind kind, void *data, size_t bytes) {
+    (void)device, (void)kind;
+    Error ignored;
+    refuse_during_capture("freeing", &ignored);
+    memset(data, POISON, bytes);
+    __asm__ volatile("" : : "r"(data) : "memory"); /* or the compiler drops a store before free */
+    free(data);
+}
+
+static Command *take_first(Replay *list) {
+    Command *command = list->first;
+    list->first = command->next;
+    return command;
+}
+
+static void clear(Replay *list) {
+    while (list->first)
+        free(take_first(list));
+}
+
+static Status stream_create(Device *device, Stream **stream, Error *error) {
+    SimulatedStream *created = calloc(1, sizeof *created);
+    if (!created)
+        return FAIL_NO_MEMORY(error);
+    created->base.device = device;
+    *stream = &created->base;
+    return STATUS_OK;
+}
+
+static void stream_destroy(Stream *stream) {
+    clear(&((SimulatedStream *)stream)->pending);
+    free(stream);
+}
+
+/* Appends a copy of `model`, with room for addresses, to the stream or to its capture. */
+static Command *enqueue(Stream *base, Command model, int address_count) {
+    SimulatedStream *stream = (SimulatedStream *)base;
+    Replay *list = stream->capturing ? &stream->capture : &stream->pending;
+    Command *command = malloc(sizeof *command + (size_t)address_count * sizeof(void *));
+    if (!command)
+        return NULL;
+    *command = model;
+    *(list->first ? &list->last->next : &list->first) = command;
+    list->last = command;
+    return command;
+}
+
+static Status copy(Stream *stream, void *target, const void *source, size_t bytes, Error *error) {
+    Command model = {.kind = COMMAND_COPY, .target = target, .source = source, .bytes = bytes};
+    return bytes == 0 || enqueue(stream, model, 0) ? STATUS_OK : FAIL_NO_MEMORY(error);
+}
+
+static Status launch(const Kernel *kernel, const Launch *arguments, Error *error) {
+    int inputs = kernel->node->input_count;
+    int outputs = kernel->node->output_count;
+    Command model = {.kind = COMMAND_LAUNCH, .kernel = kernel, .launch = *arguments};
+    Command *command = enqueue(arguments->stream, model, inputs + outputs);
+    if (!command)
+        return FAIL_NO_MEMORY(error);
+    memcpy(command->addresses, arguments->inputs, (size_t)inputs * sizeof(void *));
+    memcpy(command->addresses + inputs, arguments->outputs, (size_t)outputs * sizeof(void *));
+    command->launch.inputs = (const void *const *)command->addresses;
+    command->launch.outputs = command->addresses + inputs;
+    return STATUS_OK;
+}
+
+static Status mark(Stream *stream, int which, Error *error) {
+    TRY(refuse_during_capture("a mark", error));
+    if (!enqueue(stream, (Command){.kind = COMMAND_MARK, .mark = which}, 0))
+        return FAIL_NO_MEMORY(error);
+    ((SimulatedStream *)stream)->pending_marks[which]++;
+    return STATUS_OK;
+}
+
+static Status run_work(const Command *command, Error *error) {
+    if (command->kind == COMMAND_LAUNCH)
+        return command->kernel->candidate->launch(command->kernel, &command->launch, error);
+    memcpy(command->target, command->source, command->bytes);
+    return STATUS_OK;
+}
+
+static Status run_command(SimulatedStream *stream, const Command *command, Error *error) {
+    if (command->kind == COMMAND_MARK) {
+        stream->marks[command->mark] = clock_ns();
+        stream->pending_marks[command->mark]--;
+        return STATUS_OK;
+    }
+    if (command->kind != COMMAND_REPLAY)
+        return run_work(command, error);
+    for (const Command *step = command->replay->first; step; step = step->next)
+        TRY(run_work(step, error));
+    return STATUS_OK;
+}
+
+static Status wait(Stream *base, int which, Error *error) {
+    SimulatedStream *stream = (SimulatedStream *)base;
+    TRY(refuse_during_capture("waiting", error));
+    Status status = STATUS_OK;
+    while (stream->pending_marks[which] > 0) {
+        Command *command = take_first(&stream->pending);
+        if (status == STATUS_OK || command->kind == COMMAND_MARK) {
+            Status ran = run_command(stream, command, error);
+            status = status == STATUS_OK ? ran : status;
+        }
+        free(command);
+    }
+    return status;
+}
+
+static int64_t elapsed_ns(Stream *base, int from_mark, int to_mark) {
+    const SimulatedStream *stream = (SimulatedStream *)base;
+    if (stream->pending_marks[from_mark] > 0 || stream->pending_marks[to_mark] > 0)
+        return -1;
+    return stream->marks[to_mark] - stream->marks[from_mark];
+}
+
+static Status capture_begin(Stream *base, Error *error) {
+    TRY(refuse_during_capture("another capture", error));
+    capturing_stream = (SimulatedStream *)base;
+    capturing_stream->capturing = true;
+    capturing_stream->capture_broken = false;
+    return STATUS_OK;
+}
+
+static void replay_destroy(Replay *replay) {
+    if (replay)
+        clear(replay);
+    free(replay);
+}
+
+/* A graph can be updated only if its commands are the same but for their addresses. */
+static bool same_commands(const Replay *first, const Replay *second) {
+    const Command *a = first->first;
+    const Command *b = second->first;
+    for (; a && b; a = a->next, b = b->next)
+        if (a->kind != b->kind || a->kernel != b->kernel)
+            return false;
+    return !a && !b;
+}
+
+static Status capture_end(Stream *base, Replay **replay, bool *updated, Error *error) {
+    SimulatedStream *stream = (SimulatedStream *)base;
+    stream->capturing = false;
+    capturing_stream = NULL;
+    *updated = *replay && same_commands(*replay, &stream->capture);
+    replay_destroy(*replay);
+    *replay = stream->capture_broken ? NULL : malloc(sizeof **replay);
+    if (!*replay) {
+        clear(&stream->capture);
+        return FAIL(error, STATUS_INTERNAL, "the capture was broken");
+    }
+    **replay = stream->capture;
+    stream->capture = (Replay){0};
+    return STATUS_OK;
+}
+
+static Status replay(Stream *stream, Replay *captured, Error *error) {
+    TRY(refuse_during_capture("a replay", error));
+    Command model = {.kind = COMMAND_REPLAY, .replay = captured};
+    return enqueue(stream, model, 0) ? STATUS_OK : FAIL_NO_MEMORY(error);
+}
+
+static const Backend backend = {
+    .close = processor_close,
+    .versions = processor_versions,
+    .allocate = allocate,
+    .release = release,
+    .stream_create = stream_create,
+    .stream_destroy = stream_destroy,
+    .copy = copy,
+    .launch = launch,
+    .mark = mark,
+    .wait = wait,
+    .elapsed_ns = elapsed_ns,
+    .capture_begin = capture_begin,
+    .capture_end = capture_end,
+    .replay = replay,
+    .replay_destroy = replay_destroy,
+};
+
+Status cpu_open_simulated(const DeviceSettings *settings, Device **device, Error *error) {
+    return processor_open(&backend, "cpu-sim", settings, device, error);
+}
