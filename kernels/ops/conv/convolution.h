@@ -1,0 +1,22 @@
+/* A convolution's problem as every candidate sees it. CUDA C++ also includes this. */
+#pragma once
+
+#include "kernels/core/dtype.h"
+#include "kernels/ops/window/geometry.h"
+
+/* X, W and Y have one type, and one layout: with channels last, W is [filters, kernel, channels].
+ */
+typedef struct Convolution {
+    Window window;
+    DType dtype;
+    bool tf32; /* FP32 operands are rounded to TF32 */
+    int64_t groups;
+    int64_t filters;        /* Y's channels */
+    int64_t group_channels; /* of X, that one filter reads */
+    int64_t group_filters;
+    Layout x, w, y;
+} Convolution;
+
+static inline int64_t convolution_outputs(const Convolution *conv) {
+    return conv->window.batch * conv->y.item;
+}
