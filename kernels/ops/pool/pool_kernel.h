@@ -1,0 +1,10 @@
+/* The launcher of the pooling kernels. */
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/ops/pool/pooling.h"
+
+/* Either of `y` and `indices` may be NULL. Addresses are 16-byte aligned. */
+cudaError_t pool_launch(const Pooling *pooling, const void *x, void *y, int64_t *indices,
+                        cudaStream_t stream);
