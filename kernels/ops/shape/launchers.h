@@ -1,0 +1,28 @@
+/* The GPU kernels that move data. Each call enqueues one kernel on `stream`. */
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#include "kernels/ops/shape/gather_layout.h"
+#include "kernels/ops/shape/strided.h"
+
+/* `copy` has been simplified. */
+cudaError_t strided_copy_launch(const StridedCopy *copy, void *target, const void *source,
+                                cudaStream_t stream);
+
+/* The fields of a Fault, and the step that would raise it. */
+typedef struct GatherFault {
+    int64_t *step, *value;
+    int64_t own_step;
+} GatherFault;
+
+cudaError_t gather_launch(const GatherLayout *layout, void *output, const void *data,
+                          const void *indices, GatherFault fault, cudaStream_t stream);
+
+#ifdef __cplusplus
+}
+#endif
