@@ -1,0 +1,138 @@
+/* The sweep: every public op, in every type, on awkward shapes, alone and batched. It is spread
+ * over threads because on a GPU nearly all of its time goes into compiling generated kernels. */
+#include "tests/unit/harness.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "kernels/core/names.h"
+#include "kernels/core/util.h"
+#include "tests/unit/test.h"
+
+enum { MAX_THREADS = 16, MIN_SHAPES = 4 };
+
+/* These meet every shape. Each other type meets two, which differ from type to type. */
+#define MAIN_TYPES (TYPE(FP32) | TYPE(FP16) | TYPE(BF16))
+
+typedef struct Subject {
+    Example example;
+    Variant variants[HARNESS_MAX_VARIANTS];
+    int variant_count;
+    atomic_uint shapes_agreed; /* a bit for each variant */
+    atomic_uint types_agreed;
+    atomic_int failures;
+} Subject;
+
+typedef struct Sweep {
+    Device *device;
+    Subject *subjects;
+    int subject_count;
+    atomic_int next_task; /* a task is one subject in one type */
+    atomic_int singles;
+    atomic_int batches;
+} Sweep;
+
+static void try_variant(Sweep *sweep, Subject *subject, DType dtype, int index) {
+    Variant variant = variant_in_type(subject->variants[index], dtype);
+    uint64_t seed = (uint64_t)dtype * HARNESS_MAX_VARIANTS + (uint64_t)index;
+    Verdict verdict = trial_run(&variant, sweep->device, false, seed);
+    subject->failures += verdict == VERDICT_FAILS;
+    if (verdict != VERDICT_AGREES)
+        return;
+    sweep->singles++;
+    subject->shapes_agreed |= 1U << index;
+    subject->types_agreed |= 1U << dtype;
+
+    /* The three main types take turns, so that each shape is batched once with each request's own
+     * operands and once with stored ones. */
+    int turn = (index + __builtin_popcount(MAIN_TYPES & ((1U << dtype) - 1))) % 3;
+    variant.shares_operands = turn == 1;
+    if (turn == 2 || (variant.shares_operands && subject->example.graph->input_count < 2))
+        return;
+    verdict = trial_run(&variant, sweep->device, true, seed);
+    subject->failures += verdict == VERDICT_FAILS;
+    sweep->batches += verdict == VERDICT_AGREES;
+}
+
+static void try_type(Sweep *sweep, Subject *subject, DType dtype) {
+    int count = subject->variant_count;
+    for (int index = 0; index < count; index++)
+        if (dtype_in(dtype, MAIN_TYPES) || index == 1 % count || index == (int)dtype % count)
+            try_variant(sweep, subject, dtype, index);
+}
+
+static void *work(void *context) {
+    Sweep *sweep = context;
+    for (int task = sweep->next_task++; task < sweep->subject_count * DTYPE_END;
+         task = sweep->next_task++) {
+        Subject *subject = &sweep->subjects[task / DTYPE_END];
+        DType dtype = (DType)(task % DTYPE_END);
+        if (dtype_in(dtype, variant_types(&subject->example)))
+            try_type(sweep, subject, dtype);
+    }
+    return NULL;
+}
+
+static void gather_subjects(Sweep *sweep) {
+    const char *only = getenv("HARNESS_OPS");
+    sweep->subjects = calloc((size_t)op_count(), sizeof *sweep->subjects);
+    REQUIRE(sweep->subjects);
+    for (int i = 0; i < op_count(); i++) {
+        const Op *op = op_at(i);
+        Subject *subject = &sweep->subjects[sweep->subject_count];
+        bool wanted = !(op->flags & OP_INTERNAL) && (!only || names_match_any(only, op->name));
+        if (!wanted || !example_decode(op, &subject->example))
+            continue;
+        subject->variant_count = variant_list(&subject->example, subject->variants);
+        sweep->subject_count++;
+    }
+}
+
+static void check_subject(const Subject *subject) {
+    const char *name = subject->example.node->op->name;
+    int shapes = __builtin_popcount(subject->shapes_agreed);
+    DTypeSet untried = variant_types(&subject->example) & ~subject->types_agreed;
+    if (subject->failures > 0)
+        TEST_FAIL("%s failed %d trials, listed above", name, subject->failures);
+    else if (shapes < MIN_SHAPES)
+        TEST_FAIL("%s ran on only %d shapes; give it an example whose sizes can vary", name,
+                  shapes);
+    else if (untried)
+        TEST_FAIL("%s never ran in %s", name, dtype_set_text(untried).text);
+}
+
+static void sweep_on(Device *device) {
+    Sweep sweep = {.device = device};
+    REQUIRE(test_cpu()); /* opened here, since only this thread may assert */
+    gather_subjects(&sweep);
+
+    pthread_t helpers[MAX_THREADS];
+    int64_t wanted = min_i64(sysconf(_SC_NPROCESSORS_ONLN), MAX_THREADS) - 1;
+    int started = 0;
+    while (started < wanted && pthread_create(&helpers[started], NULL, work, &sweep) == 0)
+        started++;
+    work(&sweep);
+    for (int i = 0; i < started; i++)
+        pthread_join(helpers[i], NULL);
+
+    printf("  %d ops on %s: %d single and %d batched runs agree with the reference\n",
+           sweep.subject_count, device->name, sweep.singles, sweep.batches);
+    CU_ASSERT(sweep.singles > 0 && sweep.batches > 0);
+    for (int i = 0; i < sweep.subject_count; i++) {
+        check_subject(&sweep.subjects[i]);
+        example_destroy(&sweep.subjects[i].example);
+    }
+    free(sweep.subjects);
+}
+
+TEST(harness, every_op_on_the_cpu) {
+    sweep_on(test_cpu());
+}
+
+TEST(harness, every_op_on_the_gpu) {
+    if (test_gpu())
+        sweep_on(test_gpu());
+    else
+        test_skip("no GPU");
+}
