@@ -1,0 +1,34 @@
+/* Matrix products by cuBLASLt, in row-major terms. One thread at a time uses a CublasGemm. */
+#pragma once
+
+#include "kernels/cuda/context.h"
+
+/* Y = alpha A B + bias for each of `batches` dense matrices, where A is [m, k], B is [k, n] and the
+ * bias is [n]. Sums are carried in FP32, or FP64 for FP64 operands, until they are stored. */
+typedef struct CublasProblem {
+    DType operand;
+    DType output; /* also the bias's */
+    bool tf32;    /* FP32 operands should be rounded to TF32; without this they never are */
+    int64_t batches, m, n, k;
+    bool transpose_a, transpose_b; /* the operand is stored the other way round */
+    int64_t stride_a, stride_b;    /* elements from one matrix to the next; 0 when shared */
+    double alpha;
+    bool has_bias;
+    size_t workspace_limit;
+} CublasProblem;
+
+typedef struct CublasGemm CublasGemm;
+
+/* Takes the heuristic's algorithm number `choice`, of which 0 is the best. STATUS_UNSUPPORTED when
+ * cuBLASLt offers no such algorithm. */
+Status cublas_gemm_create(Device *device, const CublasProblem *problem, int choice,
+                          CublasGemm **gemm, Error *error);
+void cublas_gemm_destroy(CublasGemm *gemm);
+
+/* What the chosen algorithm needs, and what it multiplies in. */
+size_t cublas_gemm_workspace(const CublasGemm *gemm);
+Precision cublas_gemm_precision(const CublasGemm *gemm);
+
+/* Only enqueues. Addresses are 256-byte aligned. */
+Status cublas_gemm_launch(CublasGemm *gemm, Stream *stream, const void *a, const void *b,
+                          const void *bias, void *y, void *workspace, Error *error);
