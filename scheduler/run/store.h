@@ -1,5 +1,8 @@
 /* The store: named tensors, on disk or on a device. A name points to an immutable version, which a
- * reader pins; writing publishes a new one. Names are private to an owner. Thread-safe. */
+ * reader pins; writing publishes a new one. Names are private to an owner. Thread-safe.
+ *
+ * A version that does not persist only hides one that does: the one on disk comes back after a
+ * restart, or when the other's ttl_s ends. Deleting the name removes both. */
 #pragma once
 
 #include "kernels/core/device.h"
@@ -10,6 +13,8 @@ typedef struct StoredTensor StoredTensor; /* one version */
 
 /* An owner is made of letters and digits. */
 #define STORE_DEFAULT_OWNER "default"
+
+enum { STORE_MAX_NAME_BYTES = 1024 };
 
 typedef struct StoredInfo {
     const char *name;
@@ -29,7 +34,7 @@ typedef struct StoreItem {
     double ttl_s; /* 0 for no end; not with `persist` */
 } StoreItem;
 
-/* Opens what `directory` holds, creating it if needed. */
+/* Opens what `directory` holds, creating it if needed. One process has it at a time. */
 Status store_open(const char *directory, Store **store, Error *error);
 
 /* After every pin is released, and before the devices close. */
@@ -53,6 +58,10 @@ Status store_delete(Store *store, const char *owner, const char *name, Error *er
 
 /* Drops what has outlived its ttl_s. The scheduler calls it now and then. */
 void store_expire(Store *store);
+
+/* Frees the disk space of versions that were still pinned when they were replaced or deleted.
+ * It can wait for the disk. The server calls it now and then. */
+void store_sweep(Store *store);
 
 /* Drops the device's copies that nothing pins and that can be loaded again. */
 void store_evict(Store *store, Device *device);

@@ -1,0 +1,207 @@
+/* One version of a stored tensor: its references, and its data on the host and on devices.
+ * The data's source is the disk, a host tensor or one device; all else is a copy made on demand. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/core/util.h"
+#include "scheduler/run/store_internal.h"
+
+/* Tensors this small decide shapes, and may be read for every request. */
+#define HOST_CACHE_BYTES (4 * KIB)
+
+enum { EVICTIONS_AT_ONCE = 256 };
+
+StoredTensor *stored_create(Store *store, const char *owner, const StoredInfo *info) {
+    static atomic_uint_fast64_t last_version;
+    size_t owner_bytes = strlen(owner) + 1;
+    size_t name_bytes = strlen(info->name) + 1;
+    StoredTensor *stored = calloc(1, sizeof *stored + owner_bytes + name_bytes);
+    if (!stored)
+        return NULL;
+    stored->store = store;
+    stored->owner = memcpy(stored->strings, owner, owner_bytes);
+    stored->info = *info;
+    stored->info.name = memcpy(stored->strings + owner_bytes, info->name, name_bytes);
+    stored->info.version = ++last_version;
+    atomic_init(&stored->references, 1);
+    pthread_mutex_init(&stored->load_lock, NULL);
+    return stored;
+}
+
+static Status create_host_tensor(const StoredInfo *info, Tensor *tensor, Error *error) {
+    Buffer *buffer;
+    TRY(buffer_create(info->bytes, &buffer, error));
+    *tensor = (Tensor){info->dtype, info->shape, buffer_data(buffer), info->bytes, buffer};
+    return STATUS_OK;
+}
+
+static void set_copy(DeviceCopy *copy, Device *device, void *address, Buffer *buffer) {
+    copy->address = address;
+    copy->buffer = buffer;
+    atomic_store_explicit(&copy->device, device, memory_order_release);
+}
+
+Status stored_keep(StoredTensor *stored, const StoreItem *item, Error *error) {
+    const Tensor *tensor = &item->tensor;
+    if (item->device) {
+        set_copy(&stored->copies[0], item->device, tensor->data, buffer_retain(tensor->buffer));
+        stored->home = item->persist ? NULL : item->device;
+    } else if (!item->persist && tensor->buffer) {
+        stored->host = tensor_retain(tensor);
+    } else if (!item->persist) {
+        TRY(create_host_tensor(&stored->info, &stored->host, error));
+        if (tensor->bytes > 0)
+            memcpy(stored->host.data, tensor->data, tensor->bytes);
+    }
+    return STATUS_OK;
+}
+
+void stored_release(StoredTensor *stored) {
+    if (!stored || --stored->references > 0)
+        return;
+    for (int i = 0; i < DEVICES_MAX; i++)
+        buffer_release(stored->copies[i].buffer);
+    tensor_release(&stored->host);
+    pthread_mutex_destroy(&stored->load_lock);
+    if (!stored->place.pack) {
+        free(stored);
+        return;
+    }
+    /* Any thread can drop the last pin, and most must not wait for the disk. */
+    Store *store = stored->store;
+    StoredTensor *first = store->garbage;
+    do
+        stored->next = first;
+    while (!atomic_compare_exchange_weak(&store->garbage, &first, stored));
+}
+
+void stored_release_list(StoredTensor *list) {
+    for (StoredTensor *next; list; list = next) {
+        next = list->next;
+        stored_release(list);
+    }
+}
+
+const StoredInfo *stored_info(const StoredTensor *stored) {
+    return &stored->info;
+}
+
+static Status read_source(const StoredTensor *stored, Tensor *tensor, Error *error) {
+    TRY(create_host_tensor(&stored->info, tensor, error));
+    if (tensor->bytes == 0)
+        return STATUS_OK;
+    Status status = stored->home ? device_transfer(stored->home, tensor->data,
+                                                   stored->copies[0].address, tensor->bytes, error)
+                                 : store_pack_read(stored, NULL, tensor->data, error);
+    if (status != STATUS_OK)
+        tensor_release(tensor);
+    return status;
+}
+
+/* Under load_lock when the tensor is small; `host` never changes in a larger one. */
+static Status read_host(StoredTensor *stored, Tensor *tensor, Error *error) {
+    if (stored->host.buffer) {
+        *tensor = tensor_retain(&stored->host);
+        return STATUS_OK;
+    }
+    TRY(read_source(stored, tensor, error));
+    if (tensor->bytes <= HOST_CACHE_BYTES)
+        stored->host = tensor_retain(tensor);
+    return STATUS_OK;
+}
+
+Status stored_read(StoredTensor *stored, Tensor *tensor, Error *error) {
+    if (stored->info.bytes > HOST_CACHE_BYTES)
+        return read_host(stored, tensor, error);
+    pthread_mutex_lock(&stored->load_lock);
+    Status status = read_host(stored, tensor, error);
+    pthread_mutex_unlock(&stored->load_lock);
+    return status;
+}
+
+/* With a NULL device, finds a free slot. */
+static DeviceCopy *find_copy(StoredTensor *stored, const Device *device) {
+    for (int i = 0; i < DEVICES_MAX; i++) {
+        if (atomic_load_explicit(&stored->copies[i].device, memory_order_acquire) == device)
+            return &stored->copies[i];
+    }
+    return NULL;
+}
+
+static Status fill_copy(StoredTensor *stored, Device *device, void *address, Error *error) {
+    if (stored->info.bytes == 0)
+        return STATUS_OK;
+    if (stored->info.persistent)
+        return store_pack_read(stored, device, address, error);
+    Tensor tensor;
+    TRY(read_host(stored, &tensor, error));
+    Status status = device_transfer(device, address, tensor.data, tensor.bytes, error);
+    tensor_release(&tensor);
+    return status;
+}
+
+static Status load_copy(StoredTensor *stored, Device *device, Error *error) {
+    if (stored->info.dtype == DTYPE_BYTES)
+        return FAIL(error, STATUS_UNSUPPORTED,
+                    "the stored tensor \"%s\" is BYTES, which stays on the host",
+                    stored->info.name);
+    DeviceCopy *copy = find_copy(stored, NULL);
+    if (!copy)
+        return FAIL(error, STATUS_INTERNAL, "a tensor can be on at most %d devices", DEVICES_MAX);
+    Buffer *buffer;
+    size_t bytes = max_size(stored->info.bytes, 1);
+    if (device_allocate(device, bytes, &buffer, error) != STATUS_OK) {
+        store_evict(stored->store, device);
+        TRY(device_allocate(device, bytes, &buffer, error));
+    }
+    Status status = fill_copy(stored, device, buffer_data(buffer), error);
+    if (status == STATUS_OK)
+        set_copy(copy, device, buffer_data(buffer), buffer);
+    else
+        buffer_release(buffer);
+    return status;
+}
+
+Status stored_address(StoredTensor *stored, Device *device, void **address, Error *error) {
+    const DeviceCopy *copy;
+    while (!(copy = find_copy(stored, device))) {
+        pthread_mutex_lock(&stored->load_lock);
+        Status status = find_copy(stored, device) ? STATUS_OK : load_copy(stored, device, error);
+        pthread_mutex_unlock(&stored->load_lock);
+        TRY(status);
+    }
+    *address = copy->address;
+    return STATUS_OK;
+}
+
+/* Under the store's lock, so that nothing can pin it meanwhile. */
+static Buffer *take_idle_copy(StoredTensor *stored, const Device *device) {
+    if (!stored || stored->references > 1 || stored->home == device)
+        return NULL;
+    DeviceCopy *copy = find_copy(stored, device);
+    if (!copy)
+        return NULL;
+    Buffer *buffer = copy->buffer;
+    set_copy(copy, NULL, NULL, NULL);
+    return buffer;
+}
+
+void store_evict(Store *store, Device *device) {
+    int count;
+    do {
+        /* Freeing device memory can be slow, so it happens outside the lock. */
+        Buffer *buffers[EVICTIONS_AT_ONCE + 1];
+        count = 0;
+        pthread_mutex_lock(&store->lock);
+        StoredTensor *stored = NULL;
+        while (count < EVICTIONS_AT_ONCE && (stored = store_table_next(&store->table, stored))) {
+            buffers[count] = take_idle_copy(stored, device);
+            count += buffers[count] != NULL;
+            buffers[count] = take_idle_copy(stored->hidden, device);
+            count += buffers[count] != NULL;
+        }
+        pthread_mutex_unlock(&store->lock);
+        for (int i = 0; i < count; i++)
+            buffer_release(buffers[i]);
+    } while (count >= EVICTIONS_AT_ONCE);
+}
