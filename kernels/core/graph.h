@@ -10,7 +10,7 @@
 #include "kernels/core/region.h"
 #include "kernels/core/shape.h"
 
-enum { GRAPH_MAX_NODES = 100000 };
+enum { GRAPH_MAX_NODES = 20000 };
 
 typedef enum ValueKind {
     VALUE_REQUEST,  /* an input whose data comes with each request */

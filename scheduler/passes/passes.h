@@ -15,7 +15,7 @@ typedef struct Target {
 void pass_mark_deciding(const Graph *graph, bool *deciding);
 
 /* Checks every node, gives every value its type and shape, and computes the values that decide
- * shapes. data[i] is the host data of input i if that is one of them, else NULL. */
+ * shapes. data[i] is the host data of input i, and is read only if that is one of them. */
 Status pass_infer(const Graph *graph, const void *const *data, const Target *target, Graph **result,
                   Error *error);
 
@@ -30,3 +30,7 @@ Status pass_batch(const Graph *graph, int count, const Target *target, Graph **r
 /* Replaces every elementwise op and reduction by a node that runs a generated kernel, one for as
  * many neighbours as fit. Without options.fusion, only nodes of the same origin share one. */
 Status pass_fuse(const Graph *graph, const Target *target, Graph **result, Error *error);
+
+/* Adds copies so that every output has memory of its own, which a step writes. */
+Status pass_separate_outputs(const Graph *graph, const Target *target, Graph **result,
+                             Error *error);

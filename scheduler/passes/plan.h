@@ -1,0 +1,72 @@
+/* A plan: prepared steps and memory offsets for concrete shapes on one device. It holds no address
+ * of a request's or a stored tensor, so any lane can run it, several at once. */
+#pragma once
+
+#include "kernels/core/candidate.h"
+#include "scheduler/passes/passes.h"
+
+typedef enum Space {
+    SPACE_NONE, /* no step touches it */
+    SPACE_ARENA,
+    SPACE_EXTERNAL, /* a stored input, or an output that stays on the device */
+    SPACE_CONSTANT,
+} Space;
+
+typedef struct Place {
+    Space space;
+    size_t offset; /* for SPACE_EXTERNAL, an index into PlanMemory.externals */
+} Place;
+
+typedef struct Step {
+    Kernel kernel;
+    size_t workspace_offset;
+} Step;
+
+/* A run of the arena that crosses to or from the host in one copy. */
+typedef struct Span {
+    size_t offset;
+    size_t bytes;
+} Span;
+
+typedef struct Plan {
+    Graph *graph; /* its region holds the arrays below */
+    Device *device;
+    int requests; /* above 1, request inputs and all outputs have a leading axis of this size */
+    int step_count;
+    Step *steps;
+    Place *places; /* by value id */
+    size_t arena_bytes;
+    Span inputs;
+    Span outputs;
+    int external_count;
+    size_t constant_bytes;
+    Buffer *constants;
+
+    pthread_mutex_t launch_lock; /* a library's prepared state may not be launched by two threads */
+    void **addresses;            /* scratch, under that lock */
+} Plan;
+
+/* Where one run of a plan has its memory. */
+typedef struct PlanMemory {
+    char *arena;
+    void **externals;
+    Fault *fault;
+} PlanMemory;
+
+/* Batches, fuses, prepares and lays out an expanded graph. kept[i] says that output i stays on the
+ * device; `kept` may be NULL. */
+Status plan_create(const Graph *expanded, int requests, const bool *kept, const Target *target,
+                   Plan **plan, Error *error);
+void plan_destroy(Plan *plan);
+
+/* For plan_create: sets the places and sizes, once the steps are prepared. */
+Status plan_lay_out(Plan *plan, const bool *kept, Error *error);
+
+void *plan_address(const Plan *plan, const Value *value, const PlanMemory *memory);
+
+/* Enqueues steps [first, end). */
+Status plan_launch(Plan *plan, int first, int end, Stream *stream, const PlanMemory *memory,
+                   Error *error);
+
+/* After the steps have run: the error for a Fault that one of them raised, if any. */
+Status plan_check_fault(const Plan *plan, const Fault *fault, Error *error);
