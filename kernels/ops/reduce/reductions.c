@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "kernels/ops/reduce/axes.h"
+#include "kernels/ops/shape/axes.h"
 
 enum { INPUT_DATA, INPUT_AXES };
 
@@ -81,13 +82,7 @@ static Status read_axes(const Node *node, Axes *axes, Error *error) {
     }
 
     bool chosen[SHAPE_MAX_RANK] = {0};
-    for (int i = 0; i < count; i++) {
-        int axis = 0;
-        TRY(shape_axis(given[i], rank, "inputs.axes", &axis, error));
-        if (chosen[axis])
-            return INVALID(error, "inputs.axes", "axes names axis %d twice; name each once", axis);
-        chosen[axis] = true;
-    }
+    TRY(axes_resolve(given, count, rank, "inputs.axes", chosen, error));
     *axes = (Axes){0};
     for (int axis = 0; axis < rank; axis++)
         if (chosen[axis])
