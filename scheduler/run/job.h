@@ -45,6 +45,7 @@ struct Job {
     Parameters parameters;
     const char *owner; /* whose stored names it uses */
     uint64_t client;   /* tells connections apart; 0 when unknown */
+    bool names_nodes;  /* errors name "nodes[i]" even when the graph has only one */
 
     void (*done)(Job *job); /* called once, on any thread, after scheduler_submit */
     void *context;          /* for `done` */

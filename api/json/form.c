@@ -1,0 +1,110 @@
+/* The forms in which a body gives a tensor: full, short, raw and stored. */
+#include "api/json/form.h"
+
+#include "api/json/data.h"
+#include "api/json/field.h"
+
+enum { NAME, DATATYPE, DIMS, DATA, PARAMETERS, MEMBER_COUNT };
+
+static const Member MEMBERS[MEMBER_COUNT] = {
+    [NAME] = {"name"}, [DATATYPE] = {"datatype", "dtype"}, [DIMS] = {"shape"},
+    [DATA] = {"data"}, [PARAMETERS] = {"parameters"},
+};
+
+static Status read_shape(const json_t *value, Shape *shape, Error *error) {
+    if (!json_is_array(value))
+        return FIELD_WRONG(value, "shape", "a list of sizes like [2, 3]", error);
+    if (json_array_size(value) > SHAPE_MAX_RANK)
+        return INVALID(error, "shape", "the shape has %zu axes; the most is %d",
+                       json_array_size(value), SHAPE_MAX_RANK);
+    shape->rank = (int)json_array_size(value);
+    for (int i = 0; i < shape->rank; i++) {
+        Status status = field_integer(json_array_get(value, (size_t)i), "shape", 0, INT64_MAX,
+                                      &shape->dims[i], error);
+        if (status != STATUS_OK) {
+            error_prefix(error, "each size in ");
+            return status;
+        }
+    }
+    Status status = shape_check(shape, error);
+    if (status != STATUS_OK)
+        error_locate(error, "shape");
+    return status;
+}
+
+static Status read_parameters(json_t *parameters, TensorForm *form, Error *error) {
+    static const Member SIZE = {"binary_data_size"};
+    json_t *size;
+    TRY(field_members(parameters, "a tensor's `parameters`", &SIZE, 1, &size, error));
+    if (!size)
+        return STATUS_OK;
+    int64_t bytes = 0;
+    TRY(field_integer(size, SIZE.name, 0, INT64_MAX, &bytes, error));
+    form->kind = FORM_BINARY;
+    form->binary_bytes = (size_t)bytes;
+    return STATUS_OK;
+}
+
+static Status check_binary(const TensorForm *form, const json_t *data, Error *error) {
+    if (data)
+        return INVALID(error, "data", "a tensor has data or a binary_data_size, not both");
+    if (form->dtype == DTYPE_NONE)
+        return FIELD_WRONG(NULL, "datatype", "the type of the raw bytes, like \"FP32\"", error);
+    if (!form->has_shape)
+        return FIELD_WRONG(NULL, "shape", "the shape of the raw bytes, like [2, 3]", error);
+    return STATUS_OK;
+}
+
+static Status read_full_form(const Document *document, json_t *value, TensorForm *form,
+                             Error *error) {
+    json_t *members[MEMBER_COUNT];
+    Status status = field_members(value, "a tensor", MEMBERS, MEMBER_COUNT, members, error);
+    if (status != STATUS_OK && json_object_get(value, "from"))
+        return FAIL_AT(error, STATUS_UNSUPPORTED, "from",
+                       "`from` belongs to `repeat`, which this server does not run; "
+                       "give a stored tensor as \"@name\"");
+    TRY(status);
+    TRY(field_string(members[NAME], "name", &form->name, error));
+    TRY(field_dtype(members[DATATYPE], "datatype", &form->dtype, error));
+    form->has_shape = members[DIMS] != NULL;
+    if (form->has_shape)
+        TRY(read_shape(members[DIMS], &form->shape, error));
+    TRY_WITHIN(read_parameters(members[PARAMETERS], form, error), error, "parameters");
+    if (form->kind == FORM_BINARY)
+        return check_binary(form, members[DATA], error);
+    if (!document_data(document, members[DATA], &form->data))
+        return FIELD_WRONG(members[DATA], "data", "a list of elements, flat or nested", error);
+    return STATUS_OK;
+}
+
+static Status read_stored(const json_t *value, TensorForm *form, Error *error) {
+    const char *text = json_string_value(value);
+    if (!text || text[0] != '@') {
+        field_explain_wrong(value, "a tensor",
+                            "a number, a nested array, {\"datatype\", \"shape\", \"data\"}, "
+                            "or \"@name\" for a stored one",
+                            error);
+        error->field[0] = '\0';
+        return STATUS_INVALID_ARGUMENT;
+    }
+    form->kind = FORM_STORED;
+    form->stored = text + 1;
+    return STATUS_OK;
+}
+
+Status form_read(const Document *document, json_t *value, TensorForm *form, Error *error) {
+    *form = (TensorForm){.kind = FORM_DATA};
+    if (json_is_object(value))
+        TRY(read_full_form(document, value, form, error));
+    else if (!document_data(document, value, &form->data))
+        return read_stored(value, form, error);
+    if (form->kind == FORM_DATA && form->dtype == DTYPE_NONE && data_is_bool(form->data))
+        form->dtype = DTYPE_BOOL;
+    return STATUS_OK;
+}
+
+Status form_parse(const Document *document, const TensorForm *form, DType dtype, Tensor *tensor,
+                  Error *error) {
+    return data_read(document->text, form->data, dtype, form->has_shape ? &form->shape : NULL,
+                     tensor, error);
+}

@@ -1,0 +1,168 @@
+/* A node's `attributes`, among which a request may also give the inputs that decide shapes. */
+#include <string.h>
+
+#include "api/run/decoder.h"
+
+enum { LIST_MAX = 65536 };
+
+int ports_find(const Port *ports, const char *name) {
+    for (int i = 0; ports[i].name; i++)
+        if (strcmp(ports[i].name, name) == 0)
+            return i;
+    for (int i = 0; ports[i].name; i++)
+        if (names_match(ports[i].name, name) || names_match_any(ports[i].aliases, name))
+            return i;
+    return -1;
+}
+
+static int find_attribute(const Op *op, const char *name) {
+    for (int i = 0; op->attributes && op->attributes[i].name; i++)
+        if (names_match(op->attributes[i].name, name) ||
+            names_match_any(op->attributes[i].aliases, name))
+            return i;
+    return -1;
+}
+
+static Status read_integer(const json_t *value, const char *name, int64_t *result, Error *error) {
+    if (!json_is_boolean(value))
+        return field_integer(value, name, INT64_MIN, INT64_MAX, result, error);
+    *result = json_is_true(value);
+    return STATUS_OK;
+}
+
+/* A list of INT64 or FP32 numbers, in the graph's region. */
+static Status read_list(Decoder *decoder, const json_t *value, const char *name, DType dtype,
+                        Tensor *list) {
+    size_t count = field_list_size(value);
+    if (count > LIST_MAX)
+        return INVALID(decoder->error, name, "%s lists %zu numbers; the most is %d", name, count,
+                       LIST_MAX);
+    void *data = region_allocate(&decoder->graph->region, count, dtype_size(dtype));
+    if (!data)
+        return FAIL_NO_MEMORY(decoder->error);
+    for (size_t i = 0; i < count; i++) {
+        const json_t *entry = field_list_at(value, i);
+        if (dtype == DTYPE_INT64) {
+            TRY(read_integer(entry, name, (int64_t *)data + i, decoder->error));
+            continue;
+        }
+        double real = 0;
+        TRY(field_real(entry, name, &real, decoder->error));
+        dtype_store(dtype, data, (int64_t)i, real);
+    }
+    *list = (Tensor){dtype, SHAPE((int64_t)count), data, count * dtype_size(dtype)};
+    return STATUS_OK;
+}
+
+static Status read_dtype(const json_t *value, const char *name, int64_t *result, Error *error) {
+    json_int_t code = json_integer_value(value);
+    DType dtype = code > 0 && code < DTYPE_END ? (DType)code : DTYPE_NONE;
+    if (!dtype_in(dtype, TYPES_ALL))
+        TRY(field_dtype(value, name, &dtype, error));
+    *result = dtype;
+    return STATUS_OK;
+}
+
+static Status read_value(Decoder *decoder, const AttributeSpec *spec, const json_t *value,
+                         Attribute *attribute) {
+    Error *error = decoder->error;
+    bool flag = false;
+    int choice = 0;
+    Tensor list;
+    switch (spec->kind) {
+    case ATTRIBUTE_INT:
+        return read_integer(value, spec->name, &attribute->integer, error);
+    case ATTRIBUTE_FLAG:
+        TRY(field_flag(value, spec->name, &flag, error));
+        attribute->integer = flag;
+        break;
+    case ATTRIBUTE_DTYPE:
+        return read_dtype(value, spec->name, &attribute->integer, error);
+    case ATTRIBUTE_REAL:
+        attribute->real = json_is_true(value);
+        return json_is_boolean(value) ? STATUS_OK
+                                      : field_real(value, spec->name, &attribute->real, error);
+    case ATTRIBUTE_CHOICE:
+        TRY(field_choice(value, spec->name, spec->choices, &choice, error));
+        attribute->choice = spec->choices[choice];
+        break;
+    case ATTRIBUTE_INTS:
+        TRY(read_list(decoder, value, spec->name, DTYPE_INT64, &list));
+        attribute->count = (int)list.shape.dims[0];
+        attribute->integers = list.data;
+        break;
+    }
+    return STATUS_OK;
+}
+
+static Status read_host_input(Decoder *decoder, Node *node, int index, const char *key,
+                              const json_t *value) {
+    const Port *port = &node->op->inputs[index];
+    if (node->inputs[index])
+        return INVALID(decoder->error, key, "%s is given twice, the second time as \"%.80s\"; %s",
+                       port->name, key, "keep one, as an input or as an attribute");
+    DType dtype = dtype_in(DTYPE_INT64, port->types) ? DTYPE_INT64 : DTYPE_FP32;
+    Tensor list;
+    TRY(read_list(decoder, value, port->name, dtype, &list));
+    return inputs_add_ready(decoder, port->name, &list, &node->inputs[index]);
+}
+
+static Status refuse_attribute(const Op *op, const char *key, Error *error) {
+    int port = ports_find(op->inputs, key);
+    if (port >= 0)
+        return INVALID(error, key, "%s is an input of %s, not an attribute; move it to `inputs`",
+                       op->inputs[port].name, op->name);
+    ValidNames valid = {.search.typed = key};
+    for (int i = 0; i < op_attribute_count(op); i++)
+        field_offer(&valid, op->attributes[i].name);
+    for (const Port *input = op->inputs; input->name; input++)
+        if (input->flags & PORT_HOST)
+            field_offer(&valid, input->name);
+    field_explain_unknown(&valid, op->name, "attribute", error);
+    error_locate(error, "%s", key);
+    return STATUS_INVALID_ARGUMENT;
+}
+
+/* A null value leaves the default. */
+static Status read_member(Decoder *decoder, Node *node, const char *key, const json_t *value) {
+    const Op *op = node->op;
+    int index = find_attribute(op, key);
+    if (index < 0) {
+        int port = ports_find(op->inputs, key);
+        if (port < 0 || !(op->inputs[port].flags & PORT_HOST))
+            return refuse_attribute(op, key, decoder->error);
+        return json_is_null(value) ? STATUS_OK : read_host_input(decoder, node, port, key, value);
+    }
+    if (json_is_null(value))
+        return STATUS_OK;
+    if (node->attributes[index].given)
+        return INVALID(decoder->error, key,
+                       "%s is given twice, the second time as \"%.80s\"; keep one",
+                       op->attributes[index].name, key);
+    node->attributes[index].given = true;
+    return read_value(decoder, &op->attributes[index], value, &node->attributes[index]);
+}
+
+static void add_warning(RunRequest *request, Warning warning) {
+    for (int i = 0; i < request->warning_count; i++)
+        if (request->warnings[i].op == warning.op &&
+            request->warnings[i].attribute == warning.attribute)
+            return;
+    if (request->warning_count < WARNINGS_MAX)
+        request->warnings[request->warning_count++] = warning;
+}
+
+Status attributes_read(Decoder *decoder, Node *node, json_t *attributes) {
+    if (attributes && !json_is_object(attributes))
+        return FIELD_WRONG(attributes, "attributes", "an object like {\"axis\": -1}",
+                           decoder->error);
+    const char *key;
+    json_t *value;
+    json_object_foreach (attributes, key, value)
+        TRY_WITHIN(read_member(decoder, node, key, value), decoder->error, "attributes");
+    const AttributeSpec *specs = node->op->attributes;
+    for (int i = 0; specs && specs[i].name; i++)
+        if (specs[i].warning && !node->attributes[i].given)
+            add_warning(decoder->request, (Warning){node->op, &specs[i]});
+    return STATUS_OK;
+}

@@ -1,0 +1,95 @@
+/* What the parts of run_decode share. Their errors' fields are relative to what they read, and the
+ * strings that they keep are the document's, unless they go into the Job. */
+#pragma once
+
+#include "api/json/field.h"
+#include "api/json/form.h"
+#include "api/run/request.h"
+
+/* An input of the graph whose data is not loaded yet. */
+typedef struct PendingInput {
+    struct PendingInput *next;
+    Value *value;
+    const char *label; /* its name for an error's field; NULL when `position` serves */
+    size_t position;
+    TensorForm form;
+    Tensor ready; /* has data when the input was given among attributes; `form` is then unused */
+} PendingInput;
+
+/* An entry of `outputs`. */
+typedef struct WantedOutput {
+    const char *name;
+    const Value *value; /* found by the route */
+    const char *store;
+    bool persist;
+    double ttl_s;
+    bool binary;
+} WantedOutput;
+
+typedef struct Decoder {
+    const RunSource *source;
+    RunRequest *request;
+    Graph *graph;
+    Document document;
+    Span raw;              /* the bytes after the JSON */
+    Region scratch;        /* freed when decoding ends */
+    const char *algorithm; /* forced by `parameters`; NULL for none */
+    bool algorithm_fits;   /* some node has it */
+    bool binary_outputs;
+    PendingInput *first_input, *last_input; /* in the order of the graph's inputs */
+    int output_count;
+    WantedOutput *outputs; /* NULL until the request or the route has chosen them */
+    Error *error;
+} Decoder;
+
+/* op_route.c: the graph of POST /v1/ops/{op}. */
+bool op_route_is_list(const char *name, const void *op); /* a Layout's `is_list` */
+Status op_route_build(Decoder *decoder, const Op *op, int spatial_rank, json_t *inputs,
+                      json_t *attributes);
+
+/* graph_route.c: the graph of POST /v1/run. */
+Status graph_route_build(Decoder *decoder, json_t *inputs, json_t *nodes);
+
+/* parameters.c */
+Status parameters_read(Decoder *decoder, json_t *object);
+
+/* Gives the node its own `forced` algorithm, or else the request's, if its op has that. */
+Status algorithm_apply(Decoder *decoder, Node *node, const char *forced);
+
+/* Once the graph is whole: refuses a request's algorithm that no node has. */
+Status algorithm_check(Decoder *decoder);
+
+/* attributes.c. The node's inputs are set already. */
+Status attributes_read(Decoder *decoder, Node *node, json_t *attributes);
+
+/* The index of the port with that name or alias; -1 when there is none. */
+int ports_find(const Port *ports, const char *name);
+
+/* inputs.c. Reads a tensor's form and adds it to the graph's inputs. `key` is its key in an object,
+ * else NULL; the form's own name is the label if there is none. The value has no name yet. */
+Status inputs_add(Decoder *decoder, json_t *tensor, const char *key, size_t position,
+                  PendingInput **input);
+
+/* Adds an input whose data is in the graph's region. */
+Status inputs_add_ready(Decoder *decoder, const char *name, const Tensor *tensor,
+                        const Value **value);
+
+/* Puts the input's path in front of the error's field, and returns `status`. */
+Status inputs_blame(const PendingInput *input, Status status, Error *error);
+
+/* The length of V in a name "V.grad"; 0 for any other name. */
+size_t inputs_gradient_stem(const char *name);
+Status inputs_refuse_gradient(const char *name, Error *error);
+
+/* Pins, types and parses every input, once the job has its ports. */
+Status inputs_load(Decoder *decoder);
+
+/* outputs.c. Reads the `outputs` list, leaving each `value` for the route to find. */
+Status outputs_read(Decoder *decoder, json_t *outputs);
+
+/* For a request that lists none: makes room for `most`, which outputs_add_default then adds. */
+Status outputs_reserve(Decoder *decoder, size_t most);
+void outputs_add_default(Decoder *decoder, const Value *value);
+
+/* Makes them the graph's outputs, and allocates the job's ports. */
+Status outputs_attach(Decoder *decoder);

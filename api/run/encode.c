@@ -1,0 +1,85 @@
+/* A finished Job becomes a Reply. */
+#include "api/json_write.h"
+#include "api/run/request.h"
+#include "api/tensor_json.h"
+
+/* Rough sizes of the parts of a reply's text. */
+enum { BASE_BYTES = 1024, OUTPUT_BYTES = 128, NUMBER_BYTES = 12, STEP_BYTES = 160 };
+
+size_t run_reply_text_bytes(const RunRequest *request) {
+    const Job *job = request->job;
+    size_t bytes = BASE_BYTES;
+    if (job->status != STATUS_OK)
+        return bytes;
+    for (int i = 0; i < job->graph->output_count; i++) {
+        const Tensor *tensor = &job->outputs[i].tensor;
+        bytes += OUTPUT_BYTES;
+        if (job->outputs[i].store || request->outputs[i].binary)
+            continue;
+        bytes += tensor->dtype == DTYPE_BYTES ? tensor->bytes
+                                              : (size_t)shape_count(&tensor->shape) * NUMBER_BYTES;
+    }
+    if (job->parameters.report == REPORT_STEPS || job->parameters.report == REPORT_PROFILE)
+        bytes += (size_t)job->report.step_count * STEP_BYTES;
+    return bytes;
+}
+
+static Status write_output(Reply *reply, const ReplyOutput *wanted, const JobOutput *output,
+                           Error *error) {
+    Text *text = &reply->text;
+    const Tensor *tensor = &output->tensor;
+    if (!output->store && !wanted->binary) {
+        tensor_json_write(text, wanted->name, tensor);
+        return STATUS_OK;
+    }
+    text_add(text, "{");
+    tensor_json_write_head(text, wanted->name, tensor->dtype, &tensor->shape);
+    if (output->store) {
+        text_add(text, ",\"stored\":");
+        json_write_string(text, output->store);
+        text_add(text, "}");
+        return STATUS_OK;
+    }
+    text_add(text, ",\"parameters\":{\"binary_data_size\":");
+    json_write_integer(text, (int64_t)tensor->bytes);
+    text_add(text, "}}");
+    reply->names_text_size = true;
+    return reply_add_tensor(reply, tensor, error);
+}
+
+static Status write_result(const RunRequest *request, Reply *reply, Error *error) {
+    const Job *job = request->job;
+    Text *text = &reply->text;
+    text_reserve(text, run_reply_text_bytes(request));
+    text_add(text, "{\"model_name\":");
+    json_write_string(text, request->model_name);
+    if (request->id) {
+        text_add(text, ",\"id\":");
+        if (request->id_is_number)
+            text_add(text, request->id);
+        else
+            json_write_string(text, request->id);
+    }
+    text_add(text, ",\"outputs\":[");
+    for (int i = 0; i < job->graph->output_count; i++) {
+        json_write_separator(text, i);
+        TRY(write_output(reply, &request->outputs[i], &job->outputs[i], error));
+    }
+    text_add(text, "]");
+    if (job->parameters.report != REPORT_NONE) {
+        text_add(text, ",\"report\":");
+        report_write(text, request);
+    }
+    text_add(text, reply->names_text_size ? "}" : "}\n");
+    reply->http_status = 200;
+    reply->content_type = reply->names_text_size ? "application/octet-stream" : "application/json";
+    return text->failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+}
+
+void run_encode(RunRequest *request, Reply *reply) {
+    Error error;
+    if (request->job->status != STATUS_OK)
+        reply_error(reply, &request->job->error);
+    else if (write_result(request, reply, &error) != STATUS_OK)
+        reply_error(reply, &error);
+}

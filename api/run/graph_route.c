@@ -1,0 +1,293 @@
+/* POST /v1/run: named inputs and nodes, in any order, become a graph in an order that can run. */
+#include "api/run/decoder.h"
+#include "api/run/name_table.h"
+#include "api/run/node_form.h"
+
+enum { NO_NODE = -1 };
+
+/* A named value: an input, or an output of a node. */
+typedef struct Definition {
+    const char *name;
+    int node;           /* the request's node that writes it, or NO_NODE */
+    const Value *value; /* NULL until that node is in the graph */
+    bool is_read;
+} Definition;
+
+typedef enum Visit { VISIT_NOT_YET, VISIT_OPEN, VISIT_DONE } Visit;
+
+typedef struct NodeState {
+    NodeForm form;
+    Visit visit;
+    int waiting;           /* while open: the node that needs this one, or NO_NODE */
+    int next_input;        /* those before it are in the graph */
+    Definition **operands; /* by input; NULL for a skipped one */
+    Definition **results;  /* by output */
+} NodeState;
+
+typedef struct Wiring {
+    Decoder *decoder;
+    int node_count;
+    NodeState *nodes;
+    int definition_count;
+    Definition *definitions;
+    NameTable names; /* to indices of `definitions` */
+    Error *error;
+} Wiring;
+
+static int size_of(const json_t *list) {
+    return (int)json_array_size(list);
+}
+
+static Status define(Wiring *wiring, const char *name, int node, Definition **definition) {
+    int earlier = name_table_add(&wiring->names, name, wiring->definition_count);
+    if (earlier < 0) {
+        *definition = &wiring->definitions[wiring->definition_count++];
+        **definition = (Definition){name, node};
+        return STATUS_OK;
+    }
+    if (wiring->definitions[earlier].node == NO_NODE)
+        return FAIL(wiring->error, STATUS_INVALID_ARGUMENT,
+                    "\"%.80s\" is defined twice: it is an input already; give each its own name",
+                    name);
+    return FAIL(wiring->error, STATUS_INVALID_ARGUMENT,
+                "\"%.80s\" is defined twice: nodes[%d] writes it already; give each its own name",
+                name, wiring->definitions[earlier].node);
+}
+
+/* Whether the name is "V.grad" for a value V of the graph. */
+static bool names_gradient(Wiring *wiring, const char *name) {
+    size_t length = inputs_gradient_stem(name);
+    char *stem = length > 0 ? region_copy(&wiring->decoder->scratch, name, length + 1) : NULL;
+    if (!stem)
+        return false;
+    stem[length] = '\0';
+    return name_table_find(&wiring->names, stem) >= 0;
+}
+
+static Status look_up(Wiring *wiring, const char *name, Definition **definition) {
+    int index = name_table_find(&wiring->names, name);
+    if (index >= 0) {
+        *definition = &wiring->definitions[index];
+        return STATUS_OK;
+    }
+    if (names_gradient(wiring, name))
+        return inputs_refuse_gradient(name, wiring->error);
+    if (name[0] == '@')
+        return FAIL(wiring->error, STATUS_INVALID_ARGUMENT,
+                    "a stored tensor needs a name in the request's `inputs` first, like "
+                    "{\"w\": \"%.80s\"}",
+                    name);
+    ValidNames valid = {.search.typed = name};
+    for (int i = 0; i < wiring->definition_count; i++)
+        field_offer(&valid, wiring->definitions[i].name);
+    return FIELD_UNKNOWN(&valid, "the graph", "value", wiring->error);
+}
+
+static Status name_input(Wiring *wiring, PendingInput *input) {
+    const char *name = input->label;
+    if (!name || !name[0])
+        return FIELD_WRONG(NULL, "name", "each input a name, or `inputs` as an object by name",
+                           wiring->error);
+    Definition *definition;
+    TRY(define(wiring, name, NO_NODE, &definition));
+    definition->value = input->value;
+    input->value->name = region_string(&wiring->decoder->graph->region, name);
+    return input->value->name ? STATUS_OK : FAIL_NO_MEMORY(wiring->error);
+}
+
+static Status add_input(Wiring *wiring, json_t *tensor, const char *key, size_t position) {
+    PendingInput *input;
+    TRY(inputs_add(wiring->decoder, tensor, key, position, &input));
+    return inputs_blame(input, name_input(wiring, input), wiring->error);
+}
+
+static Status add_inputs(Wiring *wiring, json_t *inputs) {
+    const char *key;
+    size_t index;
+    json_t *tensor;
+    json_object_foreach (inputs, key, tensor)
+        TRY(add_input(wiring, tensor, key, 0));
+    json_array_foreach (inputs, index, tensor)
+        TRY(add_input(wiring, tensor, NULL, index));
+    return STATUS_OK;
+}
+
+static Status define_results(Wiring *wiring, int index) {
+    NodeState *state = &wiring->nodes[index];
+    for (int i = 0; i < size_of(state->form.outputs); i++) {
+        const char *name = node_form_name(state->form.outputs, i);
+        if (name)
+            TRY_WITHIN(define(wiring, name, index, &state->results[i]), wiring->error,
+                       "nodes[%d].outputs[%d]", index, i);
+    }
+    return STATUS_OK;
+}
+
+static Status refuse_seeds(Wiring *wiring) {
+    for (const PendingInput *input = wiring->decoder->first_input; input; input = input->next)
+        if (names_gradient(wiring, input->label))
+            return inputs_blame(input, inputs_refuse_gradient(input->label, wiring->error),
+                                wiring->error);
+    return STATUS_OK;
+}
+
+/* Required outputs that the request skips get values too, since kernels write them. */
+static Status add_results(Wiring *wiring, const NodeState *state, Node *node) {
+    for (int i = 0; i < node->output_count; i++) {
+        Definition *result = i < size_of(state->form.outputs) ? state->results[i] : NULL;
+        if (!result && (op_port_at(node->op->outputs, i)->flags & PORT_OPTIONAL))
+            continue;
+        const Value *value =
+            graph_add_result(wiring->decoder->graph, node, i, result ? result->name : NULL);
+        if (!value)
+            return FAIL_NO_MEMORY(wiring->error);
+        if (result)
+            result->value = value;
+    }
+    return STATUS_OK;
+}
+
+static Status add_node(Wiring *wiring, int index) {
+    Decoder *decoder = wiring->decoder;
+    const NodeState *state = &wiring->nodes[index];
+    const NodeForm *form = &state->form;
+    Node *node =
+        graph_add_node(decoder->graph, form->op, size_of(form->inputs), size_of(form->outputs));
+    Origin *origin = REGION_NEW(&decoder->graph->region, Origin, 1);
+    if (!node || !origin)
+        return FAIL_NO_MEMORY(wiring->error);
+    *origin = (Origin){index, form->op};
+    node->origins = origin;
+    node->spatial_rank = form->spatial_rank;
+    for (int i = 0; i < size_of(form->inputs); i++)
+        node->inputs[i] = state->operands[i] ? state->operands[i]->value : NULL;
+    TRY(attributes_read(decoder, node, form->attributes));
+    TRY_WITHIN(algorithm_apply(decoder, node, form->algorithm), wiring->error, "algorithm");
+    return add_results(wiring, state, node);
+}
+
+/* `reader` needs `operand`, whose node is waiting, through others, for `reader`. */
+static Status refuse_cycle(const Wiring *wiring, int reader, const Definition *operand) {
+    enum { SHOWN_MAX = 8 };
+    Text path = {0};
+    int at = reader;
+    for (int shown = 0; at != operand->node && shown < SHOWN_MAX; shown++) {
+        at = wiring->nodes[at].waiting;
+        const NodeState *state = &wiring->nodes[at];
+        text_printf(&path, "\"%.40s\" -> ", state->operands[state->next_input]->name);
+    }
+    error_format(wiring->error, STATUS_INVALID_ARGUMENT,
+                 "the graph has a cycle: \"%.40s\" -> %s%s\"%.40s\"; no value may depend on itself",
+                 operand->name, text_string(&path), at == operand->node ? "" : "... -> ",
+                 operand->name);
+    text_destroy(&path);
+    return STATUS_INVALID_ARGUMENT;
+}
+
+/* Sets `needed` to the node that must come first for the next input, if one must. */
+static Status visit_input(Wiring *wiring, int index, int *needed) {
+    NodeState *state = &wiring->nodes[index];
+    const char *name = node_form_name(state->form.inputs, state->next_input);
+    if (!name)
+        return STATUS_OK;
+    Definition *operand = NULL;
+    TRY(look_up(wiring, name, &operand));
+    operand->is_read = true;
+    state->operands[state->next_input] = operand;
+    if (operand->value)
+        return STATUS_OK;
+    if (wiring->nodes[operand->node].visit == VISIT_OPEN)
+        return refuse_cycle(wiring, index, operand);
+    *needed = operand->node;
+    return STATUS_OK;
+}
+
+/* Adds a node after all that it needs: depth first, with `waiting` in place of a stack. */
+static Status add_in_order(Wiring *wiring, int at) {
+    wiring->nodes[at].waiting = NO_NODE;
+    while (at != NO_NODE) {
+        NodeState *state = &wiring->nodes[at];
+        state->visit = VISIT_OPEN;
+        if (state->next_input == size_of(state->form.inputs)) {
+            TRY_WITHIN(add_node(wiring, at), wiring->error, "nodes[%d]", at);
+            state->visit = VISIT_DONE;
+            at = state->waiting;
+            continue;
+        }
+        int needed = NO_NODE;
+        TRY_WITHIN(visit_input(wiring, at, &needed), wiring->error, "nodes[%d].inputs[%d]", at,
+                   state->next_input);
+        if (needed == NO_NODE) {
+            state->next_input++;
+        } else {
+            wiring->nodes[needed].waiting = at;
+            at = needed;
+        }
+    }
+    return STATUS_OK;
+}
+
+/* By default, what nodes write and none reads. */
+static Status find_outputs(Wiring *wiring) {
+    Decoder *decoder = wiring->decoder;
+    for (int i = 0; i < decoder->output_count; i++) {
+        Definition *definition = NULL;
+        TRY_WITHIN(look_up(wiring, decoder->outputs[i].name, &definition), wiring->error,
+                   "outputs[%d]", i);
+        decoder->outputs[i].value = definition->value;
+    }
+    if (decoder->outputs)
+        return STATUS_OK;
+    TRY(outputs_reserve(decoder, (size_t)wiring->definition_count));
+    for (int i = 0; i < wiring->definition_count; i++)
+        if (wiring->definitions[i].node != NO_NODE && !wiring->definitions[i].is_read)
+            outputs_add_default(decoder, wiring->definitions[i].value);
+    if (decoder->output_count == 0)
+        return INVALID(wiring->error, "nodes", "nodes is empty; give a node, or list `outputs`");
+    return STATUS_OK;
+}
+
+/* Reads each node on its own, and makes room for all the names. */
+static Status read_nodes(Wiring *wiring, json_t *nodes, size_t input_count) {
+    Region *scratch = &wiring->decoder->scratch;
+    wiring->nodes = REGION_NEW(scratch, NodeState, (size_t)wiring->node_count);
+    if (!wiring->nodes)
+        return FAIL_NO_MEMORY(wiring->error);
+    size_t names = input_count;
+    for (int i = 0; i < wiring->node_count; i++) {
+        NodeState *state = &wiring->nodes[i];
+        TRY_WITHIN(node_form_read(json_array_get(nodes, (size_t)i), &state->form, wiring->error),
+                   wiring->error, "nodes[%d]", i);
+        state->operands = REGION_NEW(scratch, Definition *, json_array_size(state->form.inputs));
+        state->results = REGION_NEW(scratch, Definition *, json_array_size(state->form.outputs));
+        if (!state->operands || !state->results)
+            return FAIL_NO_MEMORY(wiring->error);
+        names += json_array_size(state->form.outputs);
+    }
+    wiring->definitions = REGION_NEW(scratch, Definition, names);
+    if (!wiring->definitions || !name_table_init(&wiring->names, scratch, names))
+        return FAIL_NO_MEMORY(wiring->error);
+    return STATUS_OK;
+}
+
+Status graph_route_build(Decoder *decoder, json_t *inputs, json_t *nodes) {
+    Error *error = decoder->error;
+    if (!json_is_array(nodes))
+        return FIELD_WRONG(nodes, "nodes",
+                           "a list like [{\"op\": \"Relu\", \"inputs\": [\"x\"], "
+                           "\"outputs\": [\"y\"]}]",
+                           error);
+    if (size_of(nodes) > GRAPH_MAX_NODES)
+        return FAIL_AT(error, STATUS_TOO_LARGE, "nodes", "the graph has %d nodes; the most is %d",
+                       size_of(nodes), GRAPH_MAX_NODES);
+    Wiring wiring = {.decoder = decoder, .node_count = size_of(nodes), .error = error};
+    TRY(read_nodes(&wiring, nodes, json_object_size(inputs) + json_array_size(inputs)));
+    TRY(add_inputs(&wiring, inputs));
+    for (int i = 0; i < wiring.node_count; i++)
+        TRY(define_results(&wiring, i));
+    TRY(refuse_seeds(&wiring));
+    for (int i = 0; i < wiring.node_count; i++)
+        if (wiring.nodes[i].visit == VISIT_NOT_YET)
+            TRY(add_in_order(&wiring, i));
+    return find_outputs(&wiring);
+}

@@ -1,0 +1,174 @@
+/* A request's inputs: they enter the graph as they are met, and get their data once it is whole. */
+#include <string.h>
+
+#include "api/run/decoder.h"
+#include "kernels/core/typing.h"
+
+static Status add_pending(Decoder *decoder, const char *name, PendingInput **added) {
+    if (decoder->graph->input_count >= GRAPH_MAX_NODES)
+        return FAIL(decoder->error, STATUS_TOO_LARGE, "a request may have at most %d inputs",
+                    GRAPH_MAX_NODES);
+    PendingInput *input = REGION_NEW(&decoder->scratch, PendingInput, 1);
+    Value *value = graph_add_value(decoder->graph, name, VALUE_REQUEST);
+    if (!input || !value || !graph_add_input(decoder->graph, value))
+        return FAIL_NO_MEMORY(decoder->error);
+    input->value = value;
+    if (decoder->last_input)
+        decoder->last_input->next = input;
+    else
+        decoder->first_input = input;
+    *added = decoder->last_input = input;
+    return STATUS_OK;
+}
+
+Status inputs_blame(const PendingInput *input, Status status, Error *error) {
+    if (status == STATUS_OK)
+        return status;
+    if (input->label)
+        field_nest(error, "inputs.%s", input->label);
+    else
+        field_nest(error, "inputs[%zu]", input->position);
+    return status;
+}
+
+static Status read_form(Decoder *decoder, json_t *tensor, PendingInput *input) {
+    const TensorForm *form = &input->form;
+    Status status = form_read(&decoder->document, tensor, &input->form, decoder->error);
+    if (!input->label)
+        input->label = form->name;
+    TRY(status);
+    input->value->dtype = form->dtype;
+    if (form->kind != FORM_STORED)
+        return STATUS_OK;
+    input->value->kind = VALUE_STORED;
+    return store_check_name(form->stored, decoder->error);
+}
+
+Status inputs_add(Decoder *decoder, json_t *tensor, const char *key, size_t position,
+                  PendingInput **input) {
+    TRY(add_pending(decoder, NULL, input));
+    (*input)->label = key;
+    (*input)->position = position;
+    return inputs_blame(*input, read_form(decoder, tensor, *input), decoder->error);
+}
+
+Status inputs_add_ready(Decoder *decoder, const char *name, const Tensor *tensor,
+                        const Value **value) {
+    PendingInput *input;
+    TRY(add_pending(decoder, name, &input));
+    input->ready = *tensor;
+    input->value->dtype = tensor->dtype;
+    *value = input->value;
+    return STATUS_OK;
+}
+
+size_t inputs_gradient_stem(const char *name) {
+    const char *suffix = strrchr(name, '.');
+    return suffix && strcmp(suffix, ".grad") == 0 ? (size_t)(suffix - name) : 0;
+}
+
+Status inputs_refuse_gradient(const char *name, Error *error) {
+    return FAIL(error, STATUS_UNSUPPORTED,
+                "\"%.80s\" names a gradient, and this server only runs forward", name);
+}
+
+/* After a failed pin: finds the input that it was for. */
+static Status blame_missing(Decoder *decoder, Status status) {
+    const char *owner = decoder->request->job->owner;
+    for (const PendingInput *input = decoder->first_input; input; input = input->next) {
+        if (input->value->kind != VALUE_STORED)
+            continue;
+        StoredTensor *stored;
+        Error again;
+        if (store_pin(decoder->source->store, owner, &input->form.stored, 1, &stored, &again) ==
+            STATUS_OK) {
+            stored_release(stored);
+            continue;
+        }
+        decoder->error->field[0] = '\0';
+        return inputs_blame(input, status, decoder->error);
+    }
+    return status;
+}
+
+static Status pin_stored(Decoder *decoder) {
+    Job *job = decoder->request->job;
+    size_t most = (size_t)decoder->graph->input_count;
+    const char **names = REGION_NEW(&decoder->scratch, const char *, most);
+    StoredTensor **pinned = REGION_NEW(&decoder->scratch, StoredTensor *, most);
+    if (!names || !pinned)
+        return FAIL_NO_MEMORY(decoder->error);
+    int count = 0;
+    for (const PendingInput *input = decoder->first_input; input; input = input->next)
+        if (input->value->kind == VALUE_STORED)
+            names[count++] = input->form.stored;
+    if (count == 0)
+        return STATUS_OK;
+    Status status =
+        store_pin(decoder->source->store, job->owner, names, count, pinned, decoder->error);
+    if (status != STATUS_OK)
+        return blame_missing(decoder, status);
+    JobInput *slot = job->inputs;
+    for (PendingInput *input = decoder->first_input; input; input = input->next, slot++) {
+        if (input->value->kind != VALUE_STORED)
+            continue;
+        slot->stored = *pinned++;
+        input->value->dtype = stored_info(slot->stored)->dtype;
+        input->value->shape = stored_info(slot->stored)->shape;
+    }
+    return STATUS_OK;
+}
+
+/* The tensor borrows the next bytes of the body. */
+static Status take_raw(Decoder *decoder, const TensorForm *form, Tensor *tensor) {
+    const char *field = "parameters.binary_data_size";
+    size_t bytes = form->binary_bytes;
+    size_t left = (size_t)(decoder->raw.end - decoder->raw.start);
+    if (form->dtype != DTYPE_BYTES && bytes != shape_bytes(&form->shape, form->dtype))
+        return INVALID(decoder->error, field, "binary_data_size is %zu, but %s %s takes %zu bytes",
+                       bytes, dtype_name(form->dtype), shape_text(&form->shape).text,
+                       shape_bytes(&form->shape, form->dtype));
+    if (bytes > left)
+        return INVALID(decoder->error, field,
+                       "binary_data_size is %zu, but the body has %zu bytes left; raw tensors "
+                       "follow the JSON, whose length goes in Inference-Header-Content-Length",
+                       bytes, left);
+    *tensor = (Tensor){form->dtype, form->shape, (void *)decoder->raw.start, bytes};
+    decoder->raw.start += bytes;
+    return tensor_check(tensor, decoder->error);
+}
+
+static Status load_data(Decoder *decoder, const PendingInput *input, Tensor *tensor) {
+    if (input->ready.data)
+        *tensor = input->ready;
+    else if (input->form.kind == FORM_BINARY)
+        TRY(take_raw(decoder, &input->form, tensor));
+    else
+        TRY(form_parse(&decoder->document, &input->form, input->value->dtype, tensor,
+                       decoder->error));
+    input->value->shape = tensor->shape;
+    return STATUS_OK;
+}
+
+static bool has_untyped(const Graph *graph) {
+    for (int i = 0; i < graph->input_count; i++)
+        if (graph->inputs[i]->dtype == DTYPE_NONE)
+            return true;
+    return false;
+}
+
+Status inputs_load(Decoder *decoder) {
+    TRY(pin_stored(decoder));
+    if (has_untyped(decoder->graph))
+        TRY(typing_settle_inputs(decoder->graph, decoder->error));
+    JobInput *slot = decoder->request->job->inputs;
+    for (const PendingInput *input = decoder->first_input; input; input = input->next, slot++)
+        if (input->value->kind == VALUE_REQUEST)
+            TRY(inputs_blame(input, load_data(decoder, input, &slot->tensor), decoder->error));
+    if (decoder->raw.start != decoder->raw.end)
+        return INVALID(decoder->error, "inputs",
+                       "%zu bytes of the body are left over; the inputs' binary_data_size must add "
+                       "up to all that follows the JSON",
+                       (size_t)(decoder->raw.end - decoder->raw.start));
+    return STATUS_OK;
+}

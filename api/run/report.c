@@ -1,0 +1,155 @@
+/* The report of a run, as JSON. */
+#include "api/json_write.h"
+#include "api/run/request.h"
+#include "kernels/core/util.h"
+
+static const char *const CHOSEN_BY_NAMES[] = {
+    [CHOSEN_BY_HEURISTIC] = "heuristic",
+    [CHOSEN_BY_REQUEST] = "request",
+    [CHOSEN_BY_AUTOTUNE] = "autotune",
+};
+
+static const char *const REPLAY_NAMES[] = {
+    [REPLAY_NONE] = "none",
+    [REPLAY_CAPTURED] = "captured",
+    [REPLAY_REPLAYED] = "replayed",
+    [REPLAY_UPDATED] = "updated",
+};
+
+/* `lead` is all the JSON before the value, here and below. */
+static void write_string(Text *text, const char *lead, const char *string) {
+    text_add(text, lead);
+    json_write_string(text, string);
+}
+
+static void write_integer(Text *text, const char *lead, int64_t number) {
+    text_add(text, lead);
+    json_write_integer(text, number);
+}
+
+/* In microseconds with up to one decimal; nothing for a time that was not measured. */
+static void write_time(Text *text, const char *lead, int64_t ns) {
+    if (ns < 0)
+        return;
+    int64_t tenths = (ns + 50) / 100;
+    write_integer(text, lead, tenths / 10);
+    if (tenths % 10 != 0)
+        text_append(text, (const char[]){'.', (char)('0' + tenths % 10)}, 2);
+}
+
+static void write_timing(Text *text, const RunRequest *request) {
+    const Timing *timing = &request->job->report.timing;
+    write_time(text, ",\"timing_us\":{\"receive\":",
+               max_i64(0, request->received_ns - request->arrived_ns));
+    write_time(text, ",\"decode\":", request->decode_ns);
+    write_time(text, ",\"queue\":", timing->queue);
+    write_time(text, ",\"prepare\":", timing->prepare);
+    write_time(text, ",\"upload\":", timing->upload);
+    write_time(text, ",\"compute\":", timing->compute);
+    write_time(text, ",\"download\":", timing->download);
+    write_time(text, ",\"total\":", clock_ns() - request->arrived_ns);
+    text_add(text, "}");
+}
+
+/* `set` has a bit for each Precision. */
+static void write_precisions(Text *text, const char *lead, unsigned set) {
+    text_add(text, lead);
+    int written = 0;
+    for (Precision each = PRECISION_NATIVE + 1; each < PRECISION_END; each++) {
+        if (!(set >> each & 1U))
+            continue;
+        json_write_separator(text, written++);
+        json_write_string(text, precision_name(each));
+    }
+    text_add(text, "]");
+}
+
+static void write_precision(Text *text, const Job *job) {
+    unsigned compute = 0;
+    unsigned accumulate = 0;
+    for (int i = 0; i < job->report.summary_count; i++) {
+        compute |= 1U << job->report.summary[i].compute;
+        accumulate |= 1U << job->report.summary[i].accumulate;
+    }
+    write_string(text,
+                 ",\"precision\":{\"requested\":", precision_name(job->parameters.plan.precision));
+    write_precisions(text, ",\"compute\":[", compute);
+    write_precisions(text, ",\"accumulate\":[", accumulate);
+    text_add(text, "}");
+}
+
+/* What an entry of `algorithms` and one of `steps` share. Leaves the object open. */
+static void open_step(Text *text, const StepReport *step) {
+    text_add(text, "{\"ops\":[");
+    for (int i = 0; i < step->origin_count; i++) {
+        json_write_separator(text, i);
+        json_write_string(text, step->origins[i].op->name);
+    }
+    write_string(text, "],\"algorithm\":", step->algorithm);
+    write_string(text, ",\"provider\":", step->provider);
+    write_string(text, ",\"precision\":", precision_name(step->compute));
+    write_string(text, ",\"chosen_by\":", CHOSEN_BY_NAMES[step->chosen_by]);
+}
+
+static void write_algorithms(Text *text, const Report *report) {
+    text_add(text, ",\"algorithms\":[");
+    for (int i = 0; i < report->summary_count; i++) {
+        json_write_separator(text, i);
+        open_step(text, &report->summary[i]);
+        write_integer(text, ",\"count\":", report->summary[i].count);
+        text_add(text, "}");
+    }
+    text_add(text, "]");
+}
+
+static void write_steps(Text *text, const Report *report) {
+    text_add(text, ",\"steps\":[");
+    for (int i = 0; i < report->step_count; i++) {
+        const StepReport *step = &report->steps[i];
+        json_write_separator(text, i);
+        open_step(text, step);
+        text_add(text, ",\"nodes\":[");
+        for (int j = 0; j < step->origin_count; j++) {
+            json_write_separator(text, j);
+            json_write_integer(text, step->origins[j].index);
+        }
+        write_integer(text, "],\"workspace_bytes\":", (int64_t)step->workspace_bytes);
+        if (report->step_ns)
+            write_time(text, ",\"time_us\":", report->step_ns[i]);
+        text_add(text, "}");
+    }
+    text_add(text, "]");
+}
+
+static void write_warnings(Text *text, const RunRequest *request) {
+    text_add(text, ",\"warnings\":[");
+    for (int i = 0; i < request->warning_count; i++) {
+        const Warning *warning = &request->warnings[i];
+        Text line = {0};
+        text_printf(&line, "%s: %s", warning->op->name, warning->attribute->warning);
+        json_write_separator(text, i);
+        json_write_string(text, text_string(&line));
+        text->failed |= line.failed;
+        text_destroy(&line);
+    }
+    text_add(text, "]");
+}
+
+void report_write(Text *text, const RunRequest *request) {
+    const Job *job = request->job;
+    const Report *report = &job->report;
+    write_string(text, "{\"device\":", report->device);
+    write_timing(text, request);
+    write_precision(text, job);
+    write_algorithms(text, report);
+    write_integer(text, ",\"step_count\":", report->step_count);
+    write_integer(text, ",\"batch_size\":", report->batch_size);
+    write_string(text, ",\"plan\":", report->plan_built ? "built" : "cached");
+    write_string(text, ",\"cuda_graph\":", REPLAY_NAMES[report->replay]);
+    write_integer(text, ",\"memory_bytes\":", (int64_t)report->memory_bytes);
+    if (job->parameters.report != REPORT_SUMMARY)
+        write_steps(text, report);
+    if (request->warning_count > 0)
+        write_warnings(text, request);
+    text_add(text, "}");
+}
