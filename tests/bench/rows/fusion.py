@@ -1,0 +1,62 @@
+"""A chain that is bound by memory, as one generated kernel."""
+
+import torch
+from services import Bench, Request
+from table import Row
+from timing import check_stored, time_ours_us, time_queued_us, time_torch_us
+from torch.nn import functional
+from traffic import run_request, store
+
+NODES = [
+    {"op": "Add", "inputs": ["x", "residual"], "outputs": ["sum"]},
+    {"op": "LayerNormalization", "inputs": ["sum", "scale", "bias"], "outputs": ["normal"]},
+    {"op": "Gelu", "inputs": ["normal"], "outputs": ["y"]},
+]
+
+
+def chain(
+    x: torch.Tensor, residual: torch.Tensor, scale: torch.Tensor, bias: torch.Tensor
+) -> torch.Tensor:
+    return functional.gelu(functional.layer_norm(x + residual, scale.shape, scale, bias))
+
+
+def fused(bench: Bench) -> list[Row]:
+    rows, width = bench.size(gpu=16384, cpu=64), bench.size(gpu=8192, cpu=512)
+    shapes = {"x": (rows, width), "residual": (rows, width), "scale": (width,), "bias": (width,)}
+    tensors = {
+        name: torch.randn(shape, dtype=torch.bfloat16, device=bench.torch_device)
+        for name, shape in shapes.items()
+    }
+    x = tensors["x"]
+    for name, tensor in tensors.items():
+        store(bench.ours, f"fused/{name}", tensor)
+    request = run_request(
+        "/v1/run",
+        {name: f"@fused/{name}" for name in tensors},
+        nodes=NODES,
+        outputs=[{"name": "y", "store": "fused/y"}],
+    )
+    ours, report = time_ours_us(bench, request)
+    queued = time_queued_us(bench, request)
+    error = check_stored(bench, "fused/y", x, chain(*(t.float() for t in tensors.values())))
+    for name in [*tensors, "y"]:
+        bench.ours.send(Request(f"/v1/tensors/fused/{name}", method="DELETE"))
+
+    peer = time_torch_us(bench, lambda: chain(**tensors))
+    target = torch.empty_like(x)
+    copy = time_torch_us(bench, lambda: target.copy_(x))
+    steps = report["step_count"]
+    notes = [
+        f"{steps} step(s), cuda_graph {report['cuda_graph']}, relative error {error:.1e}; "
+        f"{queued:,.0f} us of wall time a queued run",
+        f"{3 * x.nbytes / ours / 1e3:,.0f} GB/s; a plain copy moves "
+        f"{2 * x.nbytes / copy / 1e3:,.0f} GB/s",
+    ]
+    work = f"Add + layer norm + Gelu, {rows} x {width} BF16"
+    ratio = peer / ours
+    return [
+        Row(work, "us", ours, peer, ratio, "1.5 x, one kernel", ratio >= 1.5 and steps == 1, notes)
+    ]
+
+
+ROWS = {"fused": fused}
