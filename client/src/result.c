@@ -112,7 +112,9 @@ static tp_status read_tensors(tp_result *result, Failure *failure) {
                            "the reply has no \"%s\"; is this a tensorpost server?", key);
     result->count = single ? 1 : json_array_size(list);
     result->tensors = arena_allocate(&result->arena, result->count, sizeof *result->tensors);
-    tp_status status = result->tensors ? TP_OK : failure_no_memory(failure);
+    if (!result->tensors)
+        return failure_no_memory(failure);
+    tp_status status = TP_OK;
     for (size_t i = 0; status == TP_OK && i < result->count; i++) {
         const json_t *json = single ? result->json : json_array_get(list, i);
         status = read_tensor(result, json, &result->tensors[i], failure);

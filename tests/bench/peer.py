@@ -60,6 +60,7 @@ class Peer:
         width, rows = int(request.query["width"]), int(request.query["rows"])
         values = torch.frombuffer(await request.read(), dtype=torch.float32).to(self.device)
         weight, bias = values[:-width].view(width, width), values[-width:]
+        self.buckets.clear()  # first: graphs share a cuBLAS workspace, which may go with the old
         self.buckets = [Bucket(weight, bias, 1 << i) for i in range((rows - 1).bit_length() + 1)]
         return web.json_response({})
 

@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -24,12 +25,13 @@ def time_torch_us(bench: Bench, work: Callable[[], object]) -> float:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         work()
-    events = [torch.Event(bench.device, enable_timing=True) for _ in range(RUNS + 1)]
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(RUNS + 1)]
     for event in events:
         graph.replay()
-        event.record(torch.cuda.current_stream())
+        event.record()
     torch.cuda.synchronize()
-    return statistics.median(map(torch.Event.elapsed_time, events, events[1:])) * 1000
+    times_ms: list[float] = [start.elapsed_time(end) for start, end in pairwise(events)]
+    return statistics.median(times_ms) * 1000
 
 
 def time_ours_us(bench: Bench, request: Request) -> tuple[float, Any]:

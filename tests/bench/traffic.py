@@ -86,7 +86,7 @@ class Script:
         self.program = bench.programs / "bench_load"
         self.file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the script)
         for request, answer in exchanges:
-            parts = [request.wire(), [] if answer is None else [raw(answer.float())]]
+            parts = [request.wire(), [b"" if answer is None else raw(answer.float())]]
             sizes = [sum(map(len, pieces)) for pieces in parts]
             self.file.write(struct.pack("=2Q", *sizes))
             for pieces, size in zip(parts, sizes, strict=True):

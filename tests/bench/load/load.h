@@ -55,5 +55,5 @@ void reply_check(const Reply *reply, const Exchange *exchange, double tolerance)
 typedef struct Worker Worker;
 Worker *worker_create(Load *load, int index);
 
-/* A thread's body: runs until the count or the deadline is reached, and frees the worker. */
-void *worker_run(void *worker);
+/* A thread's body, given a Worker: runs until the count or the deadline, and frees the worker. */
+void *worker_run(void *argument);
