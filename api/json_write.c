@@ -4,25 +4,7 @@
 #include <string.h>
 
 #include "api/json/chars.h"
-
-/* The length of the well-formed UTF-8 character of two or more bytes at `at`; 0 if there is none.
- */
-static size_t character_length(const unsigned char *at, size_t left) {
-    static const uint32_t SMALLEST[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    if (at[0] < 0xC0 || at[0] > 0xF4)
-        return 0;
-    size_t length = 2 + (at[0] >= 0xE0) + (at[0] >= 0xF0);
-    if (length > left)
-        return 0;
-    uint32_t code = at[0] & (0x7FU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((at[i] & 0xC0) != 0x80)
-            return 0;
-        code = code << 6 | (at[i] & 0x3FU);
-    }
-    bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
-    return code < SMALLEST[length] || code > 0x10FFFF || is_surrogate ? 0 : length;
-}
+#include "kernels/core/utf8.h"
 
 static bool is_plain(unsigned char c) {
     return c >= 0x20 && c < 0x7F && c != '"' && c != '\\';
@@ -30,8 +12,9 @@ static bool is_plain(unsigned char c) {
 
 /* Writes one character that is not plain, and returns how many bytes it had. */
 static size_t write_special(Text *text, const unsigned char *at, size_t left) {
-    size_t length = character_length(at, left);
-    if (length > 0) {
+    uint32_t code;
+    size_t length = (size_t)utf8_decode((const char *)at, left, &code);
+    if (length > 1) {
         text_append(text, at, length);
         return length;
     }

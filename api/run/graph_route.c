@@ -3,7 +3,7 @@
 #include "api/run/name_table.h"
 #include "api/run/node_form.h"
 
-enum { NO_NODE = -1 };
+enum { NO_NODE = -1, SUGGESTIONS_MAX = 10000 };
 
 /* A named value: an input, or an output of a node. */
 typedef struct Definition {
@@ -78,7 +78,7 @@ static Status look_up(Wiring *wiring, const char *name, Definition **definition)
                     "{\"w\": \"%.80s\"}",
                     name);
     ValidNames valid = {.search.typed = name};
-    for (int i = 0; i < wiring->definition_count; i++)
+    for (int i = 0; i < wiring->definition_count && i < SUGGESTIONS_MAX; i++)
         field_offer(&valid, wiring->definitions[i].name);
     return FIELD_UNKNOWN(&valid, "the graph", "value", wiring->error);
 }
