@@ -15,48 +15,51 @@ constexpr int VECTOR_BYTES = 16;
 
 template <typename T, int LANES> struct alignas(sizeof(T) * LANES) Pack { T lanes[LANES]; };
 
-template <typename T, int LANES> __device__ Pack<T, LANES> pack_of(T value) {
-    Pack<T, LANES> pack;
-#pragma unroll
-    for (int i = 0; i < LANES; i++)
-        pack.lanes[i] = value;
-    return pack;
+// Assigning a Pack of pairs would copy them one at a time, so whole vectors move as uint4.
+template <typename Item> using Bits = std::conditional_t<sizeof(Item) == VECTOR_BYTES, uint4, Item>;
+
+// `from` is a copy: through a reference, memcpy would read device memory a byte at a time.
+template <typename To, typename From> __device__ To same_bits(From from) {
+    To to;
+    memcpy(static_cast<void *>(&to), &from, sizeof to);
+    return to;
 }
+
+// 16-bit floats are compared in pairs, which takes one instruction and no unpacking.
+template <typename T> struct Paired { using Type = T; };
+template <> struct Paired<__half> { using Type = __half2; };
+template <> struct Paired<__nv_bfloat16> { using Type = __nv_bfloat162; };
 
 template <typename T> __device__ T lowest() {
     if constexpr (std::is_integral_v<T>)
         return std::is_signed_v<T> ? T(INT8_MIN) : T(0);
+    else if constexpr (std::is_same_v<T, __half2> || std::is_same_v<T, __nv_bfloat162>)
+        return T(-INFINITY, -INFINITY);
     else
         return T(-INFINITY);
 }
 
 // The larger of two values; NaN if either is.
 template <typename T> __device__ T larger(T a, T b) {
-    return b > a || b != b ? b : a;
+    if constexpr (std::is_same_v<T, __half2> || std::is_same_v<T, __nv_bfloat162>)
+        return __hmax2_nan(a, b);
+    else
+        return b > a || b != b ? b : a;
 }
 
 template <typename T, int LANES> struct Maximum {
-    Pack<T, LANES> best = neutral();
+    Pack<T, LANES> best;
 
-    __device__ static Pack<T, LANES> neutral() {
-        return pack_of<T, LANES>(lowest<T>());
+    __device__ Maximum() {
+#pragma unroll
+        for (int i = 0; i < LANES; i++)
+            best.lanes[i] = lowest<T>();
     }
 
-    __device__ void take(const Pack<T, LANES> &pack) {
-        if constexpr (sizeof(T) == 2 && LANES > 1) { // one instruction for each pair
+    __device__ void take(const Pack<T, LANES> &pack, bool /* a repeat changes nothing */) {
 #pragma unroll
-            for (int i = 0; i < LANES; i += 2) {
-                using Pair = std::conditional_t<std::is_same_v<T, __half>, __half2, __nv_bfloat162>;
-                Pair pair = __hmax2_nan(Pair(best.lanes[i], best.lanes[i + 1]),
-                                        Pair(pack.lanes[i], pack.lanes[i + 1]));
-                best.lanes[i] = pair.x;
-                best.lanes[i + 1] = pair.y;
-            }
-        } else {
-#pragma unroll
-            for (int i = 0; i < LANES; i++)
-                best.lanes[i] = larger(best.lanes[i], pack.lanes[i]);
-        }
+        for (int i = 0; i < LANES; i++)
+            best.lanes[i] = larger(best.lanes[i], pack.lanes[i]);
     }
 
     template <typename Index> __device__ Pack<T, LANES> finish(PoolKind, const Span<Index> *) {
@@ -68,14 +71,10 @@ template <typename T, int LANES> struct Average {
     using Wide = typename Widened<T>::Type;
     Wide sums[LANES] = {};
 
-    __device__ static Pack<T, LANES> neutral() {
-        return pack_of<T, LANES>(T(0.0F));
-    }
-
-    __device__ void take(const Pack<T, LANES> &pack) {
+    __device__ void take(const Pack<T, LANES> &pack, bool repeat) {
 #pragma unroll
         for (int i = 0; i < LANES; i++)
-            sums[i] += Wide(pack.lanes[i]);
+            sums[i] += repeat ? 0 : Wide(pack.lanes[i]);
     }
 
     template <typename Index>
@@ -92,33 +91,33 @@ template <typename T, int LANES> struct Average {
     }
 };
 
-// Takes in the `rows` x `columns` taps that start at x[first].
-template <typename Reducer, typename Item, typename Index>
-__device__ void take_plane(Reducer &reducer, const Item *__restrict__ x, Index first, Index rows,
-                           Index row_step, Index columns, Index column_step) {
+// Takes in the `rows` x `columns` taps that start at x[first]. Where a tile overhangs them
+// it repeats the last, so that no branch comes between its loads.
+template <typename Item, typename Reducer, typename Index>
+__device__ void take_plane(Reducer &reducer, const Bits<Item> *__restrict__ x, Index first,
+                           Index rows, Index row_step, Index columns, Index column_step) {
     for (Index row = 0; row < rows; row += TILE) {
         for (Index column = 0; column < columns; column += TILE) {
             Item tile[TILE * TILE];
 #pragma unroll
             for (int i = 0; i < TILE * TILE; i++) {
-                Index h = row + i / TILE;
-                Index w = column + i % TILE;
-                tile[i] = Reducer::neutral();
-                if (h < rows && w < columns)
-                    tile[i] = x[first + h * row_step + w * column_step];
+                Index h = min(row + i / TILE, rows - 1);
+                Index w = min(column + i % TILE, columns - 1);
+                tile[i] = same_bits<Item>(x[first + h * row_step + w * column_step]);
             }
 #pragma unroll
             for (int i = 0; i < TILE * TILE; i++)
-                reducer.take(tile[i]);
+                reducer.take(tile[i], row + i / TILE >= rows || column + i % TILE >= columns);
         }
     }
 }
 
-// `width` is the number of items, each a Pack of channels, at one position.
+// `width` is the number of items, each a Pack of channels, at one position. Asking for only four
+// blocks on a multiprocessor leaves the compiler the registers to hold a whole tile.
 template <typename Reducer, typename Item, typename Index>
-__global__ void __launch_bounds__(BLOCK_THREADS)
-    pool(Pooling pooling, Index count, Index width, const Item *__restrict__ x,
-         Item *__restrict__ y) {
+__global__ void __launch_bounds__(BLOCK_THREADS, 4)
+    pool(Pooling pooling, Index count, Index width, const Bits<Item> *__restrict__ x,
+         Bits<Item> *__restrict__ y) {
     const WindowAxis *axes = pooling.window.axes;
     Index row_size = Index(axes[2].input) * width;
     Index plane_size = Index(axes[1].input) * row_size;
@@ -132,10 +131,10 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
         Index planes = spans[1].count == 0 || spans[2].count == 0 ? 0 : spans[0].count;
         Reducer reducer;
         for (Index d = 0; d < planes; d++)
-            take_plane(reducer, x, first + d * Index(axes[0].dilation) * plane_size, spans[1].count,
-                       Index(axes[1].dilation) * row_size, spans[2].count,
-                       Index(axes[2].dilation) * width);
-        y[index] = reducer.finish(pooling.kind, spans);
+            take_plane<Item>(reducer, x, first + d * Index(axes[0].dilation) * plane_size,
+                             spans[1].count, Index(axes[1].dilation) * row_size, spans[2].count,
+                             Index(axes[2].dilation) * width);
+        y[index] = same_bits<Bits<Item>>(reducer.finish(pooling.kind, spans));
     }
 }
 
@@ -188,19 +187,20 @@ bool fits_32_bits(const Pooling &pooling) {
 template <template <typename, int> class Reducer, typename T, int LANES, typename Index>
 void launch_items(const Pooling &pooling, const void *x, void *y, cudaStream_t stream) {
     using Item = Pack<T, LANES>;
-    int64_t count = pooling_outputs(&pooling) / LANES;
-    pool<Reducer<T, LANES>><<<grid_for(count), BLOCK_THREADS, 0, stream>>>(
-        pooling, Index(count), Index(pooling.window.channels / LANES), static_cast<const Item *>(x),
-        static_cast<Item *>(y));
+    int64_t channels = sizeof(Item) / dtype_size(pooling.dtype);
+    int64_t count = pooling_outputs(&pooling) / channels;
+    pool<Reducer<T, LANES>, Item><<<grid_for(count), BLOCK_THREADS, 0, stream>>>(
+        pooling, Index(count), Index(pooling.window.channels / channels),
+        static_cast<const Bits<Item> *>(x), static_cast<Bits<Item> *>(y));
 }
 
-template <template <typename, int> class Reducer, typename T>
+// `Lane` is what a 16-byte vector of T is cut into.
+template <template <typename, int> class Reducer, typename T, typename Lane = T>
 void launch_values(const Pooling &pooling, const void *x, void *y, cudaStream_t stream) {
-    constexpr int lanes = VECTOR_BYTES / sizeof(T);
     if (!fits_32_bits(pooling))
         launch_items<Reducer, T, 1, uint64_t>(pooling, x, y, stream);
-    else if (pooling.window.channels % lanes == 0)
-        launch_items<Reducer, T, lanes, uint32_t>(pooling, x, y, stream);
+    else if (pooling.window.channels * sizeof(T) % VECTOR_BYTES == 0)
+        launch_items<Reducer, Lane, VECTOR_BYTES / sizeof(Lane), uint32_t>(pooling, x, y, stream);
     else
         launch_items<Reducer, T, 1, uint32_t>(pooling, x, y, stream);
 }
@@ -209,7 +209,7 @@ template <typename T>
 void launch_max(const Pooling &pooling, const void *x, void *y, int64_t *indices,
                 cudaStream_t stream) {
     if (indices == nullptr) {
-        launch_values<Maximum, T>(pooling, x, y, stream);
+        launch_values<Maximum, T, typename Paired<T>::Type>(pooling, x, y, stream);
         return;
     }
     int64_t count = pooling_outputs(&pooling);
