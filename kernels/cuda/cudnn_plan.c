@@ -14,7 +14,7 @@ struct CudnnPlan {
     Device *device;
     /* A descriptor may refer to those that it was made from, so they all live as long. */
     CudnnBuilder graph;
-    CudnnBuilder offers; /* the heuristics and their configurations */
+    CudnnBuilder offers; /* the configurations on offer */
     CudnnBuilder chosen;
     CudnnDescriptor execution;
 };
@@ -74,7 +74,10 @@ static CudnnEngine describe_engine(CudnnBuilder *builder, CudnnDescriptor config
 }
 
 /* The execution plan of a configuration that fits the query, else NULL. */
-static CudnnDescriptor try_config(Search *search, CudnnBuilder *trial, CudnnDescriptor config) {
+static CudnnDescriptor try_config(Search *search, CudnnDescriptor config) {
+    CudnnBuilder *trial = &search->plan->chosen;
+    cudnn_builder_destroy(trial);
+    search->offered++;
     const CudnnQuery *query = search->query;
     CudnnEngine engine = describe_engine(trial, config);
     if ((engine.notes & query->refused) != 0 || (query->required & ~engine.notes) != 0)
@@ -103,34 +106,57 @@ static CudnnDescriptor try_config(Search *search, CudnnBuilder *trial, CudnnDesc
     return search->fitting++ == query->skip ? execution : NULL;
 }
 
-static void search_heuristics(Search *search, cudnnBackendHeurMode_t mode) {
-    CudnnPlan *plan = search->plan;
-    CudnnBuilder list = {.error = &search->refusal};
+/* Fills `configs` with those that the heuristics offer, best first. Returns how many. */
+static int64_t ask_heuristics(const Search *search, CudnnBuilder *builder,
+                              cudnnBackendHeurMode_t mode, CudnnDescriptor configs[CONFIGS_MAX]) {
     CudnnDescriptor heuristics = CUDNN_MAKE(
-        &list, ENGINEHEUR, CUDNN_SET_DESCRIPTOR(ENGINEHEUR_OPERATION_GRAPH, search->graph),
+        builder, ENGINEHEUR, CUDNN_SET_DESCRIPTOR(ENGINEHEUR_OPERATION_GRAPH, search->graph),
         CUDNN_SET(ENGINEHEUR_MODE, HEUR_MODE, 1, &mode),
         CUDNN_SET_DESCRIPTOR(ENGINEHEUR_DEVICEPROP, search->properties));
-    CudnnDescriptor configs[CONFIGS_MAX] = {0};
-    int64_t room = min_i64(CONFIGS_MAX,
-                           GET(&list, heuristics, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, 0, NULL));
+    int64_t offered = GET(builder, heuristics, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, 0, NULL);
+    int64_t room = min_i64(offered, CONFIGS_MAX);
+    if (room == 0)
+        return 0;
     for (int i = 0; i < room; i++)
-        configs[i] = cudnn_make(&list, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, "ENGINECFG", NULL);
-    int64_t count =
-        room == 0 ? 0
-                  : GET(&list, heuristics, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, room, configs);
+        configs[i] = cudnn_make(builder, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, "ENGINECFG", NULL);
+    return min_i64(room,
+                   GET(builder, heuristics, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, room, configs));
+}
 
-    for (int i = 0; i < min_i64(count, room) && plan->execution == NULL; i++) {
-        cudnn_builder_destroy(&plan->chosen);
-        search->offered++;
-        plan->execution = try_config(search, &plan->chosen, configs[i]);
-    }
+static void search_heuristics(Search *search, cudnnBackendHeurMode_t mode) {
+    CudnnPlan *plan = search->plan;
+    cudnn_builder_destroy(&plan->chosen);
+    cudnn_builder_destroy(&plan->offers);
+    CudnnDescriptor configs[CONFIGS_MAX] = {0};
+    int64_t count = ask_heuristics(search, &plan->offers, mode, configs);
+    for (int i = 0; i < count && plan->execution == NULL; i++)
+        plan->execution = try_config(search, configs[i]);
     /* Another candidate will answer, so only the log can show that the library is at fault. */
-    if (list.status == STATUS_INTERNAL)
+    if (plan->offers.status == STATUS_INTERNAL)
         log_warning("%s", search->refusal.message);
-    if (plan->execution != NULL)
-        plan->offers = list;
-    else
-        cudnn_builder_destroy(&list);
+}
+
+/* Tries every engine with its default knobs. The heuristics leave out those that they think slow,
+ * which may be the very kind that is required. */
+static void search_by_number(Search *search) {
+    CudnnPlan *plan = search->plan;
+    int64_t count = 0;
+    GET(&plan->graph, search->graph, OPERATIONGRAPH_ENGINE_GLOBAL_COUNT, INT64, 1, &count);
+    for (int64_t index = 0; index < count && plan->execution == NULL; index++) {
+        cudnn_builder_destroy(&plan->chosen);
+        cudnn_builder_destroy(&plan->offers);
+        Error unfit; /* most engines are for other problems */
+        plan->offers.error = &unfit;
+        CudnnDescriptor engine = CUDNN_MAKE(
+            &plan->offers, ENGINE, CUDNN_SET_DESCRIPTOR(ENGINE_OPERATION_GRAPH, search->graph),
+            CUDNN_SET(ENGINE_GLOBAL_INDEX, INT64, 1, &index),
+            CUDNN_SET_DESCRIPTOR(ENGINE_DEVICEPROP, search->properties));
+        CudnnDescriptor config =
+            CUDNN_MAKE(&plan->offers, ENGINECFG, CUDNN_SET_DESCRIPTOR(ENGINECFG_ENGINE, engine));
+        plan->offers.error = NULL;
+        if (config != NULL)
+            plan->execution = try_config(search, config);
+    }
 }
 
 static Status search_engines(Search *search) {
@@ -151,10 +177,12 @@ static Status search_engines(Search *search) {
 #pragma GCC diagnostic pop
     TRY(builder->status);
 
-    plan->chosen.error = &search->refusal;
+    plan->offers.error = plan->chosen.error = &search->refusal;
     search_heuristics(search, CUDNN_HEUR_MODE_A);
     if (plan->execution == NULL)
         search_heuristics(search, CUDNN_HEUR_MODE_FALLBACK);
+    if (plan->execution == NULL && search->query->required != 0)
+        search_by_number(search);
     if (plan->execution != NULL)
         return STATUS_OK;
     const char *reason = search->refusal.message;

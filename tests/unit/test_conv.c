@@ -38,7 +38,7 @@ static bool run_conv(const ConvCase *c, const char *algorithm, Device *device, T
     return window_case_run(&c->window, &test, device, run);
 }
 
-/* For FP32 this is ten times tighter than what TF32 would give. */
+/* For FP32 this is too tight for TF32 to pass. */
 static bool close_to(const ConvCase *c, const TestRun *got, const TestRun *want) {
     double terms = (double)c->window.channels / (double)c->groups;
     for (int i = 0; i < c->window.rank; i++)
@@ -50,6 +50,8 @@ static bool close_to(const ConvCase *c, const TestRun *got, const TestRun *want)
     double noise = c->precision == PRECISION_TF32
                        ? 5e-3
                        : 4 * window_tolerance(dtype_widened(c->window.dtype));
+    if (strcmp(got->algorithm, "winograd") == 0 || strcmp(got->algorithm, "fft") == 0)
+        noise *= 4; /* their transforms round too */
     return test_close(&got->outputs[0], &want->outputs[0], noise * sqrt(terms), relative);
 }
 
