@@ -11,7 +11,7 @@ enum { BATCH = 3 };
 
 /* An output may be off by relative * (|want| + the outputs' root mean square), since a sum that
  * cancels keeps the error of its terms, plus noise * sqrt(the longest axis) for accumulation.
- * Types that are not listed must match bit for bit. */
+ * Types that are not listed must match exactly. */
 typedef struct Tolerance {
     double relative;
     double noise;
@@ -198,7 +198,7 @@ static double root_mean_square(const Tensor *tensor) {
 static bool agrees(const Trial *trial, const Tensor *got, const Tensor *want) {
     Tolerance tolerance = tolerances[got->dtype];
     if (tolerance.relative == 0)
-        return got->bytes == 0 || memcmp(got->data, want->data, got->bytes) == 0;
+        return test_close(got, want, 0, 0);
 
     int64_t longest = 1;
     for (int i = 0; i < trial->input_count; i++) {
