@@ -49,7 +49,8 @@ void launch_plain(const ProductLayout &layout, ProductData data, cudaStream_t st
 }
 
 constexpr int WARP = 32;
-constexpr int GEMV_WARPS = 4;      // small blocks, so that a thousand features fill the device
+constexpr int GEMV_WARPS = 4; // small blocks, so that a thousand features fill the device
+constexpr int GEMV_THREADS = GEMV_WARPS * WARP;
 constexpr int LOADS_IN_FLIGHT = 8; // with these a warp covers 4 KiB of a row at once
 
 // Past the end of the row it gives zeros, which keeps branches out of the way of the loads.
@@ -77,9 +78,10 @@ __device__ float warp_sum(float value) {
 
 // A warp takes FEATURES rows of the weight against all the rows of A. So little arithmetic leaves
 // the time to memory latency, so a lane asks for all its weights, and its bias, before using any.
+// The launch bounds keep the compiler from queueing those loads again to save registers.
 // Rows and features past the end repeat the last one, and are not stored.
 template <typename T, int ROWS, int FEATURES>
-__global__ void __launch_bounds__(GEMV_WARPS *WARP)
+__global__ void __launch_bounds__(GEMV_THREADS, 1)
     multiply_few_rows(ProductLayout layout, ProductData data) {
     int lane = int(threadIdx.x % WARP);
     int64_t first = (int64_t(blockIdx.x) * GEMV_WARPS + threadIdx.x / WARP) * FEATURES;
@@ -135,7 +137,7 @@ void launch_few_rows(const ProductLayout &layout, ProductData data, cudaStream_t
     }
     constexpr int features = ROWS >= 4 ? 2 : 1, per_block = GEMV_WARPS * features;
     unsigned blocks = unsigned((layout.n + per_block - 1) / per_block);
-    multiply_few_rows<T, ROWS, features><<<blocks, GEMV_WARPS * WARP, 0, stream>>>(layout, data);
+    multiply_few_rows<T, ROWS, features><<<blocks, GEMV_THREADS, 0, stream>>>(layout, data);
 }
 
 } // namespace

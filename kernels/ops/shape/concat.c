@@ -8,8 +8,6 @@
 #include "kernels/ops/shape/moves.h"
 
 static Status check_part(const Node *node, int index, int axis, Error *error) {
-    if (!node->inputs[index])
-        return INVALID(error, "inputs", "input %d is left out; give every tensor to join", index);
     const Shape *first = &node->inputs[0]->shape, *part = &node->inputs[index]->shape;
     Shape fitted = *part;
     fitted.dims[axis] = first->dims[axis];
