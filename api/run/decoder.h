@@ -79,7 +79,10 @@ Status inputs_blame(const PendingInput *input, Status status, Error *error);
 
 /* The length of V in a name "V.grad"; 0 for any other name. */
 size_t inputs_gradient_stem(const char *name);
-Status inputs_refuse_gradient(const char *name, Error *error);
+
+#define REFUSE_GRADIENT(name, error) \
+    FAIL(error, STATUS_UNSUPPORTED,  \
+         "\"%.80s\" names a gradient, and this server only runs forward", name)
 
 /* Pins, types and parses every input, once the job has its ports. */
 Status inputs_load(Decoder *decoder);

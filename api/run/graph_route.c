@@ -71,7 +71,7 @@ static Status look_up(Wiring *wiring, const char *name, Definition **definition)
         return STATUS_OK;
     }
     if (names_gradient(wiring, name))
-        return inputs_refuse_gradient(name, wiring->error);
+        return REFUSE_GRADIENT(name, wiring->error);
     if (name[0] == '@')
         return FAIL(wiring->error, STATUS_INVALID_ARGUMENT,
                     "a stored tensor needs a name in the request's `inputs` first, like "
@@ -106,7 +106,8 @@ static Status add_inputs(Wiring *wiring, json_t *inputs) {
     size_t index;
     json_t *tensor;
     json_object_foreach (inputs, key, tensor)
-        TRY(add_input(wiring, tensor, key, 0));
+        if (!json_is_null(tensor))
+            TRY(add_input(wiring, tensor, key, 0));
     json_array_foreach (inputs, index, tensor)
         TRY(add_input(wiring, tensor, NULL, index));
     return STATUS_OK;
@@ -126,8 +127,7 @@ static Status define_results(Wiring *wiring, int index) {
 static Status refuse_seeds(Wiring *wiring) {
     for (const PendingInput *input = wiring->decoder->first_input; input; input = input->next)
         if (names_gradient(wiring, input->label))
-            return inputs_blame(input, inputs_refuse_gradient(input->label, wiring->error),
-                                wiring->error);
+            return inputs_blame(input, REFUSE_GRADIENT(input->label, wiring->error), wiring->error);
     return STATUS_OK;
 }
 

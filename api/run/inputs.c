@@ -67,11 +67,6 @@ size_t inputs_gradient_stem(const char *name) {
     return suffix && strcmp(suffix, ".grad") == 0 ? (size_t)(suffix - name) : 0;
 }
 
-Status inputs_refuse_gradient(const char *name, Error *error) {
-    return FAIL(error, STATUS_UNSUPPORTED,
-                "\"%.80s\" names a gradient, and this server only runs forward", name);
-}
-
 /* After a failed pin: finds the input that it was for. */
 static Status blame_missing(Decoder *decoder, Status status) {
     const char *owner = decoder->request->job->owner;

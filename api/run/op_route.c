@@ -11,7 +11,7 @@ bool op_route_is_list(const char *name, const void *op) {
 
 static Status refuse_port(const Op *op, const Port *ports, const char *name, Error *error) {
     if (inputs_gradient_stem(name) > 0)
-        return inputs_refuse_gradient(name, error);
+        return REFUSE_GRADIENT(name, error);
     ValidNames valid = {.search.typed = name};
     for (const Port *port = ports; port->name; port++)
         field_offer(&valid, port->name);
