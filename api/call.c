@@ -1,0 +1,64 @@
+/* Runs a call's steps, each where it may run. */
+#include "api/call.h"
+
+#include <stdlib.h>
+
+static void release_request(Call *call) {
+    if (call->run)
+        run_destroy(call->run);
+    buffer_release(call->body);
+    call->run = NULL;
+    call->body = NULL;
+}
+
+CallNeed call_advance(Call *call, bool may_block) {
+    while (call->step) {
+        if (call->step_need == CALL_NEEDS_JOB) {
+            call->step_need = CALL_NEEDS_NOTHING;
+            return CALL_NEEDS_JOB;
+        }
+        if (call->step_need == CALL_NEEDS_WORKER && !may_block)
+            return CALL_NEEDS_WORKER;
+        CallStep step = call->step;
+        call->step = NULL;
+        Error error;
+        if (step(call, &error) != STATUS_OK)
+            call_fail(call, &error);
+    }
+    release_request(call);
+    return CALL_NEEDS_NOTHING;
+}
+
+Job *call_job(Call *call) {
+    return run_job(call->run);
+}
+
+void call_fail(Call *call, const Error *error) {
+    call->step = NULL;
+    release_request(call);
+    reply_error(&call->reply, error);
+}
+
+void call_destroy(Call *call) {
+    release_request(call);
+    reply_destroy(&call->reply);
+    free(call->name);
+}
+
+Status call_continue(Call *call, CallNeed need, CallStep step) {
+    call->step = step;
+    call->step_need = need;
+    return STATUS_OK;
+}
+
+const char *call_body(const Call *call) {
+    return call->body ? buffer_data(call->body) : "";
+}
+
+Status call_reply(Call *call, const char *content_type, Error *error) {
+    if (call->reply.text.failed)
+        return FAIL_NO_MEMORY(error);
+    call->reply.http_status = 200;
+    call->reply.content_type = content_type;
+    return STATUS_OK;
+}

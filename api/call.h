@@ -1,0 +1,74 @@
+/* A call: one HTTP request as the API sees it, from its route to its reply. It knows no HTTP
+ * library and owns no thread: call_advance says what it needs, and the server provides that.
+ * One thread at a time has a call. */
+#pragma once
+
+#include "api/run.h"
+#include "scheduler/run/scheduler.h"
+
+typedef struct Route Route;
+typedef struct Call Call;
+
+/* What all calls share. */
+typedef struct Api {
+    Store *store;
+    Scheduler *scheduler;
+    atomic_bool draining;
+} Api;
+
+typedef enum CallNeed {
+    CALL_NEEDS_NOTHING, /* the reply is ready */
+    CALL_NEEDS_WORKER,  /* advance it on a thread that may block */
+    CALL_NEEDS_JOB,     /* submit call_job(), and advance it when that is done */
+} CallNeed;
+
+/* Fills the reply, or says with call_continue what comes next. */
+typedef Status (*CallStep)(Call *call, Error *error);
+
+/* The server starts from {0} and fills the first group. Its strings outlive the call. */
+struct Call {
+    Api *api;
+    const char *owner;
+    uint64_t client;           /* tells connections apart */
+    const char *header_length; /* the value of Inference-Header-Content-Length, or NULL */
+    Buffer *body;              /* owned; followed by a NUL. NULL when there is none */
+    size_t body_bytes;
+    int64_t arrived_ns;
+    int64_t received_ns;
+
+    const Route *route;
+    char *name;         /* the decoded {name} or {op} of the path; else NULL */
+    const char *format; /* the value of ?format=, or NULL */
+    char allow[40];     /* the path's methods, when the one used is not among them */
+
+    CallStep step;
+    CallNeed step_need;
+    RunRequest *run;
+    Reply reply;
+};
+
+/* For the server, in this order. After a failure, call_fail gives the reply. */
+
+/* `path` is still percent-encoded. */
+Status call_route(Call *call, const char *method, const char *path, Error *error);
+bool call_needs_key(const Call *call);
+Status call_add_query(Call *call, const char *key, const char *value, Error *error);
+
+/* Once the body is whole, works until the call needs something. Lets go of the body at the end. */
+CallNeed call_advance(Call *call, bool may_block);
+Job *call_job(Call *call);
+
+void call_fail(Call *call, const Error *error);
+void call_destroy(Call *call);
+
+/* For steps. */
+
+Status call_continue(Call *call, CallNeed need, CallStep step);
+const char *call_body(const Call *call);
+
+/* Ends a step that has written the reply's text. */
+Status call_reply(Call *call, const char *content_type, Error *error);
+
+#define CONTENT_JSON "application/json"
+#define CONTENT_BINARY "application/octet-stream"
+#define HEADER_JSON_LENGTH "Inference-Header-Content-Length"

@@ -1,0 +1,63 @@
+/* The routes that run and describe ops. Small requests never leave the thread that read them,
+ * except to wait for their job. */
+#include <stdlib.h>
+
+#include "api/ops_listing.h"
+#include "api/routes.h"
+#include "kernels/core/util.h"
+
+/* Either takes about a quarter of a millisecond, for which other connections can wait. */
+#define QUICK_JSON_BYTES (64 * KIB)
+#define QUICK_BINARY_BYTES MIB
+
+static Status encode(Call *call, Error *error) {
+    (void)error;
+    run_encode(call->run, &call->reply);
+    return STATUS_OK;
+}
+
+static Status finish(Call *call, Error *error) {
+    if (run_reply_text_bytes(call->run) > QUICK_JSON_BYTES)
+        return call_continue(call, CALL_NEEDS_WORKER, encode);
+    return encode(call, error);
+}
+
+static Status decode(Call *call, Error *error) {
+    const Api *api = call->api;
+    RunSource source = {
+        .op = call->name,
+        .body = call_body(call),
+        .body_bytes = call->body_bytes,
+        .header_length = call->header_length,
+        .store = api->store,
+        .owner = call->owner,
+        .device_count = scheduler_device_count(api->scheduler),
+        .arrived_ns = call->arrived_ns,
+        .received_ns = call->received_ns,
+    };
+    RunRequest *request;
+    TRY(run_decode(&source, &request, error));
+    call->run = request;
+    Job *job = run_job(request);
+    job->client = call->client;
+    if (scheduler_run_now(api->scheduler, job))
+        return finish(call, error);
+    return call_continue(call, CALL_NEEDS_JOB, finish);
+}
+
+Status route_run(Call *call, Error *error) {
+    size_t json_bytes =
+        call->header_length ? strtoull(call->header_length, NULL, 10) : call->body_bytes;
+    if (json_bytes > QUICK_JSON_BYTES || call->body_bytes > QUICK_BINARY_BYTES)
+        return call_continue(call, CALL_NEEDS_WORKER, decode);
+    return decode(call, error);
+}
+
+Status route_ops(Call *call, Error *error) {
+    const Op *only = NULL;
+    int spatial_rank;
+    if (call->name)
+        TRY(op_find(call->name, &only, &spatial_rank, error));
+    ops_listing_write(&call->reply.text, only);
+    return call_reply(call, CONTENT_JSON, error);
+}

@@ -1,0 +1,176 @@
+/* The table of routes, and how a method, a path and a query are matched against it. */
+#include "api/routes.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/core/names.h"
+#include "kernels/core/util.h"
+#include "kernels/core/version.h"
+
+enum RouteFlag {
+    ROUTE_OPEN = 1 << 0,   /* needs no key */
+    ROUTE_SLOW = 1 << 1,   /* starts on a worker */
+    ROUTE_FORMAT = 1 << 2, /* takes ?format= */
+};
+
+struct Route {
+    const char *method;
+    const char *path; /* a final {word} takes the rest of the path, slashes included */
+    CallStep step;
+    unsigned flags;
+};
+
+static Status route_index(Call *call, Error *error);
+
+static const Route routes[] = {
+    {"POST", "/v1/ops/{op}", route_run},
+    {"POST", "/v1/run", route_run},
+    {"GET", "/v1/ops", route_ops, ROUTE_SLOW},
+    {"GET", "/v1/ops/{op}", route_ops},
+    {"GET", "/v1/tensors", route_tensor_list, ROUTE_SLOW},
+    {"GET", "/v1/tensors/{name}", route_tensor_get, ROUTE_SLOW | ROUTE_FORMAT},
+    {"PUT", "/v1/tensors/{name}", route_tensor_put, ROUTE_SLOW},
+    {"DELETE", "/v1/tensors/{name}", route_tensor_delete, ROUTE_SLOW},
+    {"GET", "/v1/devices", route_devices},
+    {"GET", "/v2/health/live", route_live, ROUTE_OPEN},
+    {"GET", "/v2/health/ready", route_ready, ROUTE_OPEN},
+    {"GET", "/", route_index, ROUTE_OPEN},
+};
+
+static Status route_index(Call *call, Error *error) {
+    Text *text = &call->reply.text;
+    text_add(text, "{\"name\":\"tensorpost\",\"version\":\"" TENSORPOST_VERSION "\",\"routes\":[");
+    for (int i = 0; i < COUNT_OF(routes); i++)
+        text_printf(text, "%s\"%s %s\"", i ? "," : "", routes[i].method, routes[i].path);
+    text_add(text, "]}\n");
+    return call_reply(call, CONTENT_JSON, error);
+}
+
+/* The length of the part of a route's path that must match as it stands. */
+static size_t fixed_length(const Route *route) {
+    return strcspn(route->path, "{");
+}
+
+static bool has_name(const Route *route) {
+    return route->path[fixed_length(route)] != '\0';
+}
+
+static bool path_matches(const Route *route, const char *path, size_t length) {
+    size_t fixed = fixed_length(route);
+    return (has_name(route) ? length > fixed : length == fixed) &&
+           memcmp(path, route->path, fixed) == 0;
+}
+
+static Status decode_name(Call *call, const char *encoded, size_t length, Error *error) {
+    char *next = call->name = malloc(length + 1);
+    if (!next)
+        return FAIL_NO_MEMORY(error);
+    for (size_t at = 0; at < length; at++) {
+        if (encoded[at] != '%') {
+            *next++ = encoded[at];
+            continue;
+        }
+        if (length - at < 3 || !isxdigit((unsigned char)encoded[at + 1]) ||
+            !isxdigit((unsigned char)encoded[at + 2]))
+            return FAIL(error, STATUS_INVALID_ARGUMENT,
+                        "the path has \"%.3s\", and a %% needs two hexadecimal digits; write a "
+                        "percent sign as %%25",
+                        encoded + at);
+        long code = strtol((char[]){encoded[at + 1], encoded[at + 2], '\0'}, NULL, 16);
+        if (code == 0)
+            return FAIL(error, STATUS_INVALID_ARGUMENT, "a name cannot hold a NUL (%%00)");
+        *next++ = (char)code;
+        at += 2;
+    }
+    *next = '\0';
+    return STATUS_OK;
+}
+
+/* Edits between the path and the route's, leaving out the part that would be its name. */
+static int route_distance(const Route *route, const char *path) {
+    char typed[64];
+    char fixed[64];
+    snprintf(typed, sizeof typed, "%s", path);
+    snprintf(fixed, sizeof fixed, "%.*s", (int)fixed_length(route), route->path);
+    NameSearch whole = {.typed = typed};
+    names_offer(&whole, fixed);
+    int distance = whole.distance;
+    for (char *slash; has_name(route) && (slash = strrchr(typed, '/')) && slash > typed;) {
+        slash[1] = '\0';
+        NameSearch start = {.typed = typed};
+        names_offer(&start, fixed);
+        distance = start.distance < distance ? start.distance : distance;
+        *slash = '\0';
+    }
+    return distance;
+}
+
+static Status fail_no_route(const char *method, const char *path, Error *error) {
+    const Route *nearest = &routes[0];
+    int least = INT32_MAX;
+    for (int i = 0; i < COUNT_OF(routes); i++) {
+        int distance = 2 * route_distance(&routes[i], path);
+        distance += strcmp(method, routes[i].method) != 0;
+        if (distance < least) {
+            nearest = &routes[i];
+            least = distance;
+        }
+    }
+    return FAIL(error, STATUS_NOT_FOUND,
+                "there is no route %.200s; the nearest is %s %s, and GET / lists them all", path,
+                nearest->method, nearest->path);
+}
+
+static void allow_method(Call *call, const char *method) {
+    size_t used = strlen(call->allow);
+    snprintf(call->allow + used, sizeof call->allow - used, "%s%s%s", used ? ", " : "", method,
+             strcmp(method, "GET") == 0 ? ", HEAD" : "");
+}
+
+Status call_route(Call *call, const char *method, const char *path, Error *error) {
+    size_t length = strlen(path);
+    if (length > 1 && path[length - 1] == '/')
+        length--;
+    const char *served_as = strcmp(method, "HEAD") == 0 ? "GET" : method;
+    for (const Route *route = routes; route < routes + COUNT_OF(routes); route++) {
+        if (strcmp(served_as, route->method) != 0 || !path_matches(route, path, length))
+            continue;
+        call->route = route;
+        size_t fixed = fixed_length(route);
+        if (has_name(route))
+            TRY(decode_name(call, path + fixed, length - fixed, error));
+        bool slow = route->flags & ROUTE_SLOW;
+        return call_continue(call, slow ? CALL_NEEDS_WORKER : CALL_NEEDS_NOTHING, route->step);
+    }
+    for (int i = 0; i < COUNT_OF(routes); i++) {
+        if (path_matches(&routes[i], path, length))
+            allow_method(call, routes[i].method);
+    }
+    if (call->allow[0] == '\0')
+        return fail_no_route(served_as, path, error);
+    return FAIL(error, STATUS_METHOD_NOT_ALLOWED, "%.200s takes %s, not %.20s", path, call->allow,
+                method);
+}
+
+bool call_needs_key(const Call *call) {
+    return !call->route || !(call->route->flags & ROUTE_OPEN);
+}
+
+Status call_add_query(Call *call, const char *key, const char *value, Error *error) {
+    const Route *route = call->route;
+    /* Probes and the Open Inference Protocol's clients add keys of their own. */
+    if (strncmp(route->path, "/v1/", 4) != 0 || (key[0] == '\0' && !value))
+        return STATUS_OK;
+    bool takes_format = route->flags & ROUTE_FORMAT;
+    if (!takes_format || strcmp(key, "format") != 0)
+        return INVALID(error, key,
+                       "the query key \"%.100s\" means nothing to %s %s, which takes %s", key,
+                       route->method, route->path, takes_format ? "only \"format\"" : "none");
+    if (call->format)
+        return INVALID(error, key, "the query gives \"format\" twice; give it once");
+    call->format = value ? value : "";
+    return STATUS_OK;
+}

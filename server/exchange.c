@@ -1,0 +1,142 @@
+/* Carries a Call between the event loop, the workers and the scheduler.
+ *
+ * libmicrohttpd calls the handler once for the head, once for each piece of the body, and then
+ * until there is a response. A call that needs a worker or a job suspends its connection, and
+ * belongs to that other thread until the connection is resumed. */
+#include "server/exchange.h"
+
+#include <stdlib.h>
+
+#include "kernels/core/util.h"
+#include "server/connections.h"
+#include "server/linger.h"
+#include "server/request.h"
+#include "server/response.h"
+
+typedef struct Exchange {
+    Exchanges *shared;
+    struct MHD_Connection *connection;
+    Call call;
+    Upload upload;
+    Task task;
+    bool refused; /* the reply is ready, and the body is not wanted */
+    bool cut_off; /* the reply went before the body came */
+} Exchange;
+
+/* The exchange may be gone as soon as its connection is resumed. */
+static void resume(Exchange *exchange) {
+    Exchanges *shared = exchange->shared;
+    MHD_resume_connection(exchange->connection);
+    shared->suspended--;
+}
+
+static void resume_after_job(Job *job) {
+    resume(job->context);
+}
+
+static void submit_job(Exchange *exchange) {
+    Job *job = call_job(&exchange->call);
+    job->done = resume_after_job;
+    job->context = exchange;
+    scheduler_submit(exchange->shared->api->scheduler, job);
+}
+
+static void advance_on_worker(void *context) {
+    Exchange *exchange = context;
+    if (call_advance(&exchange->call, true) == CALL_NEEDS_JOB)
+        submit_job(exchange);
+    else
+        resume(exchange);
+}
+
+static Status suspend(Exchange *exchange, Error *error) {
+    Exchanges *shared = exchange->shared;
+    shared->suspended++;
+    if (shared->closing) {
+        shared->suspended--;
+        return FAIL(error, STATUS_UNAVAILABLE, "the server is stopping");
+    }
+    MHD_suspend_connection(exchange->connection);
+    return STATUS_OK;
+}
+
+static enum MHD_Result advance(Exchange *exchange) {
+    Call *call = &exchange->call;
+    if (call->received_ns == 0)
+        call->received_ns = clock_ns();
+    CallNeed need = call_advance(call, false);
+    if (need == CALL_NEEDS_NOTHING)
+        return response_send(exchange->connection, call);
+    Error error;
+    if (suspend(exchange, &error) != STATUS_OK) {
+        call_fail(call, &error);
+        return response_send(exchange->connection, call);
+    }
+    if (need == CALL_NEEDS_JOB)
+        submit_job(exchange);
+    else
+        workers_submit(exchange->shared->workers, &exchange->task);
+    return MHD_YES;
+}
+
+static void refuse(Exchange *exchange, const Error *error) {
+    call_fail(&exchange->call, error);
+    exchange->refused = true;
+}
+
+static enum MHD_Result begin(Exchanges *shared, struct MHD_Connection *connection,
+                             const char *method, const char *path, void **state) {
+    Exchange *exchange = *state = malloc(sizeof *exchange);
+    if (!exchange)
+        return MHD_NO;
+    shared->open++;
+    *exchange = (Exchange){
+        .shared = shared,
+        .connection = connection,
+        .call = {.api = shared->api,
+                 .client = connection_number(connection),
+                 .arrived_ns = clock_ns()},
+        .upload = {.limit = shared->max_body},
+        .task = {advance_on_worker, exchange},
+    };
+    Error error;
+    if (request_read_head(connection, method, path, shared->keys, &exchange->upload,
+                          &exchange->call, &error) == STATUS_OK)
+        return MHD_YES;
+    refuse(exchange, &error);
+    /* Replying now spares reading a body, but closes the connection; with no body, it can wait. */
+    exchange->cut_off = exchange->upload.announced;
+    return exchange->cut_off ? response_send(connection, &exchange->call) : MHD_YES;
+}
+
+enum MHD_Result exchange_handle(void *context, struct MHD_Connection *connection, const char *path,
+                                const char *method, const char *version, const char *data,
+                                size_t *data_bytes, void **state) {
+    (void)version;
+    Exchange *exchange = *state;
+    if (!exchange)
+        return begin(context, connection, method, path, state);
+    if (*data_bytes == 0)
+        return advance(exchange);
+    /* No reply can be sent in mid-upload, so after a failure the rest is read and dropped. */
+    Error error;
+    if (!exchange->refused && request_add_body(&exchange->upload, &exchange->call, data,
+                                               *data_bytes, &error) != STATUS_OK)
+        refuse(exchange, &error);
+    *data_bytes = 0;
+    return MHD_YES;
+}
+
+void exchange_end(void *context, struct MHD_Connection *connection, void **state,
+                  enum MHD_RequestTerminationCode reason) {
+    Exchanges *shared = context;
+    Exchange *exchange = *state;
+    if (!exchange)
+        return;
+    if (exchange->cut_off && reason == MHD_REQUEST_TERMINATED_COMPLETED_OK)
+        linger_start(connection_socket(connection));
+    call_destroy(&exchange->call);
+    free(exchange);
+    *state = NULL;
+    shared->open--;
+}

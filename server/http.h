@@ -1,0 +1,27 @@
+/* The HTTP server: a listener, event loops and workers in front of the API. */
+#pragma once
+
+#include "api/call.h"
+#include "server/address.h"
+#include "server/keys.h"
+
+typedef struct Http Http;
+
+/* What it points to outlives the server. */
+typedef struct HttpSettings {
+    Address address;
+    Api *api;
+    const Keys *keys;
+    size_t max_body;
+    int threads;
+} HttpSettings;
+
+/* Starts serving, and logs where. */
+Status http_start(const HttpSettings *settings, Http **http, Error *error);
+
+/* Housekeeping, every second or so. */
+void http_tend(Http *http);
+
+/* Stops accepting, gives the requests in flight up to `grace_ns` to end, and closes the rest.
+ * Jobs that have been submitted are awaited however long they take. NULL is fine. */
+void http_stop(Http *http, int64_t grace_ns);
