@@ -1,0 +1,33 @@
+/* What the scheduler keeps with a job, from its arrival until it is destroyed. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "kernels/core/text.h"
+#include "scheduler/run/job.h"
+#include "scheduler/run/labels.h"
+
+typedef struct JobState {
+    Job *job;
+    TAILQ_ENTRY(JobState) link; /* in its device's queue, or among those waiting for a plan */
+    const void **data; /* by input: host data, for request inputs and those that decide shapes */
+    Tensor *held;      /* by input: what `data` points into, when that is not the job's own */
+    bool *kept;        /* by output: it stays on the device */
+    bool stores;
+    Labels labels;
+    Text key;
+    uint64_t hash;
+    struct PlanEntry *entry; /* a reference, which keeps the report's contents alive */
+    int64_t waiting_since;
+} JobState;
+
+TAILQ_HEAD(JobList, JobState);
+
+/* Creates job->state, with the key of the job's plan. Does nothing the second time. */
+Status job_prepare(Job *job);
+
+/* Fails a job that is cancelled or past its deadline. */
+Status job_check_wanted(Job *job);
+
+/* Sets the outcome. A failure's error must already be in job->error. */
+void job_settle(Job *job, Status status);

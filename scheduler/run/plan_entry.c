@@ -1,0 +1,73 @@
+#include "scheduler/run/plan_entry.h"
+
+#include <stdlib.h>
+
+#include "kernels/core/util.h"
+
+/* Past these a batch fills the device anyway, and would only hold its first requests back. */
+#define MOST_BATCH_TRANSFER (64 * MIB)
+#define MOST_BATCH_ARENA GIB
+
+PlanEntry *plan_entry_create(const Job *job, Device *device) {
+    PlanEntry *entry = calloc(1, sizeof *entry);
+    if (!entry)
+        return NULL;
+    atomic_init(&entry->references, 1);
+    text_append(&entry->key, job->state->key.data, job->state->key.length);
+    entry->hash = job->state->hash;
+    entry->target = (Target){device, job->parameters.plan};
+    TAILQ_INIT(&entry->waiting);
+    if (!entry->key.failed)
+        return entry;
+    plan_entry_release(entry);
+    return NULL;
+}
+
+PlanEntry *plan_entry_retain(PlanEntry *entry) {
+    atomic_fetch_add(&entry->references, 1);
+    return entry;
+}
+
+void plan_entry_release(PlanEntry *entry) {
+    if (!entry || atomic_fetch_sub(&entry->references, 1) > 1)
+        return;
+    for (int bucket = 0; bucket < BUCKETS; bucket++)
+        variant_destroy(entry->variants[bucket]);
+    graph_destroy(entry->expanded);
+    text_destroy(&entry->key);
+    free(entry);
+}
+
+Status plan_entry_build_first(PlanEntry *entry, const Job *job, Variant **variant, Error *error) {
+    const Graph *graph = job->graph;
+    Graph *inferred;
+    TRY(pass_infer(graph, job->state->data, &entry->target, &inferred, error));
+    Status status = pass_expand(inferred, &entry->target, &entry->expanded, error);
+    graph_destroy(inferred);
+    TRY(status);
+
+    /* Labels are stored from the host, where their text is. */
+    bool *kept = REGION_NEW(&entry->expanded->region, bool, graph->output_count);
+    if (!kept)
+        return FAIL_NO_MEMORY(error);
+    for (int i = 0; i < graph->output_count; i++)
+        kept[i] = job->state->kept[i] && entry->expanded->outputs[i]->dtype != DTYPE_BYTES;
+    return variant_create(entry->expanded, 1, kept, &entry->target, variant, error);
+}
+
+Status plan_entry_build_batched(const PlanEntry *entry, int bucket, Variant **variant,
+                                Error *error) {
+    return variant_create(entry->expanded, 1 << bucket, NULL, &entry->target, variant, error);
+}
+
+int plan_entry_useful_buckets(const Plan *single) {
+    if (single->inputs.bytes == 0 || single->step_count == 0)
+        return 1;
+    size_t most_arena = min_size(MOST_BATCH_ARENA, single->device->memory_limit / 8);
+    size_t transfer = single->inputs.bytes + single->outputs.bytes;
+    int buckets = 1;
+    while (buckets < BUCKETS && transfer <= MOST_BATCH_TRANSFER >> buckets &&
+           single->arena_bytes <= most_arena >> buckets)
+        buckets++;
+    return buckets;
+}

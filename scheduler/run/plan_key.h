@@ -1,0 +1,8 @@
+/* The key of a job's plan: everything that planning reads, as bytes. Jobs with equal keys share a
+ * plan, and may share a batch. Keys are compared whole, so a hash's collision does no harm. */
+#pragma once
+
+#include "scheduler/run/job.h"
+
+/* Sets job->state's key and hash. `deciding` is from pass_mark_deciding. */
+Status plan_key_write(Job *job, const bool *deciding, Error *error);

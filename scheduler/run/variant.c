@@ -1,0 +1,92 @@
+#include "scheduler/run/variant.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/core/util.h"
+
+/* What the driver and the libraries hold cannot be asked for; these are generous. */
+#define BYTES_PER_KERNEL (8 * KIB)
+#define BYTES_PER_CAPTURE (64 * KIB)
+
+static StepReport describe_step(const Kernel *kernel) {
+    return (StepReport){
+        .origin_count = kernel->node->origin_count,
+        .origins = kernel->node->origins,
+        .algorithm = kernel->algorithm,
+        .provider = kernel->provider,
+        .compute = kernel->compute,
+        .accumulate = kernel->accumulate,
+        .chosen_by = kernel->node->algorithm ? CHOSEN_BY_REQUEST : CHOSEN_BY_HEURISTIC,
+        .workspace_bytes = kernel->workspace_bytes,
+        .count = 1,
+    };
+}
+
+static bool steps_alike(const StepReport *a, const StepReport *b) {
+    if (a->origin_count != b->origin_count || a->compute != b->compute ||
+        a->accumulate != b->accumulate || a->chosen_by != b->chosen_by)
+        return false;
+    for (int i = 0; i < a->origin_count; i++)
+        if (a->origins[i].op != b->origins[i].op)
+            return false;
+    return strcmp(a->algorithm, b->algorithm) == 0 && strcmp(a->provider, b->provider) == 0;
+}
+
+static Status describe(Plan *plan, Report *report, Error *error) {
+    StepReport *steps = REGION_NEW(&plan->graph->region, StepReport, plan->step_count);
+    StepReport *summary = REGION_NEW(&plan->graph->region, StepReport, plan->step_count);
+    if (!steps || !summary)
+        return FAIL_NO_MEMORY(error);
+    int kinds = 0;
+    for (int i = 0; i < plan->step_count; i++) {
+        steps[i] = describe_step(&plan->steps[i].kernel);
+        int kind = 0;
+        while (kind < kinds && !steps_alike(&summary[kind], &steps[i]))
+            kind++;
+        if (kind == kinds)
+            summary[kinds++] = steps[i];
+        else
+            summary[kind].count++;
+    }
+    *report = (Report){
+        .device = plan->device->name,
+        .step_count = plan->step_count,
+        .steps = steps,
+        .summary_count = kinds,
+        .summary = summary,
+        .memory_bytes = plan->arena_bytes,
+    };
+    return STATUS_OK;
+}
+
+Status variant_create(const Graph *expanded, int requests, const bool *kept, const Target *target,
+                      Variant **variant, Error *error) {
+    Variant *created = calloc(1, sizeof *created);
+    if (!created)
+        return FAIL_NO_MEMORY(error);
+    Status status = plan_create(expanded, requests, kept, target, &created->plan, error);
+    if (status == STATUS_OK)
+        status = describe(created->plan, &created->report, error);
+    if (status == STATUS_OK)
+        *variant = created;
+    else
+        variant_destroy(created);
+    return status;
+}
+
+void variant_destroy(Variant *variant) {
+    if (!variant)
+        return;
+    for (int lane = 0; variant->plan && lane < LANES_MAX; lane++)
+        bindings_destroy(&variant->bindings[lane], variant->plan->device);
+    plan_destroy(variant->plan);
+    free(variant);
+}
+
+size_t variant_bytes(const Variant *variant) {
+    const Plan *plan = variant->plan;
+    size_t kernels = (size_t)plan->step_count * BYTES_PER_KERNEL;
+    size_t captures = (size_t)atomic_load(&variant->captures) * (BYTES_PER_CAPTURE + kernels);
+    return plan->graph->region.bytes + plan->constant_bytes + kernels + captures;
+}

@@ -1,0 +1,24 @@
+/* A variant: a plan for one number of requests, with what running it has taught and captured. */
+#pragma once
+
+#include "scheduler/run/bindings.h"
+#include "scheduler/run/report.h"
+
+enum { LANES_MAX = 8 };
+
+typedef struct Variant {
+    Plan *plan;
+    Report report; /* the fields that are the same for every run */
+    atomic_bool has_run;
+    atomic_bool uncapturable;
+    atomic_int captures;
+    _Atomic int64_t last_run_ns; /* wall time; 0 before the first */
+    Bindings bindings[LANES_MAX];
+} Variant;
+
+Status variant_create(const Graph *expanded, int requests, const bool *kept, const Target *target,
+                      Variant **variant, Error *error);
+void variant_destroy(Variant *variant);
+
+/* An estimate of the memory that it holds, on the host and in the driver. */
+size_t variant_bytes(const Variant *variant);

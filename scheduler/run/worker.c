@@ -1,0 +1,195 @@
+#include "scheduler/run/worker.h"
+
+#include <stdlib.h>
+
+#include "kernels/core/host.h"
+#include "kernels/core/util.h"
+
+enum { GPU_LANES = 3, CPU_LANES = 2, QUEUE_LIMIT = 4096, PLAN_LIMIT = 1024 };
+
+/* A run no longer than this may borrow the caller's thread. */
+enum { BRIEF_RUN_NS = 250000 };
+
+static void init_locks(Worker *worker) {
+    pthread_mutexattr_t adaptive; /* it is held for less time than a sleep takes */
+    pthread_mutexattr_init(&adaptive);
+    pthread_mutexattr_settype(&adaptive, PTHREAD_MUTEX_ADAPTIVE_NP);
+    pthread_mutex_init(&worker->lock, &adaptive);
+    pthread_mutexattr_destroy(&adaptive);
+
+    pthread_rwlockattr_t writers_first;
+    pthread_rwlockattr_init(&writers_first);
+    pthread_rwlockattr_setkind_np(&writers_first, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
+    pthread_rwlock_init(&worker->memory_lock, &writers_first);
+    pthread_rwlockattr_destroy(&writers_first);
+
+    pthread_cond_init(&worker->drained, NULL);
+    pthread_cond_init(&worker->planning_wanted, NULL);
+    pthread_cond_init(&worker->running_wanted, NULL);
+}
+
+static Status start_threads(Worker *worker, int count, void *(*loop)(void *), const char *name,
+                            Error *error) {
+    for (int i = 0; i < count; i++) {
+        pthread_t *thread = &worker->threads[worker->thread_count];
+        if (pthread_create(thread, NULL, loop, worker) != 0)
+            return FAIL(error, STATUS_UNAVAILABLE, "cannot start a thread; raise the process limit");
+        pthread_setname_np(*thread, name);
+        worker->thread_count++;
+    }
+    return STATUS_OK;
+}
+
+static Status start(Worker *worker, int lanes, Error *error) {
+    if (lanes > LANES_MAX)
+        return FAIL(error, STATUS_INVALID_ARGUMENT, "a device has at most %d lanes", LANES_MAX);
+    if (lanes <= 0)
+        lanes = worker->device->kind == DEVICE_CUDA ? GPU_LANES : CPU_LANES;
+    while (worker->lane_count < lanes) {
+        int index = worker->lane_count++;
+        TRY(lane_open(&worker->lanes[index], index, worker->device, worker->store, error));
+        worker->free_lanes |= 1U << index;
+    }
+    int planners = (int)min_i64(max_i64(host_core_count() / 2, 2), PLANNERS_MAX);
+    TRY(start_threads(worker, planners, planner_main, "planner", error));
+    /* One more than the lanes, since a runner gives its lane up before it wakes its clients. */
+    return start_threads(worker, lanes + 1, runner_main, "runner", error);
+}
+
+Status worker_create(Device *device, const SchedulerSettings *settings, Worker **worker,
+                     Error *error) {
+    Worker *created = calloc(1, sizeof *created);
+    if (!created)
+        return FAIL_NO_MEMORY(error);
+    created->device = device;
+    created->store = settings->store;
+    created->queue_limit = settings->queue_limit > 0 ? settings->queue_limit : QUEUE_LIMIT;
+    created->spins = device->kind == DEVICE_CUDA && host_core_count() >= 4;
+    init_locks(created);
+    plan_cache_init(&created->cache, settings->plan_limit > 0 ? settings->plan_limit : PLAN_LIMIT);
+    TAILQ_INIT(&created->unplanned);
+    TAILQ_INIT(&created->queue);
+    Status status = start(created, settings->lanes, error);
+    if (status == STATUS_OK)
+        *worker = created;
+    else
+        worker_destroy(created);
+    return status;
+}
+
+void worker_destroy(Worker *worker) {
+    pthread_mutex_lock(&worker->lock);
+    while (atomic_load(&worker->in_flight) > 0)
+        pthread_cond_wait(&worker->drained, &worker->lock);
+    worker->stopping = true;
+    pthread_cond_broadcast(&worker->planning_wanted);
+    pthread_cond_broadcast(&worker->running_wanted);
+    pthread_mutex_unlock(&worker->lock);
+    for (int i = 0; i < worker->thread_count; i++)
+        pthread_join(worker->threads[i], NULL);
+
+    worker->cache.count_limit = 0;
+    worker_evict_plans(worker);
+    for (int i = 0; i < worker->lane_count; i++)
+        lane_close(&worker->lanes[i]);
+    free(worker);
+}
+
+void worker_evict_plans(Worker *worker) {
+    PlanEntry *entry;
+    do {
+        pthread_mutex_lock(&worker->lock);
+        entry = plan_cache_evict(&worker->cache);
+        pthread_mutex_unlock(&worker->lock);
+        plan_entry_release(entry);
+    } while (entry);
+}
+
+void worker_wake_runner(Worker *worker) {
+    bool runnable = !TAILQ_EMPTY(&worker->queue) && worker->free_lanes != 0;
+    atomic_store(&worker->runnable, runnable);
+    if (runnable && !worker->has_spinner)
+        pthread_cond_signal(&worker->running_wanted);
+}
+
+/* Clients wait for a first variant, and nobody for a batched one, so that goes last. */
+void worker_wake_planner(Worker *worker, PlanEntry *entry) {
+    if (entry->planning)
+        return;
+    entry->planning = true;
+    plan_entry_retain(entry);
+    PlanEntry *before = TAILQ_LAST(&worker->unplanned, PlanEntryList);
+    while (before && before->variants[0] && !entry->variants[0])
+        before = TAILQ_PREV(before, PlanEntryList, planning_link);
+    if (before)
+        TAILQ_INSERT_AFTER(&worker->unplanned, before, entry, planning_link);
+    else
+        TAILQ_INSERT_HEAD(&worker->unplanned, entry, planning_link);
+    pthread_cond_signal(&worker->planning_wanted);
+}
+
+void worker_count_out(Worker *worker, int jobs) {
+    if (atomic_fetch_sub(&worker->in_flight, jobs) == jobs)
+        pthread_cond_signal(&worker->drained);
+}
+
+static Status admit(Worker *worker, Job *job) {
+    if (atomic_load(&worker->in_flight) >= worker->queue_limit)
+        return FAIL(&job->error, STATUS_BUSY, "%s already has %d requests; try again shortly",
+                    worker->device->name, worker->queue_limit);
+    JobState *state = job->state;
+    PlanEntry *entry = plan_cache_find(&worker->cache, state);
+    if (!entry) {
+        entry = plan_entry_create(job, worker->device);
+        if (!entry)
+            return FAIL_NO_MEMORY(&job->error);
+        plan_cache_add(&worker->cache, entry);
+    }
+    state->entry = plan_entry_retain(entry);
+    atomic_fetch_add(&worker->in_flight, 1);
+    worker->last_client = job->client;
+    if (entry->variants[0]) {
+        batcher_enqueue(&worker->queue, state);
+        worker_wake_runner(worker);
+    } else {
+        TAILQ_INSERT_TAIL(&entry->waiting, state, link);
+        worker_wake_planner(worker, entry);
+    }
+    return STATUS_OK;
+}
+
+void worker_submit(Worker *worker, Job *job) {
+    pthread_mutex_lock(&worker->lock);
+    Status status = admit(worker, job);
+    pthread_mutex_unlock(&worker->lock);
+    if (status == STATUS_OK)
+        return;
+    job_settle(job, status);
+    job->done(job);
+}
+
+static bool is_brief(const PlanEntry *entry, const Job *job) {
+    for (int i = 0; job->state->stores && i < job->graph->output_count; i++)
+        if (job->outputs[i].persist)
+            return false;
+    int64_t took = entry && entry->variants[0] ? atomic_load(&entry->variants[0]->last_run_ns) : 0;
+    return took > 0 && took <= BRIEF_RUN_NS;
+}
+
+/* With other clients about, the caller's thread is better spent reading their requests, which can
+ * then share a batch. */
+bool worker_run_now(Worker *worker, Job *job) {
+    if (job->client == 0 || atomic_load(&worker->in_flight) > 0)
+        return false;
+    pthread_mutex_lock(&worker->lock);
+    bool alone = atomic_load(&worker->in_flight) == 0 && worker->last_client == job->client;
+    PlanEntry *entry = alone ? plan_cache_find(&worker->cache, job->state) : NULL;
+    if (!entry || !is_brief(entry, job)) {
+        pthread_mutex_unlock(&worker->lock);
+        return false;
+    }
+    job->state->entry = plan_entry_retain(entry);
+    atomic_fetch_add(&worker->in_flight, 1);
+    runner_run(worker, &(Batch){entry, entry->variants[0], 1, {job}});
+    return true;
+}

@@ -1,0 +1,66 @@
+/* A worker: one device's share of the scheduler. A job waits for its plan, if a planner thread must
+ * build that first, then in the queue, until a runner thread takes it onto a free lane.
+ *
+ * worker.c admits jobs and owns the threads, planner.c and runner.c are their loops. One lock guards
+ * all of it, and is never held while a plan is built, run or freed. */
+#pragma once
+
+#include "scheduler/run/batcher.h"
+#include "scheduler/run/lane.h"
+#include "scheduler/run/plan_cache.h"
+#include "scheduler/run/scheduler.h"
+
+enum { PLANNERS_MAX = 4 };
+
+typedef struct Worker {
+    Device *device;
+    Store *store;
+    int queue_limit;
+    bool spins; /* there are cores to spare for waiting actively */
+
+    pthread_mutex_t lock;
+    bool stopping;
+    atomic_int in_flight;
+    pthread_cond_t drained;
+    uint64_t last_client;
+
+    PlanCache cache;
+    struct PlanEntryList unplanned;
+    pthread_cond_t planning_wanted;
+
+    struct JobList queue;
+    atomic_bool runnable; /* the queue has a job and a lane is free; for the spinning runner */
+    bool has_spinner;
+    pthread_cond_t running_wanted;
+
+    int lane_count;
+    unsigned free_lanes; /* a bit for each */
+    Lane lanes[LANES_MAX];
+    pthread_rwlock_t memory_lock; /* runs share it; one that found no memory retries alone */
+
+    int thread_count;
+    pthread_t threads[PLANNERS_MAX + LANES_MAX + 1];
+} Worker;
+
+Status worker_create(Device *device, const SchedulerSettings *settings, Worker **worker,
+                     Error *error);
+void worker_destroy(Worker *worker);
+
+/* The scheduler's calls of the same names, for a prepared job. */
+void worker_submit(Worker *worker, Job *job);
+bool worker_run_now(Worker *worker, Job *job);
+
+/* With the lock held: */
+void worker_wake_runner(Worker *worker);
+void worker_wake_planner(Worker *worker, PlanEntry *entry);
+void worker_count_out(Worker *worker, int jobs);
+
+/* With no lock held: frees the plans that are over the cache's bounds. */
+void worker_evict_plans(Worker *worker);
+
+void *planner_main(void *worker);
+void *runner_main(void *worker);
+
+/* Runs a batch on a free lane, settles its jobs and counts them out. Is called with the lock held,
+ * and returns without it. */
+void runner_run(Worker *worker, Batch *batch);
