@@ -42,7 +42,8 @@ Binding *bindings_claim(Bindings *bindings, const Plan *plan, const PlanMemory *
     int used = 0;
     while (used < BINDINGS_MAX && bindings->list[used].addresses)
         used++;
-    bool returning = was_displaced(bindings, hash_addresses(plan, memory->arena, memory->externals));
+    bool returning =
+        was_displaced(bindings, hash_addresses(plan, memory->arena, memory->externals));
     int index = used == 0 || (returning && used < BINDINGS_MAX) ? used : used - 1;
     Binding *binding = &bindings->list[index];
     if (binding->addresses)

@@ -140,7 +140,8 @@ static Replay *try_capture(Execution *run, Bindings *bindings) {
     return binding ? binding->replay : NULL;
 }
 
-/* A plan is captured on its second use: the first has loaded its code, and shown it worth the cost. */
+/* A plan is captured on its second use: the first has loaded its code, and shown it worth the cost.
+ */
 static Replay *find_replay(Execution *run) {
     Variant *variant = run->variant;
     if (!run->lane->device->backend->capture_begin || !run->jobs[0]->parameters.cuda_graph ||

@@ -63,7 +63,8 @@ void job_destroy(Job *job) {
     free(job);
 }
 
-/* Labels travel through the graph as handles, which belong to this job even if the text is stored. */
+/* Labels travel through the graph as handles, which belong to this job even if the text is stored.
+ */
 static Status gather_labels(Job *job, int index) {
     JobState *state = job->state;
     JobInput *input = &job->inputs[index];

@@ -52,7 +52,8 @@ static Status find_stored_inputs(const Plan *plan, Job *job, void **externals, E
     return STATUS_OK;
 }
 
-/* An output that stays on the device gets a new buffer there, which nobody sees before the commit. */
+/* An output that stays on the device gets a new buffer there, which nobody sees before the commit.
+ */
 static Status allocate_outputs(const Plan *plan, Job *job, void **externals, Error *error) {
     for (int i = 0; i < plan->graph->output_count; i++) {
         const Value *output = plan->graph->outputs[i];

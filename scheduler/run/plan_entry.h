@@ -39,7 +39,8 @@ void plan_entry_release(PlanEntry *entry); /* NULL is fine */
 
 /* These two run with no lock held, one at a time for an entry. The caller publishes the variant. */
 Status plan_entry_build_first(PlanEntry *entry, const Job *job, Variant **variant, Error *error);
-Status plan_entry_build_batched(const PlanEntry *entry, int bucket, Variant **variant, Error *error);
+Status plan_entry_build_batched(const PlanEntry *entry, int bucket, Variant **variant,
+                                Error *error);
 
 /* How many buckets are worth having, given the plan for one request. */
 int plan_entry_useful_buckets(const Plan *single);

@@ -1,5 +1,5 @@
-/* The planner threads. They build plans away from the lanes, so that compiling a new kernel holds up
- * only the requests that need it. */
+/* The planner threads. They build plans away from the lanes, so that compiling a new kernel holds
+ * up only the requests that need it. */
 #include "kernels/core/log.h"
 #include "kernels/core/util.h"
 #include "scheduler/run/worker.h"

@@ -3,7 +3,8 @@
 #include "kernels/core/util.h"
 #include "scheduler/run/worker.h"
 
-/* Waking a sleeping thread takes as long as a small request, so one runner stays awake this long. */
+/* Waking a sleeping thread takes as long as a small request, so one runner stays awake this long.
+ */
 enum { SPIN_NS = 200000 };
 
 static Status run_shared(Worker *worker, Lane *lane, Variant *variant, Job *const *jobs, int count,

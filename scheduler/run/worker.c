@@ -33,7 +33,8 @@ static Status start_threads(Worker *worker, int count, void *(*loop)(void *), co
     for (int i = 0; i < count; i++) {
         pthread_t *thread = &worker->threads[worker->thread_count];
         if (pthread_create(thread, NULL, loop, worker) != 0)
-            return FAIL(error, STATUS_UNAVAILABLE, "cannot start a thread; raise the process limit");
+            return FAIL(error, STATUS_UNAVAILABLE,
+                        "cannot start a thread; raise the process limit");
         pthread_setname_np(*thread, name);
         worker->thread_count++;
     }

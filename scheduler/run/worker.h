@@ -1,8 +1,8 @@
 /* A worker: one device's share of the scheduler. A job waits for its plan, if a planner thread must
  * build that first, then in the queue, until a runner thread takes it onto a free lane.
  *
- * worker.c admits jobs and owns the threads, planner.c and runner.c are their loops. One lock guards
- * all of it, and is never held while a plan is built, run or freed. */
+ * worker.c admits jobs and owns the threads, planner.c and runner.c are their loops. One lock
+ * guards all of it, and is never held while a plan is built, run or freed. */
 #pragma once
 
 #include "scheduler/run/batcher.h"
