@@ -45,23 +45,44 @@ Status precision_check_strict(const PlanOptions *options, DType dtype, Precision
     return STATUS_OK;
 }
 
-float precision_round_tf32(float value) {
-    enum { DROPPED_BITS = 13 };
-    if (!isfinite(value))
-        return value;
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    bits += 1U << (DROPPED_BITS - 1);
-    bits &= ~0U << DROPPED_BITS;
+static float float_from_bits(uint32_t bits) {
+    float value;
     memcpy(&value, &bits, sizeof value);
     return value;
 }
 
+/* TF32 and FP16 have this many fraction bits fewer than FP32. */
+enum { DROPPED_BITS = 13 };
+
+float precision_round_tf32(float value) {
+    if (!isfinite(value))
+        return value;
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return float_from_bits((bits + (1U << (DROPPED_BITS - 1))) & (~0U << DROPPED_BITS));
+}
+
+/* In FP32's fields, FP16's bits read 2^112 too small, subnormal numbers included. */
+static float widen_fp16(uint32_t bits) {
+    const uint32_t sign = 0x8000, exponent = 0x7C00, wide_exponent = 0x7F800000;
+    uint32_t moved = (bits & sign) << 16 | (bits & ~sign) << DROPPED_BITS;
+    if ((bits & exponent) == exponent)
+        return float_from_bits(moved | wide_exponent);
+    return float_from_bits(moved) * 0x1p112F;
+}
+
+/* Every request widens its weights anew, and going through double would cost more than using them.
+ */
 void precision_widen(float *target, DType dtype, const void *source, int64_t count,
                      Precision compute) {
-    dtype_convert(DTYPE_FP32, target, dtype, source, count);
-    if (compute != PRECISION_TF32)
-        return;
-    for (int64_t i = 0; i < count; i++)
-        target[i] = precision_round_tf32(target[i]);
+    const uint16_t *halves = source;
+    const float *floats = source;
+    for (int64_t i = 0; i < count; i++) {
+        if (dtype == DTYPE_BF16)
+            target[i] = float_from_bits((uint32_t)halves[i] << 16);
+        else if (dtype == DTYPE_FP16)
+            target[i] = widen_fp16(halves[i]);
+        else
+            target[i] = compute == PRECISION_TF32 ? precision_round_tf32(floats[i]) : floats[i];
+    }
 }

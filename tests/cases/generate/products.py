@@ -67,7 +67,7 @@ def linear_cases() -> Iterator[Json]:
 
 
 def error_cases() -> Iterator[Json]:
-    rows = [
+    rows: list[tuple[str, str, list[tuple[int, ...]], list[str]]] = [
         ("inner sizes differ", "MatMul", [(2, 3), (4, 5)], ["[2, 3]", "[4, 5]", "3 columns"]),
         ("batches differ", "MatMul", [(2, 1, 1), (3, 1, 1)], ["[2]", "[3]", "broadcast"]),
         ("a scalar operand", "MatMul", [(), (2,)], ["[]", "Mul"]),
