@@ -42,14 +42,18 @@ def convolutions() -> Iterator[Json]:
         inputs = [random((1, 3, 3, 3), dtype), random((2, 3, 2, 2), dtype)]
         yield op_case(f"Conv of {datatype(dtype)}", "Conv", inputs, [torch_conv(inputs, {})])
 
-    inputs = [random((1, 1, 5, 4)), random((1, 1, 2, 3))]
-    paddings: list[Json] = [{"auto_pad": mode} for mode in ("SAME_UPPER", "SAME_LOWER", "VALID")]
-    for padding in [*paddings, {"pads": [0, 4, 3, 1]}]:
-        attributes = padding | {"strides": [2, 2]}
-        wanted = onnx_outputs("Conv", inputs, attributes)
-        yield op_case(
-            f"Conv with {next(iter(padding.values()))}", "Conv", inputs, wanted, attributes
-        )
+    # ONNX's reference Conv departs from its own standard on auto_pad, so the pads are spelt out:
+    # left, right, top, bottom. SAME needs one more column and one more row here.
+    x, w = random((1, 1, 5, 4)), random((1, 1, 2, 3))
+    paddings: list[tuple[str, Json, list[int]]] = [
+        ("SAME_UPPER", {"auto_pad": "SAME_UPPER"}, [0, 1, 0, 1]),
+        ("SAME_LOWER", {"auto_pad": "SAME_LOWER"}, [1, 0, 1, 0]),
+        ("VALID", {"auto_pad": "VALID"}, [0, 0, 0, 0]),
+        ("uneven pads", {"pads": [0, 4, 3, 1]}, [4, 1, 0, 3]),
+    ]
+    for name, padding, sides in paddings:
+        wanted = torch_conv([functional.pad(x, sides), w], {"stride": 2})
+        yield op_case(f"Conv with {name}", "Conv", [x, w], [wanted], padding | {"strides": 2})
 
     inputs = [random((0, 2, 4)), random((3, 2, 2)), random((3,))]
     yield op_case("Conv of an empty batch", "Conv", inputs, [torch_conv(inputs, {})])
