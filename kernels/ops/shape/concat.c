@@ -156,7 +156,8 @@ const Op split_op = {
     .name = "Split",
     .summary =
         "Cuts a tensor along an axis, into the sizes in `split` or `num_outputs` equal parts.",
-    .example = "{\"inputs\": {\"input\": [1, 2, 3, 4, 5], \"split\": [2, 3]}, "
+    .example = "{\"inputs\": {\"input\": [[1, 2, 3], [4, 5, 6]]}, "
+               "\"attributes\": {\"axis\": 1, \"num_outputs\": 2}, "
                "\"outputs\": [\"head\", \"tail\"]}",
     .inputs = PORTS({"input", .types = TYPES_ALL, .group = 1},
                     {"split", .types = TYPE(INT64), .flags = PORT_HOST | PORT_OPTIONAL}),

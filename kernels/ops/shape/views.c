@@ -75,7 +75,7 @@ static Status infer_reshape(const Node *node, ValueType *outputs, Error *error) 
 static const Op reshape_op = {
     .name = "Reshape",
     .summary = "Gives a tensor another shape, in which -1 takes what is left and 0 keeps a size.",
-    .example = "{\"inputs\": {\"data\": [1, 2, 3, 4, 5, 6], \"shape\": [2, -1]}}",
+    .example = "{\"inputs\": {\"data\": [[1, 2, 3], [4, 5, 6]], \"shape\": [-1, 2]}}",
     .flags = OP_VIEW,
     .inputs = PORTS({"data", .types = TYPES_ALL, .group = 1},
                     {"shape", .types = TYPE(INT64), .flags = PORT_HOST}),
@@ -101,7 +101,7 @@ static Status infer_flatten(const Node *node, ValueType *outputs, Error *error) 
 static const Op flatten_op = {
     .name = "Flatten",
     .summary = "Makes a matrix whose rows are the axes before `axis` and columns the rest.",
-    .example = "{\"inputs\": {\"input\": [[[1, 2], [3, 4]], [[5, 6], [7, 8]]]}}",
+    .example = "{\"inputs\": {\"input\": [[[1, 2, 3]], [[4, 5, 6]]]}}",
     .flags = OP_VIEW,
     .inputs = PORTS({"input", .types = TYPES_ALL, .group = 1}),
     .outputs = PORTS({"output", .types = TYPES_ALL, .group = 1}),
