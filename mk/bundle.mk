@@ -4,5 +4,5 @@
 .PHONY: bundle
 bundle:
 	@scripts/install-packages build bundle
-	@$(MAKE) $(PARALLEL) -s all $(BUILD)/bin/unit_tests $(BENCH_PROGRAMS)
+	@$(MAKE) $(PARALLEL) -s all $(BUILD)/bin/unit_tests
 	@scripts/bundle $(BUILD) $(BUNDLE_SKIP)

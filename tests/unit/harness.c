@@ -12,7 +12,8 @@
 
 enum { MAX_THREADS = 16, MIN_SHAPES = 4 };
 
-/* These meet every shape. Each other type meets two, which differ from type to type. */
+/* These meet every shape, and so do all types of an op that takes none of these. Each other type
+ * meets two, which differ from type to type. */
 #define MAIN_TYPES (TYPE(FP32) | TYPE(FP16) | TYPE(BF16))
 
 typedef struct Subject {
@@ -57,8 +58,9 @@ static void try_variant(Sweep *sweep, Subject *subject, DType dtype, int index) 
 
 static void try_type(Sweep *sweep, Subject *subject, DType dtype) {
     int count = subject->variant_count;
+    bool thorough = dtype_in(dtype, MAIN_TYPES) || !(variant_types(&subject->example) & MAIN_TYPES);
     for (int index = 0; index < count; index++)
-        if (dtype_in(dtype, MAIN_TYPES) || index == 1 % count || index == (int)dtype % count)
+        if (thorough || index == 1 % count || index == (int)dtype % count)
             try_variant(sweep, subject, dtype, index);
 }
 

@@ -24,6 +24,9 @@ void example_destroy(Example *example);
 /* Whether the input is given, and its numbers decide no shape, so that they may be drawn freely. */
 bool example_is_data_input(const Example *example, int input);
 
+/* How many numbers the input holds if it is a list that decides a shape, like Reshape's; else 0. */
+int example_host_count(const Example *example, int input);
+
 /* A problem: the example's node on other shapes and types. */
 typedef struct Variant {
     const Example *example;
@@ -31,6 +34,8 @@ typedef struct Variant {
     int64_t host_data[HARNESS_MAX_INPUTS][SHAPE_MAX_RANK];
     bool shares_operands; /* the inputs after the first are stored, so common to a batch */
 } Variant;
+
+Variant variant_of_example(const Example *example);
 
 /* The example itself, then awkward shapes that the op accepts. Returns how many in all. */
 int variant_list(const Example *example, Variant variants[HARNESS_MAX_VARIANTS]);

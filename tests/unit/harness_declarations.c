@@ -59,13 +59,12 @@ static Status find_candidates(const Graph *graph, const Device *device, Error *e
 
 /* Whether the example comes down to nodes that the device has candidates for. */
 static Status check_lowering(const Example *example, Device *device, Error *error) {
-    Variant variants[HARNESS_MAX_VARIANTS];
-    variant_list(example, variants);
+    Variant variant = variant_of_example(example);
     TestGraph test;
     Target target = {device, plan_options_default()};
     Graph *expanded = NULL;
     Graph *fused = NULL;
-    Status status = variant_build(&variants[0], &test);
+    Status status = variant_build(&variant, &test);
     *error = test.error;
     if (status == STATUS_OK)
         status = pass_expand(test.builder.graph, &target, &expanded, error);

@@ -1,15 +1,10 @@
-/* Awkward problems from an op's example.
- *
- * Axes of one size in the example are taken to belong together, so each distinct size is mapped to
- * a new one, and the op's own `infer` says whether the result is a problem at all. */
+/* An op's example, and variants of it in other types. */
 #include <stdio.h>
 #include <string.h>
 
 #include "kernels/core/util.h"
 #include "tests/unit/harness.h"
 #include "tests/unit/test.h"
-
-enum { MAX_SIZES = 16, ATTEMPTS = 300, MAX_ELEMENTS = 9000, MAX_WORK = 200000 };
 
 bool example_decode(const Op *op, Example *example) {
     *example = (Example){0};
@@ -50,12 +45,22 @@ bool example_is_data_input(const Example *example, int input) {
     return example->inputs[input].dtype != DTYPE_NONE && !is_host_input(example, input);
 }
 
-/* Host inputs that are lists of integers may hold sizes, as Reshape's does. */
-static int host_integer_count(const Example *example, int input) {
+int example_host_count(const Example *example, int input) {
     const Tensor *tensor = &example->inputs[input];
     int64_t count = shape_count(&tensor->shape);
     bool listed = is_host_input(example, input) && tensor->dtype == DTYPE_INT64;
     return listed && count <= SHAPE_MAX_RANK ? (int)count : 0;
+}
+
+Variant variant_of_example(const Example *example) {
+    Variant variant = {.example = example};
+    for (int i = 0; i < example->node->input_count; i++) {
+        const Tensor *tensor = &example->inputs[i];
+        variant.inputs[i] = (ValueType){tensor->dtype, tensor->shape};
+        for (int k = 0; k < example_host_count(example, i); k++)
+            variant.host_data[i][k] = dtype_load_integer(DTYPE_INT64, tensor->data, k);
+    }
+    return variant;
 }
 
 Status variant_build(const Variant *variant, TestGraph *test) {
@@ -75,7 +80,7 @@ Status variant_build(const Variant *variant, TestGraph *test) {
             inputs[i] = value;
         } else if (type->dtype != DTYPE_NONE) {
             const void *data =
-                host_integer_count(example, i) ? variant->host_data[i] : example->inputs[i].data;
+                example_host_count(example, i) ? variant->host_data[i] : example->inputs[i].data;
             inputs[i] = build_constant(builder, type->dtype, &type->shape, data);
         }
     }
@@ -96,9 +101,12 @@ void variant_describe(const Variant *variant, char *text, size_t size) {
     size_t used = (size_t)snprintf(text, size, "%s(", node->op->name);
     for (int i = 0; i < node->input_count && used < size; i++) {
         const ValueType *type = &variant->inputs[i];
+        Shape numbers = {.rank = example_host_count(variant->example, i)};
+        memcpy(numbers.dims, variant->host_data[i], sizeof numbers.dims);
         if (type->dtype != DTYPE_NONE)
             used += (size_t)snprintf(text + used, size - used, "%s%s %s", i ? ", " : "",
-                                     dtype_name(type->dtype), shape_text(&type->shape).text);
+                                     numbers.rank ? "the list" : dtype_name(type->dtype),
+                                     shape_text(numbers.rank ? &numbers : &type->shape).text);
     }
     if (used < size)
         snprintf(text + used, size - used, ")");
@@ -136,130 +144,4 @@ Variant variant_widened(Variant variant) {
             dtype_in(DTYPE_FP64, port_of(example, i)->types))
             variant.inputs[i].dtype = DTYPE_FP64;
     return variant;
-}
-
-typedef struct SizeMap {
-    int count;
-    int64_t from[MAX_SIZES];
-    int64_t to[MAX_SIZES];
-    bool maps_host_data;
-} SizeMap;
-
-static int find_size(const SizeMap *map, int64_t size) {
-    for (int i = 0; i < map->count; i++)
-        if (map->from[i] == size)
-            return i;
-    return -1;
-}
-
-static int64_t map_size(const SizeMap *map, int64_t size) {
-    int at = find_size(map, size);
-    return at < 0 ? size : map->to[at];
-}
-
-static SizeMap identity_map(const Example *example) {
-    SizeMap map = {0};
-    for (int i = 0; i < example->node->input_count; i++) {
-        const Shape *shape = &example->inputs[i].shape;
-        for (int axis = 0; example_is_data_input(example, i) && axis < shape->rank; axis++) {
-            if (find_size(&map, shape->dims[axis]) >= 0 || map.count == MAX_SIZES)
-                continue;
-            map.from[map.count] = shape->dims[axis];
-            map.to[map.count++] = shape->dims[axis];
-        }
-    }
-    return map;
-}
-
-static Variant apply_map(const Example *example, const SizeMap *map) {
-    Variant variant = {.example = example};
-    for (int i = 0; i < example->node->input_count; i++) {
-        const Tensor *tensor = &example->inputs[i];
-        variant.inputs[i] = (ValueType){tensor->dtype, tensor->shape};
-        for (int axis = 0; example_is_data_input(example, i) && axis < tensor->shape.rank; axis++)
-            variant.inputs[i].shape.dims[axis] = map_size(map, tensor->shape.dims[axis]);
-        for (int k = 0; k < host_integer_count(example, i); k++) {
-            int64_t number = dtype_load_integer(DTYPE_INT64, tensor->data, k);
-            variant.host_data[i][k] = map->maps_host_data ? map_size(map, number) : number;
-        }
-    }
-    return variant;
-}
-
-/* One of the example's sizes becomes `special`; each of the others stays, or joins `rest`. */
-typedef struct Recipe {
-    int64_t special;
-    int64_t rest[4];
-} Recipe;
-
-static const Recipe recipes[HARNESS_MAX_VARIANTS - 1] = {
-    {33, {5, 7, 9, 17}},   /* one past a warp, and off every vector width */
-    {1, {1, 1, 1, 1}},     /* axes that vanish */
-    {0, {2, 3, 5, 7}},     /* an empty axis */
-    {64, {8, 8, 16, 32}},  /* aligned, for vector loads and tensor cores */
-    {31, {1, 3, 15, 63}},  /* one short */
-    {1031, {2, 3, 5, 7}},  /* a prime past the largest block */
-    {257, {1, 4, 13, 33}}, /* one past a usual block */
-    {4099, {1, 1, 2, 2}},  /* more than a block holds in one vector a thread */
-};
-
-/* Later attempts keep more of the example's sizes, for ops that tie them to attributes. */
-static SizeMap draw_map(SizeMap map, const Recipe *recipe, int turn, int attempt, uint64_t *seed) {
-    for (int i = 0; i < map.count; i++)
-        if (test_random_between(seed, 0, ATTEMPTS) >= attempt)
-            map.to[i] = recipe->rest[test_random_between(seed, 0, COUNT_OF(recipe->rest) - 1)];
-    map.to[(turn + attempt / 8) % map.count] = recipe->special;
-    map.maps_host_data = attempt % 2;
-    return map;
-}
-
-static bool is_small(const SizeMap *map, const Graph *graph) {
-    double work = 1;
-    for (int i = 0; i < map->count; i++)
-        work *= (double)max_i64(map->to[i], 1);
-    for (int i = 0; i < graph->value_count; i++)
-        if (shape_count(&graph->values[i]->shape) > MAX_ELEMENTS)
-            return false;
-    return work <= MAX_WORK;
-}
-
-static bool is_usable(const Variant *variant, const SizeMap *map) {
-    for (int i = 0; i < HARNESS_MAX_INPUTS; i++) {
-        Error error;
-        if (shape_check(&variant->inputs[i].shape, &error) != STATUS_OK)
-            return false;
-    }
-    TestGraph test;
-    bool usable = variant_build(variant, &test) == STATUS_OK && is_small(map, test.builder.graph);
-    test_graph_destroy(&test);
-    return usable;
-}
-
-static bool is_new(const Variant *variant, const Variant *earlier, int count) {
-    for (int k = 0; k < count; k++) {
-        bool same = true;
-        for (int i = 0; i < HARNESS_MAX_INPUTS; i++)
-            same = same && shape_equal(&variant->inputs[i].shape, &earlier[k].inputs[i].shape);
-        if (same)
-            return false;
-    }
-    return true;
-}
-
-int variant_list(const Example *example, Variant variants[HARNESS_MAX_VARIANTS]) {
-    SizeMap identity = identity_map(example);
-    int count = 0;
-    variants[count++] = apply_map(example, &identity);
-    uint64_t seed = 1;
-    for (int turn = 0; turn < COUNT_OF(recipes) && identity.count > 0; turn++) {
-        for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-            SizeMap map = draw_map(identity, &recipes[turn], turn, attempt, &seed);
-            Variant variant = apply_map(example, &map);
-            if (is_new(&variant, variants, count) && is_usable(&variant, &map)) {
-                variants[count++] = variant;
-                break;
-            }
-        }
-    }
-    return count;
 }
