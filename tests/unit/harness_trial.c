@@ -231,6 +231,16 @@ static Status compare_output(Trial *trial, const Tensor *output, int index, int 
                 index, request);
 }
 
+/* Tells an op that does not batch from a device that lacks the batched kernel. */
+static bool batches_on_the_cpu(Trial *trial) {
+    Error refusal = trial->error;
+    TestRun run = {0};
+    bool batches = run_on(trial, test_cpu(), &run) != STATUS_UNSUPPORTED;
+    test_run_destroy(&run);
+    trial->error = refusal;
+    return batches;
+}
+
 static Verdict judge(Trial *trial, Device *device, TestRun *run) {
     Status status = draw_requests(trial);
     if (status == STATUS_INVALID_ARGUMENT && trial->variant->example->node->op->explain_fault)
@@ -240,7 +250,7 @@ static Verdict judge(Trial *trial, Device *device, TestRun *run) {
         return VERDICT_FAILS;
     }
     status = run_on(trial, device, run);
-    if (status == STATUS_UNSUPPORTED && trial->request_count > 1)
+    if (status == STATUS_UNSUPPORTED && trial->request_count > 1 && !batches_on_the_cpu(trial))
         return VERDICT_NOT_APPLICABLE;
     for (int r = 0; r < trial->request_count; r++)
         for (int i = 0; i < graph_of(trial)->output_count && status == STATUS_OK; i++)
