@@ -130,7 +130,7 @@ static Status refuse_element(const Parser *parser, ElementResult result) {
     Span token = token_at(parser);
     return SYNTAX_FAIL(parser->text, parser->at, parser->error, "%.*s %s %s; %s",
                        syntax_shown_length(token), token.start,
-                       result == ELEMENT_FRACTION ? "is not an integer, so it is no"
+                       result == ELEMENT_FRACTION ? "is not an integer, but the datatype is"
                                                   : "is out of range for",
                        dtype_name(parser->dtype), "correct it, or give a datatype that holds it");
 }

@@ -17,7 +17,11 @@ DType element_part_type(DType dtype) {
 /* from_chars also takes 01, .5 and 1., which JSON does not: "1,05" must not pass as two numbers. */
 static bool starts_number(const char *at) {
     at += *at == '-';
-    if (!syntax_is_digit(at[0]) || (at[0] == '0' && syntax_is_digit(at[1])))
+    if (!syntax_is_digit(at[0]))
+        return false;
+    if (at[1] == '.') /* the common case, with no branch on the digit's value */
+        return syntax_is_digit(at[2]);
+    if (at[0] == '0' && syntax_is_digit(at[1]))
         return false;
     while (syntax_is_digit(*at))
         at++;

@@ -92,6 +92,8 @@ static const char *known_slip(Span text, Span word) {
         return "JSON takes straight double quotes (\"), not curly quotes";
     if ((*at == ']' || *at == '}') && follows_comma(text, at))
         return "JSON allows no trailing comma; remove the one before this bracket";
+    if (*at == '`')
+        return "a Markdown fence (```) is not part of JSON; remove it";
     if (*at == '/' || *at == '#')
         return "JSON allows no comments; remove this one";
     if (syntax_word_is(word, "True") || syntax_word_is(word, "False") ||
