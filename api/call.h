@@ -71,4 +71,3 @@ Status call_reply(Call *call, const char *content_type, Error *error);
 
 #define CONTENT_JSON "application/json"
 #define CONTENT_BINARY "application/octet-stream"
-#define HEADER_JSON_LENGTH "Inference-Header-Content-Length"

@@ -52,7 +52,7 @@ Status route_devices(Call *call, Error *error) {
     Text *text = &call->reply.text;
     text_add(text, "{\"devices\":[");
     for (int i = 0; i < scheduler_device_count(call->api->scheduler); i++) {
-        text_add(text, i ? "," : "");
+        json_write_separator(text, i);
         write_device(text, call->api->scheduler, i);
     }
     size_t resident = process_memory("VmRSS:");

@@ -89,12 +89,15 @@ static Status decode_name(Call *call, const char *encoded, size_t length, Error 
     return STATUS_OK;
 }
 
-/* Edits between the path and the route's, leaving out the part that would be its name. */
+/* Edits between the path and the route's, leaving out the part that would be its name. A
+ * piece of the route, like /health, counts as one. */
 static int route_distance(const Route *route, const char *path) {
     char typed[64];
     char fixed[64];
     snprintf(typed, sizeof typed, "%s", path);
     snprintf(fixed, sizeof fixed, "%.*s", (int)fixed_length(route), route->path);
+    if (strstr(fixed, typed))
+        return 1;
     NameSearch whole = {.typed = typed};
     names_offer(&whole, fixed);
     int distance = whole.distance;

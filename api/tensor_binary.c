@@ -2,57 +2,49 @@
 #include "api/tensor_binary.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "api/formats/json_shape.h"
+#include "api/json/form.h"
 #include "api/tensor_json.h"
-#include "kernels/core/util.h"
 
-#define HEAD_MAX_BYTES (64 * KIB)
-#define HEAD_EXAMPLE "{\"datatype\": \"BF16\", \"shape\": [2, 3]}"
+Status tensor_binary_measure_json(const char *header_length, size_t body_bytes, size_t *json_bytes,
+                                  Error *error) {
+    *json_bytes = body_bytes;
+    if (!header_length)
+        return STATUS_OK;
+    char *end;
+    unsigned long long length = strtoull(header_length, &end, 10);
+    if (!syntax_is_digit(header_length[0]) || *end || length == 0 || length > body_bytes)
+        return INVALID(error, HEADER_JSON_LENGTH,
+                       HEADER_JSON_LENGTH " must be the length of the body's JSON, from 1 to the "
+                                          "body's %zu bytes, not \"%.40s\"",
+                       body_bytes, header_length);
+    *json_bytes = length;
+    return STATUS_OK;
+}
 
-static Status read_head(json_t *head, Tensor *tensor, Error *error) {
-    const char *name, *datatype;
-    json_t *shape;
-    json_int_t size = (json_int_t)tensor->bytes;
-    json_error_t problem;
-    const char *type_key = json_object_get(head, "dtype") ? "dtype" : "datatype";
-    if (json_unpack_ex(head, &problem, JSON_STRICT, "{s:s, s:o, s?s, s?{s:I}}", type_key, &datatype,
-                       "shape", &shape, "name", &name, "parameters", "binary_data_size", &size))
-        return FAIL(error, STATUS_INVALID_ARGUMENT,
-                    "the JSON before the raw bytes must be like " HEAD_EXAMPLE ": %s",
-                    problem.text);
-    if (size != (json_int_t)tensor->bytes)
+static Status read_head(const Document *document, Tensor *tensor, Error *error) {
+    TensorForm form;
+    TRY(form_read_head(document, tensor->bytes, &form, error));
+    if (form.binary_bytes != tensor->bytes)
         return INVALID(error, "parameters.binary_data_size",
-                       "binary_data_size is %lld, and %zu bytes follow the JSON", (long long)size,
+                       "binary_data_size is %zu, and %zu bytes follow the JSON", form.binary_bytes,
                        tensor->bytes);
-    tensor->dtype = dtype_from_name(datatype);
-    if (tensor->dtype == DTYPE_NONE)
-        return INVALID(error, type_key, "there is no datatype \"%.40s\"; use %s", datatype,
-                       dtype_set_text(TYPES_ALL).text);
-    TRY(json_shape_read(shape, &tensor->shape, error));
+    tensor->dtype = form.dtype;
+    tensor->shape = form.shape;
     return tensor_check(tensor, error);
 }
 
 Status tensor_binary_read(const char *body, size_t bytes, const char *header_length, Tensor *tensor,
                           Error *error) {
-    char *end;
-    size_t head_bytes = strtoull(header_length, &end, 10);
-    if (*end != '\0' || head_bytes == 0 || head_bytes > min_size(bytes, HEAD_MAX_BYTES))
-        return FAIL(error, STATUS_INVALID_ARGUMENT,
-                    "Inference-Header-Content-Length is \"%.40s\"; it must count the bytes of the "
-                    "JSON that opens the body, from 1 to %zu",
-                    header_length, min_size(bytes, HEAD_MAX_BYTES));
-    json_error_t problem;
-    json_t *head = json_loadb(body, head_bytes, JSON_REJECT_DUPLICATES, &problem);
-    if (!head)
-        return FAIL(error, STATUS_INVALID_ARGUMENT,
-                    "the body's first %zu bytes (Inference-Header-Content-Length) must be JSON "
-                    "like " HEAD_EXAMPLE ": %s",
-                    head_bytes, problem.text);
-    *tensor = (Tensor){.data = (char *)body + head_bytes, .bytes = bytes - head_bytes};
-    Status status = read_head(head, tensor, error);
-    json_decref(head);
+    size_t json_bytes;
+    TRY(tensor_binary_measure_json(header_length, bytes, &json_bytes, error));
+    *tensor = (Tensor){.data = (char *)body + json_bytes, .bytes = bytes - json_bytes};
+    Document document;
+    Status status = document_read((Span){body, body + json_bytes}, &(Layout){.is_tensor = true},
+                                  &document, error);
+    if (status == STATUS_OK)
+        status = read_head(&document, tensor, error);
+    document_destroy(&document);
     return status;
 }
 

@@ -1,9 +1,15 @@
-/* One tensor in the binary extension's form: a JSON head, then its raw bytes. */
+/* The binary extension's form of a body, JSON and then raw bytes, for a single tensor. */
 #pragma once
 
 #include "api/reply.h"
 
-/* `header_length` is the value of Inference-Header-Content-Length. The tensor borrows the body. */
+#define HEADER_JSON_LENGTH "Inference-Header-Content-Length"
+
+/* How much of a body is JSON, given the value of HEADER_JSON_LENGTH, or NULL when it has none. */
+Status tensor_binary_measure_json(const char *header_length, size_t body_bytes, size_t *json_bytes,
+                                  Error *error);
+
+/* The tensor borrows the body. */
 Status tensor_binary_read(const char *body, size_t bytes, const char *header_length, Tensor *tensor,
                           Error *error);
 

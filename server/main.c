@@ -13,7 +13,7 @@
 #include "server/http.h"
 #include "server/settings.h"
 
-enum { EXIT_USAGE = 2, TICK_MS = 1000 };
+enum { EXIT_USAGE = 2, TICK_MS = 1000, LONGEST_FAILING_S = 10 };
 
 #define SECOND_NS 1000000000LL
 #define DRAIN_NS (25 * SECOND_NS) /* Kubernetes kills after 30 seconds */
@@ -122,8 +122,10 @@ static int serve(const Settings *settings, const Address *address) {
     Server server = {0};
     Error error;
     bool clean = start_and_run(&server, settings, address, &error) == STATUS_OK;
-    if (!clean)
+    if (!clean) {
         log_error("%s", error.message);
+        alarm(LONGEST_FAILING_S); /* a broken device may never finish its jobs */
+    }
     http_stop(server.http, clean ? DRAIN_NS : DRAIN_AFTER_FAULT_NS);
     if (server.api.scheduler)
         scheduler_destroy(server.api.scheduler);

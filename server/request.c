@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "api/tensor_binary.h"
 #include "kernels/core/util.h"
 
 #define FIRST_CHUNKED_BYTES (64 * KIB)

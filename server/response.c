@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "api/tensor_binary.h"
 #include "kernels/core/util.h"
 
 /* A body in one piece leaves in the same send as the head. That is worth a copy of this much. */

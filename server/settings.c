@@ -8,6 +8,7 @@
 
 #include "kernels/core/names.h"
 #include "kernels/core/util.h"
+#include "scheduler/run/variant.h"
 
 typedef enum FlagKind {
     FLAG_TEXT,
@@ -41,9 +42,10 @@ static const Flag flags[] = {
      "memory to use on each device (most of it)"},
     {"--threads", "N", FLAG_COUNT, AT(threads), "threads that serve HTTP (3 for every 8 cores)",
      256},
-    {"--lanes", "N", FLAG_COUNT, AT(lanes), "jobs that overlap on each device", 64},
-    {"--queue-limit", "N", FLAG_COUNT, AT(queue_limit), "jobs in flight before the answer is 429",
-     1000000},
+    {"--lanes", "N", FLAG_COUNT, AT(lanes), "jobs that overlap on each device (GPU 3, CPU 2)",
+     LANES_MAX},
+    {"--queue-limit", "N", FLAG_COUNT, AT(queue_limit),
+     "jobs on a device before the answer is 429 (4096)", 1000000},
     {"--health-check", "", FLAG_ACTION, AT(health_check),
      "exit with 0 if the server at --listen is ready, else 1"},
     {"--version", "", FLAG_ACTION, AT(version), "print the version"},

@@ -24,6 +24,7 @@ static const Mistake mistakes[] = {
     {"\x80\x05", PICKLE},
     {"version https://git-lfs", "a Git LFS pointer, not the file that it stands for; run `git lfs "
                                 "pull` and send the file again"},
+    {"--", "a multipart form; send the file itself, as `curl -T FILE` does"},
     {"\x1f\x8b", "compressed with gzip; send it uncompressed"},
     {"\x89HDF", "an HDF5 file; save the tensors with numpy.save or safetensors"},
     {"GGUF", "a GGUF file; send the model's .safetensors file"},

@@ -3,10 +3,9 @@
 #include "api/formats/safetensors.h"
 
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "api/formats/json_shape.h"
 
 static const char *const type_names[DTYPE_END] = {
     [DTYPE_BOOL] = "BOOL",       [DTYPE_INT8] = "I8",         [DTYPE_INT16] = "I16",
@@ -38,9 +37,24 @@ static Status read_dtype(const char *name, DType *dtype, Error *error) {
                 name);
 }
 
+static Status read_shape(const json_t *list, Shape *shape, Error *error) {
+    if (!json_is_array(list) || json_array_size(list) > SHAPE_MAX_RANK)
+        return FAIL(error, STATUS_INVALID_ARGUMENT,
+                    "\"shape\" must be a list of at most %d sizes, like [2, 3]", SHAPE_MAX_RANK);
+    *shape = (Shape){.rank = (int)json_array_size(list)};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        const json_t *size = json_array_get(list, (size_t)axis);
+        if (!json_is_integer(size))
+            return FAIL(error, STATUS_INVALID_ARGUMENT, "size %d of \"shape\" must be an integer",
+                        axis);
+        shape->dims[axis] = json_integer_value(size);
+    }
+    return shape_check(shape, error);
+}
+
 static Status read_tensor(json_t *entry, Payload payload, Tensor *tensor, Error *error) {
     TRY(read_dtype(json_string_value(json_object_get(entry, "dtype")), &tensor->dtype, error));
-    TRY(json_shape_read(json_object_get(entry, "shape"), &tensor->shape, error));
+    TRY(read_shape(json_object_get(entry, "shape"), &tensor->shape, error));
     json_int_t begin, end;
     if (json_unpack(entry, "{s:[II!]}", "data_offsets", &begin, &end) != 0 || begin < 0 ||
         end < begin)

@@ -103,6 +103,15 @@ Status form_read(const Document *document, json_t *value, TensorForm *form, Erro
     return STATUS_OK;
 }
 
+Status form_read_head(const Document *document, size_t bytes, TensorForm *form, Error *error) {
+    *form = (TensorForm){.kind = FORM_BINARY, .binary_bytes = bytes};
+    if (!json_is_object(document->root))
+        return FAIL(error, STATUS_INVALID_ARGUMENT,
+                    "the JSON before the raw bytes must be like {\"datatype\": \"BF16\", "
+                    "\"shape\": [2, 3]}");
+    return read_full_form(document, document->root, form, error);
+}
+
 Status form_parse(const Document *document, const TensorForm *form, DType dtype, Tensor *tensor,
                   Error *error) {
     return data_read(document->text, form->data, dtype, form->has_shape ? &form->shape : NULL,

@@ -21,6 +21,9 @@ typedef struct TensorForm {
 
 Status form_read(const Document *document, json_t *value, TensorForm *form, Error *error);
 
+/* Reads the document as a FORM_BINARY whose binary_data_size, if left out, is `bytes`. */
+Status form_read_head(const Document *document, size_t bytes, TensorForm *form, Error *error);
+
 /* Parses a FORM_DATA as `dtype`. */
 Status form_parse(const Document *document, const TensorForm *form, DType dtype, Tensor *tensor,
                   Error *error);

@@ -1,10 +1,10 @@
 /* A run request's body becomes a Job: the graph first, then the types that it implies for the
  * inputs, and only then their data. */
-#include <errno.h>
 #include <stdlib.h>
 
 #include "api/json/chars.h"
 #include "api/run/decoder.h"
+#include "api/tensor_binary.h"
 #include "kernels/core/util.h"
 
 /* WORK is what the route runs: an op's attributes, or a graph's nodes. */
@@ -19,23 +19,6 @@ enum { INPUTS, WORK, OUTPUTS, PARAMETERS, ID, REPEAT, MEMBER_COUNT };
 
 static const Member OP_MEMBERS[MEMBER_COUNT] = REQUEST_MEMBERS("attributes");
 static const Member GRAPH_MEMBERS[MEMBER_COUNT] = REQUEST_MEMBERS("nodes");
-
-static Status measure_json(const RunSource *source, size_t *bytes, Error *error) {
-    const char *header = source->header_length;
-    *bytes = source->body_bytes;
-    if (!header)
-        return STATUS_OK;
-    char *end;
-    errno = 0;
-    unsigned long long length = strtoull(header, &end, 10);
-    if (!syntax_is_digit(header[0]) || *end || errno || length == 0 || length > source->body_bytes)
-        return INVALID(error, "Inference-Header-Content-Length",
-                       "Inference-Header-Content-Length must be the length of the body's JSON, "
-                       "from 1 to the body's %zu bytes, not \"%.40s\"",
-                       source->body_bytes, header);
-    *bytes = length;
-    return STATUS_OK;
-}
 
 static Status read_id(Decoder *decoder, const json_t *id) {
     if (!id)
@@ -55,7 +38,8 @@ static Status read_id(Decoder *decoder, const json_t *id) {
 static Status read_document(Decoder *decoder, const Op *op) {
     const RunSource *source = decoder->source;
     size_t json_bytes;
-    TRY(measure_json(source, &json_bytes, decoder->error));
+    TRY(tensor_binary_measure_json(source->header_length, source->body_bytes, &json_bytes,
+                                   decoder->error));
     Span json = {source->body, source->body + json_bytes};
     decoder->raw = (Span){json.end, source->body + source->body_bytes};
     Layout layout = {.is_list = op ? op_route_is_list : NULL, .context = op};

@@ -109,6 +109,7 @@ REFUSED = {
     "pickle": pickle.dumps(np.ones(2)),
     "git lfs pull": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n",
     "gzip": gzip.compress(GOOD_NPY, mtime=0),
+    "multipart": b"--x\r\nContent-Disposition: form-data\r\n\r\n" + GOOD_NPY,
     "empty": b"",
     "cut short": safetensors_file(TWO_FLOATS, bytes(7)),
     "within its header": safetensors_file(TWO_FLOATS, b"")[:20],

@@ -55,6 +55,7 @@ def test_a_trailing_slash_and_the_content_type_are_ignored(server):
         ("POST", "/v1/op/relu", "POST /v1/ops/{op}"),
         ("POST", "/run", "POST /v1/run"),
         ("PUT", "/v1/tensor/a/b/c", "PUT /v1/tensors/{name}"),
+        ("GET", "/health", "GET /v2/health/live"),
         ("GET", "/v1/device", "GET /v1/devices"),
         ("GET", "/v1/health/ready", "GET /v2/health/ready"),
     ],
