@@ -42,20 +42,25 @@ void text_add(Text *text, const char *string) {
     text_append(text, string, strlen(string));
 }
 
-void text_printf(Text *text, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
-    va_end(arguments);
+void text_vprintf(Text *text, const char *format, va_list arguments) {
+    va_list measured;
+    va_copy(measured, arguments);
+    int length = vsnprintf(NULL, 0, format, measured);
+    va_end(measured);
     char *end = length < 0 ? NULL : text_reserve(text, (size_t)length);
     if (!end) {
         text->failed = true;
         return;
     }
-    va_start(arguments, format);
     vsnprintf(end, (size_t)length + 1, format, arguments);
-    va_end(arguments);
     text->length += (size_t)length;
+}
+
+void text_printf(Text *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(text, format, arguments);
+    va_end(arguments);
 }
 
 const char *text_string(const Text *text) {

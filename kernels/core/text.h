@@ -17,6 +17,7 @@ typedef struct Text {
 void text_append(Text *text, const void *bytes, size_t length);
 void text_add(Text *text, const char *string);
 void text_printf(Text *text, const char *format, ...) PRINTF_LIKE(2, 3);
+void text_vprintf(Text *text, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 
 /* Room for `length` bytes and a NUL at the end, or NULL. The caller advances text->length. */
 char *text_reserve(Text *text, size_t length);

@@ -7,6 +7,7 @@
 
 #include "kernels/core/log.h"
 #include "kernels/cuda/context.h"
+#include "kernels/cuda/nvrtc_module.h"
 #include "kernels/cuda/stream.h"
 
 enum { OLDEST_ARCHITECTURE = 75 };
@@ -85,6 +86,7 @@ static void attach(const Device *device) {
 
 static void close_device(Device *base) {
     CudaDevice *device = cuda_device(base);
+    nvrtc_module_forget_device(base);
     if (device->cublas)
         cublasLtDestroy(device->cublas);
     if (device->cudnn)

@@ -103,6 +103,13 @@ bool walk_pass_stores(const Walk *walk, int pass, int access) {
     return pass == walk->ready[walk->program->accesses[access].instruction];
 }
 
+bool walk_pass_has_stores(const Walk *walk, int pass) {
+    for (int a = 0; a < walk->program->access_count; a++)
+        if (walk_pass_stores(walk, pass, a))
+            return true;
+    return false;
+}
+
 Needs walk_needs(const Walk *walk, int pass, const Needs *known) {
     const Program *program = walk->program;
     Needs needs = {0};

@@ -54,6 +54,7 @@ static inline int walk_row_pass(const Walk *walk) {
 
 bool walk_pass_feeds(const Walk *walk, int pass, int instruction);
 bool walk_pass_stores(const Walk *walk, int pass, int access);
+bool walk_pass_has_stores(const Walk *walk, int pass);
 
 /* The instructions that a pass evaluates; never reductions, nor those in `known` (may be NULL). */
 Needs walk_needs(const Walk *walk, int pass, const Needs *known);
