@@ -220,3 +220,20 @@ const Value *build_transpose(Builder *builder, const Value *value, const int64_t
                               SET_INTS("perm", rank, permutation));
     return value;
 }
+
+const Value *build_zeros_like(Builder *builder, const Value *value) {
+    return build_broadcast(builder, build_scalar(builder, value->dtype, 0), value->shape);
+}
+
+const Value *build_sum_to(Builder *builder, const Value *value, Shape shape) {
+    int64_t axes[SHAPE_MAX_RANK];
+    int count = 0;
+    int added = value->shape.rank - shape.rank;
+    for (int axis = 0; axis < value->shape.rank; axis++)
+        if (value->shape.dims[axis] != (axis < added ? 1 : shape.dims[axis - added]))
+            axes[count++] = axis;
+    if (count > 0)
+        value = BUILD_WITH(builder, "Reduce", INPUTS(value), SET_CHOICE("kind", "sum"),
+                           SET_INTS("axes", count, axes));
+    return build_reshape(builder, value, shape);
+}

@@ -75,6 +75,12 @@ const Value *build_cast(Builder *builder, const Value *value, DType dtype);
 const Value *build_broadcast(Builder *builder, const Value *value, Shape shape);
 const Value *build_transpose(Builder *builder, const Value *value, const int64_t *permutation);
 
+/* Zeros of the value's type and shape. */
+const Value *build_zeros_like(Builder *builder, const Value *value);
+
+/* Undoes broadcasting: sums `value` down to `shape`, which broadcasts to the value's own. */
+const Value *build_sum_to(Builder *builder, const Value *value, Shape shape);
+
 /* Fails the builder, unless it has failed already. Returns the placeholder. */
 const Value *builder_fail(Builder *builder, Status status, const char *field, const char *format,
                           ...) PRINTF_LIKE(4, 5);

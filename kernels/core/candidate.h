@@ -18,6 +18,7 @@ typedef struct Problem {
     const Node *node; /* outlives the Kernel */
     Device *device;
     const PlanOptions *options;
+    int choice; /* which of the candidate's configurations to prepare; 0 is its best guess */
 } Problem;
 
 /* A candidate prepared for one problem. It holds no addresses of tensors. */
@@ -58,6 +59,10 @@ struct Candidate {
     const char *algorithm; /* a request that forces an algorithm gets only candidates so named */
     const char *provider;  /* "cudnn", "cublaslt", "openblas", "nvrtc" or "tensorpost" */
     int preference;        /* higher is asked first */
+    /* For the autotuner, which measures choices 0, 1, ... up to this many (0 means one), and stops
+     * at the first that is STATUS_UNSUPPORTED. Their order must be the same in every process. */
+    int choices;
+    bool last_resort; /* too slow to be worth measuring while anything else fits */
 
     /* STATUS_UNSUPPORTED, with the reason, passes the problem on. On any failure it leaves nothing
      * to destroy. May be NULL. */

@@ -64,10 +64,18 @@ typedef struct Batching {
     const bool *has_axis; /* by input; at least one is true */
 } Batching;
 
+/* What a gradient rule is told, and what it answers. A gradient has its value's type and shape. */
+typedef struct Backward {
+    const Value *const *output_grads; /* by output; NULL stands for zero. At least one is set */
+    const bool *wanted;        /* by input; at least one is true, and all those are floating */
+    const Value **input_grads; /* by input, for the rule to set; NULL stands for zero */
+} Backward;
+
 enum OpFlag {
     OP_INTERNAL = 1 << 0, /* only passes make it; requests cannot name it */
     OP_VIEW = 1 << 1,     /* its output is its first input's bytes, so it needs no step */
     OP_PRODUCT = 1 << 2,  /* the `precision` parameter applies to it */
+    OP_EPILOGUE = 1 << 3, /* it can take in what follows it: see kernels/ops/epilogue.h */
 };
 
 struct Op {
@@ -99,6 +107,11 @@ struct Op {
      * that outlive expansion need it. False, or no rule, makes the requests run alone. */
     bool (*batch)(Builder *builder, const Node *node, const Batching *batching,
                   const Value **results);
+
+    /* Builds the gradients of the wanted inputs. Here node->inputs and node->outputs are both
+     * values of the graph being built, so the rule may use the forward results; those that nothing
+     * reads are never computed. An op with no rule is differentiated through its expansion. */
+    void (*gradient)(Builder *builder, const Node *node, const Backward *backward);
 
     /* Words the Fault (candidate.h) that the node's kernel raised with `value`. */
     Status (*explain_fault)(const Node *node, int64_t value, Error *error);
