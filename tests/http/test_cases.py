@@ -94,7 +94,7 @@ def run_step(server, step):
             check_report(reply["report"], expect)
 
 
-@pytest.mark.parametrize("steps", all_cases())
+@pytest.mark.parametrize("steps", list(all_cases()))
 def test_case(server, steps):
     for step in steps:
         run_step(server, step)
