@@ -6,7 +6,7 @@
 #include "api/routes.h"
 #include "kernels/core/util.h"
 
-/* Either takes about a quarter of a millisecond, for which other connections can wait. */
+/* Up to these sizes, the work is brief enough for other connections to wait for it. */
 #define QUICK_JSON_BYTES (64 * KIB)
 #define QUICK_BINARY_BYTES MIB
 

@@ -17,7 +17,7 @@ typedef struct HttpSettings {
 } HttpSettings;
 
 /* Starts serving, and logs where. */
-Status http_start(const HttpSettings *settings, Http **http, Error *error);
+Status http_start(const HttpSettings *settings, Http **started, Error *error);
 
 /* Housekeeping, every second or so. */
 void http_tend(Http *http);

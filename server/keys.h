@@ -9,8 +9,9 @@ typedef struct Keys {
     struct Key *keys;
 } Keys;
 
-/* Either may be NULL. Overwrites `key`, so that the list of processes no longer shows it. */
-Status keys_load(Keys *keys, char *key, const char *file, Error *error);
+/* Takes a key and the path of a file of keys; either may be NULL. Overwrites `key`, so that the
+ * list of processes no longer shows it. */
+Status keys_load(Keys *keys, char *key, const char *path, Error *error);
 void keys_destroy(Keys *keys);
 
 /* Gives the store's owner for the value of an Authorization header, which may be NULL. */

@@ -14,7 +14,7 @@ typedef struct Task {
     STAILQ_ENTRY(Task) link;
 } Task;
 
-Status workers_create(int count, Workers **workers, Error *error);
+Status workers_create(int count, Workers **created, Error *error);
 
 /* Runs the tasks that are waiting first. NULL is fine. */
 void workers_destroy(Workers *workers);

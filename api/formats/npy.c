@@ -43,7 +43,7 @@ static Status rearrange(const NpyHeader *header, Tensor *tensor, Error *error) {
     size_t width = swap_width(header);
     if (width == 1 && (!header->fortran_order || shape->rank < 2))
         return STATUS_OK;
-    int64_t strides[SHAPE_MAX_RANK];
+    int64_t strides[SHAPE_MAX_RANK] = {0};
     for (int axis = 0; axis < shape->rank; axis++)
         strides[axis] = header->fortran_order ? shape_span(shape, 0, axis)
                                               : shape_span(shape, axis + 1, shape->rank);

@@ -10,6 +10,6 @@
  * BYTES. The tensor borrows `data` unless it had to be rearranged; release it either way. */
 Status npy_read(const char *data, size_t bytes, Tensor *tensor, Error *error);
 
-/* The file is `header` followed by the bytes of `payload`, which the caller releases. That is the
- * tensor itself, except for BYTES. */
-Status npy_write(const Tensor *tensor, Text *header, Tensor *payload, Error *error);
+/* The file is `text`, the header, followed by the bytes of `payload`, which the caller releases.
+ * That is the tensor itself, except for BYTES. */
+Status npy_write(const Tensor *tensor, Text *text, Tensor *payload, Error *error);

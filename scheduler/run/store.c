@@ -1,4 +1,5 @@
 /* The store's operations on names: commit, pin, list, delete and expire. */
+#include <assert.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -136,6 +137,7 @@ static Status publish_draft(Store *store, const char *draft, StoredTensor **vers
             pack->needed = ++pack->users;
         }
     }
+    assert(pack->users > 0);
     StoredTensor *replaced = publish(store, versions, count);
     store_disk_retire(store, replaced);
     stored_release_list(replaced);
@@ -214,15 +216,16 @@ Status store_pin(Store *store, const char *owner, const char *const *names, int 
                  StoredTensor **pinned, Error *error) {
     if (count == 0)
         return STATUS_OK;
-    Status status = STATUS_OK;
     pthread_mutex_lock(&store->lock);
-    for (int i = 0; i < count && status == STATUS_OK; i++) {
-        pinned[i] = visible(*store_table_find(&store->table, owner, names[i]));
-        if (!pinned[i])
-            status = fail_missing(store, owner, names[i], error);
+    int found = 0;
+    for (; found < count; found++) {
+        pinned[found] = visible(*store_table_find(&store->table, owner, names[found]));
+        if (!pinned[found])
+            break;
     }
+    Status status = found < count ? fail_missing(store, owner, names[found], error) : STATUS_OK;
     for (int i = 0; i < count; i++) {
-        if (status == STATUS_OK)
+        if (found == count)
             pinned[i]->references++;
         else
             pinned[i] = NULL;

@@ -35,7 +35,7 @@ typedef struct StoreItem {
 } StoreItem;
 
 /* Opens what `directory` holds, creating it if needed. One process has it at a time. */
-Status store_open(const char *directory, Store **store, Error *error);
+Status store_open(const char *directory, Store **opened, Error *error);
 
 /* After every pin is released, and before the devices close. */
 void store_close(Store *store);

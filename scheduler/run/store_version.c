@@ -119,13 +119,13 @@ Status stored_read(StoredTensor *stored, Tensor *tensor, Error *error) {
     return status;
 }
 
-/* With a NULL device, finds a free slot. */
-static DeviceCopy *find_copy(StoredTensor *stored, const Device *device) {
+/* The slot of the device's copy, or -1. With a NULL device, finds a free slot. */
+static int find_copy(const StoredTensor *stored, const Device *device) {
     for (int i = 0; i < DEVICES_MAX; i++) {
         if (atomic_load_explicit(&stored->copies[i].device, memory_order_acquire) == device)
-            return &stored->copies[i];
+            return i;
     }
-    return NULL;
+    return -1;
 }
 
 static Status fill_copy(StoredTensor *stored, Device *device, void *address, Error *error) {
@@ -145,8 +145,8 @@ static Status load_copy(StoredTensor *stored, Device *device, Error *error) {
         return FAIL(error, STATUS_UNSUPPORTED,
                     "the stored tensor \"%s\" is BYTES, which stays on the host",
                     stored->info.name);
-    DeviceCopy *copy = find_copy(stored, NULL);
-    if (!copy)
+    int slot = find_copy(stored, NULL);
+    if (slot < 0)
         return FAIL(error, STATUS_INTERNAL, "a tensor can be on at most %d devices", DEVICES_MAX);
     Buffer *buffer;
     size_t bytes = max_size(stored->info.bytes, 1);
@@ -156,21 +156,22 @@ static Status load_copy(StoredTensor *stored, Device *device, Error *error) {
     }
     Status status = fill_copy(stored, device, buffer_data(buffer), error);
     if (status == STATUS_OK)
-        set_copy(copy, device, buffer_data(buffer), buffer);
+        set_copy(&stored->copies[slot], device, buffer_data(buffer), buffer);
     else
         buffer_release(buffer);
     return status;
 }
 
 Status stored_address(StoredTensor *stored, Device *device, void **address, Error *error) {
-    const DeviceCopy *copy;
-    while (!(copy = find_copy(stored, device))) {
+    int slot;
+    while ((slot = find_copy(stored, device)) < 0) {
         pthread_mutex_lock(&stored->load_lock);
-        Status status = find_copy(stored, device) ? STATUS_OK : load_copy(stored, device, error);
+        Status status =
+            find_copy(stored, device) < 0 ? load_copy(stored, device, error) : STATUS_OK;
         pthread_mutex_unlock(&stored->load_lock);
         TRY(status);
     }
-    *address = copy->address;
+    *address = stored->copies[slot].address;
     return STATUS_OK;
 }
 
@@ -178,11 +179,11 @@ Status stored_address(StoredTensor *stored, Device *device, void **address, Erro
 static Buffer *take_idle_copy(StoredTensor *stored, const Device *device) {
     if (!stored || stored->references > 1 || stored->home == device)
         return NULL;
-    DeviceCopy *copy = find_copy(stored, device);
-    if (!copy)
+    int slot = find_copy(stored, device);
+    if (slot < 0)
         return NULL;
-    Buffer *buffer = copy->buffer;
-    set_copy(copy, NULL, NULL, NULL);
+    Buffer *buffer = stored->copies[slot].buffer;
+    set_copy(&stored->copies[slot], NULL, NULL, NULL);
     return buffer;
 }
 

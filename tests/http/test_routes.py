@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -126,6 +127,15 @@ def test_a_connection_outlives_errors(server):
         assert Response.read(connection.getresponse()).status == status
         assert connection.sock is first
     connection.close()
+
+
+def test_pipelined_requests_are_answered_in_order(server):
+    put = "PUT /v1/tensors/routes/piped HTTP/1.1\r\nHost: x\r\nContent-Length: 3\r\n\r\n[{}]"
+    get = "GET /v1/tensors/routes/piped HTTP/1.1\r\nHost: x\r\n\r\n"
+    last = "GET / HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"
+    with server.socket() as connection, connection.makefile("rb") as replies:
+        connection.sendall(("".join(put.format(i) + get for i in range(5)) + last).encode())
+        assert re.findall(rb'"data":\[(\d)\]', replies.read()) == [b"%d" % i for i in range(5)]
 
 
 def test_a_client_that_half_closes_gets_its_reply(server):

@@ -113,9 +113,9 @@ def test_a_kill_in_mid_write_tears_nothing(start_server, tmp_path):
 
     def keep_writing(server, wrote):
         nonlocal acknowledged
-        while acknowledged < 250:
+        while True:
             try:
-                server.put("/v1/tensors/net", bundle(8, 50_000, acknowledged + 1)).ok()
+                server.put("/v1/tensors/net", bundle(8, 50_000, (acknowledged + 1) % 256)).ok()
             except (OSError, HTTPException):
                 return
             acknowledged += 1
@@ -131,7 +131,7 @@ def test_a_kill_in_mid_write_tears_nothing(start_server, tmp_path):
             writer.result()
         server = start_server(data_dir=tmp_path)
         values = np.unique([server.get_array(f"net/{i}") for i in range(8)]).tolist()
-        assert values in ([acknowledged], [acknowledged + 1])
+        assert values in ([acknowledged % 256], [(acknowledged + 1) % 256])
         assert len(files_of(server)) == 1
 
 
