@@ -88,10 +88,11 @@ static void emit_reduction_start(Emitter *emitter, int index) {
         emit_line(emitter, "auto merge%d = [](auto x, auto y) { return %s(x, y); };", index,
                   emit_function(emitter, instruction).text);
     }
-    emit_line(emitter, "Total%d total%d[ROWS];", index, index);
-    emit_line(emitter, "EACH(e, ROWS) total%d[e] = %s;", index,
+    emit_line(emitter, "const Total%d identity%d = %s;", index, index,
               instruction->kind == INSTRUCTION_LOCATE ? "{0, NOWHERE}"
                                                       : emit_constant(emitter, instruction).text);
+    emit_line(emitter, "Total%d total%d[ROWS];", index, index);
+    emit_line(emitter, "EACH(e, ROWS) total%d[e] = identity%d;", index, index);
     emit_line(emitter, "__shared__ Total%d slots%d[%d];", index, index,
               by_columns(emitter) ? SCHEDULE_BLOCK : SCHEDULE_MAX_TEAM / 32);
     if (emitter->schedule->loops) {
@@ -122,8 +123,9 @@ static void emit_gather(Emitter *emitter, int index) {
 }
 
 static void emit_merge(Emitter *emitter, int index) {
-    emit_line(emitter, "EACH(e, ROWS) total%d[e] = merge_%s(total%d[e], slots%d, merge%d);", index,
-              by_columns(emitter) ? "column" : "row", index, index, index);
+    emit_line(emitter,
+              "EACH(e, ROWS) total%d[e] = merge_%s(total%d[e], identity%d, slots%d, merge%d);",
+              index, by_columns(emitter) ? "column" : "row", index, index, index, index);
 }
 
 static void emit_hand_on(Emitter *emitter, int index) {

@@ -335,26 +335,29 @@ template <class T> INLINE Found<T> exchange(Found<T> found, unsigned distance) {
     return {exchange(found.value, distance), exchange(found.position, distance)};
 }
 
-// The team lies along x: a power of two up to a warp, or whole warps that fill the block.
-// `slots` has 32 entries that nothing else uses.
-template <class T, class Merge> INLINE T merge_row(T total, T *slots, Merge merge) {
+template <class T, class Merge> INLINE T merge_lanes(T total, unsigned lanes, Merge merge) {
     EACH(level, 5) {
-        if (1u << level < blockDim.x)
+        if (1u << level < lanes)
             total = merge(total, exchange(total, 1u << level));
     }
-    if (blockDim.x <= 32)
-        return total;
-    if (threadIdx.x % 32 == 0)
-        slots[threadIdx.x / 32] = total;
-    __syncthreads();
-    total = slots[0];
-    for (unsigned warp = 1; warp < blockDim.x / 32; warp++)
-        total = merge(total, slots[warp]);
     return total;
 }
 
+// The team lies along x: a power of two up to a warp, or whole warps that fill the block.
+// `slots` has 32 entries that nothing else uses.
+template <class T, class Merge> INLINE T merge_row(T total, T identity, T *slots, Merge merge) {
+    if (blockDim.x <= 32)
+        return merge_lanes(total, blockDim.x, merge);
+    unsigned lane = threadIdx.x % 32;
+    total = merge_lanes(total, 32, merge);
+    if (lane == 0)
+        slots[threadIdx.x / 32] = total;
+    __syncthreads();
+    return merge_lanes(lane < blockDim.x / 32 ? slots[lane] : identity, 32, merge);
+}
+
 // The team lies along y, and is a power of two. `slots` has an entry for each thread.
-template <class T, class Merge> INLINE T merge_column(T total, T *slots, Merge merge) {
+template <class T, class Merge> INLINE T merge_column(T total, T, T *slots, Merge merge) {
     if (blockDim.y == 1)
         return total;
     T *own = &slots[threadIdx.y * blockDim.x + threadIdx.x];
