@@ -12,16 +12,7 @@
 #pragma once
 
 #include "kernels/core/candidate.h"
-
-typedef enum Activation {
-    ACTIVATION_NONE,
-    ACTIVATION_RELU,
-    ACTIVATION_GELU,
-    ACTIVATION_GELU_TANH,
-    ACTIVATION_SILU,
-    ACTIVATION_SIGMOID,
-    ACTIVATION_TANH,
-} Activation;
+#include "kernels/ops/epilogue_layout.h"
 
 /* The choices are the names of the ops, in the order of Activation. */
 #define EPILOGUE_ATTRIBUTE                                                                    \
@@ -34,15 +25,6 @@ typedef enum Activation {
 typedef struct EpilogueTraits {
     int (*bias_axis)(const Node *node); /* of the output, from 0 */
 } EpilogueTraits;
-
-/* The output seen as [outer, channels, inner], with the bias along the middle. */
-typedef struct Epilogue {
-    DType dtype;
-    int64_t outer, channels, inner;
-    int bias_input; /* the positions among the node's inputs; -1 for one that is left out */
-    int residual_input;
-    Activation activation;
-} Epilogue;
 
 Epilogue epilogue_of(const Node *node);
 

@@ -37,7 +37,7 @@ static Status find_engine(const WindowCase *c, int64_t groups, const CudnnQuery 
     Value x = {.dtype = c->dtype, .shape = window_case_shape(c)};
     Value w = {.dtype = c->dtype, .shape = window_case_shape(&filters)};
     const Value *y = BUILD_WITH(builder, "Convolve", INPUTS(&x, &w), WINDOW_CASE_SETTINGS(c),
-                                SET_INT("group", groups));
+                                SET_INT("group", groups), SET_INT("output_type", c->dtype));
     REQUIRE_OK(builder->status, test.error);
     Convolution conv;
     Problem problem = {y->producer, NULL, &test.options};

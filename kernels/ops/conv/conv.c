@@ -9,6 +9,10 @@
 #include "kernels/ops/precision.h"
 #include "kernels/ops/window/window.h"
 
+#define CONV_ATTRIBUTES                                                                     \
+    {"kernel_shape", "kernel_size", ATTRIBUTE_INTS}, {"strides", "stride", ATTRIBUTE_INTS}, \
+        {"group", "groups", ATTRIBUTE_INT, .integer = 1}, WINDOW_ATTRIBUTES
+
 static Status check_groups(const Convolution *conv, const Shape *w, Error *error) {
     int64_t channels = conv->window.channels;
     if (conv->groups < 1)
@@ -80,13 +84,7 @@ static const Value *add_bias(Builder *builder, const Node *node, const Value *y)
     return BUILD(builder, "Add", y, build_reshape(builder, node->inputs[2], shape));
 }
 
-static const AttributeSpec conv_attributes[] = {
-    {"kernel_shape", "kernel_size", ATTRIBUTE_INTS},
-    {"strides", "stride", ATTRIBUTE_INTS},
-    {"group", "groups", ATTRIBUTE_INT, .integer = 1},
-    WINDOW_ATTRIBUTES,
-    {0},
-};
+static const AttributeSpec conv_attributes[] = {CONV_ATTRIBUTES, {0}};
 
 /* The bias is a node of its own so that it fuses with the norm or activation that follows. */
 static bool expand_conv(Builder *builder, const Node *node, const Value **results) {
@@ -97,9 +95,9 @@ static bool expand_conv(Builder *builder, const Node *node, const Value **result
     if (builder->status == STATUS_OK && node_int(node, "channels_last"))
         w = move_channels_last(builder, w);
 
-    Setting settings[COUNT_OF(conv_attributes)] = {0};
+    Setting settings[COUNT_OF(conv_attributes) + 1] = {SET_INT("output_type", operand)};
     for (int i = 0; conv_attributes[i].name != NULL; i++)
-        settings[i] = (Setting){conv_attributes[i].name, node->attributes[i]};
+        settings[i + 1] = (Setting){conv_attributes[i].name, node->attributes[i]};
     const Value *y = build_one(builder, convolve_op.name, INPUTS(x, w), settings);
     y = build_cast(builder, y, dtype);
     results[0] = node->inputs[2] != NULL ? add_bias(builder, node, y) : y;
@@ -127,23 +125,54 @@ static const Op conv_op = {
 };
 OP_REGISTER(conv_op);
 
+static int bias_axis(const Node *node) {
+    return node_int(node, "channels_last") ? node->inputs[0]->shape.rank - 1 : 1;
+}
+
+/* Requests become more rows, of the residual too. */
+static bool batch_convolve(Builder *builder, const Node *node, const Batching *batching,
+                           const Value **results) {
+    if (batching->has_axis[1] || batching->has_axis[2])
+        return false;
+    const Value *inputs[] = {NULL, node->inputs[1], node->inputs[2], NULL};
+    for (int i = 0; i < COUNT_OF(inputs); i++) {
+        if (inputs[i] != NULL || node->inputs[i] == NULL)
+            continue;
+        Shape rows = batch_single_shape(node, batching, i);
+        rows.dims[0] *= batching->count;
+        inputs[i] = build_reshape(builder, batch_spread(builder, node, batching, i), rows);
+    }
+    build_like(builder, node, (Inputs){COUNT_OF(inputs), inputs}, NULL, results);
+    Shape shape = batch_shape(builder, batching, node->outputs[0]->shape);
+    results[0] = build_reshape(builder, results[0], shape);
+    return true;
+}
+
+#define TYPES_OPERAND (TYPES_FLOAT | TYPE(INT8) | TYPE(FP8E4M3))
+
 const Op convolve_op = {
     .name = "Convolve",
-    .summary = "Conv with no bias, whose W has its channels where X has them.",
+    .summary = "Conv with an epilogue, whose W has its channels where X has them.",
     .flags = OP_INTERNAL | OP_PRODUCT,
     .inputs =
-        PORTS({"X", .types = TYPES_FLOAT, .group = 1}, {"W", .types = TYPES_FLOAT, .group = 1}),
-    .outputs = PORTS({"Y", .types = TYPES_FLOAT, .group = 1}),
-    .attributes = conv_attributes,
+        PORTS({"X", .types = TYPES_OPERAND, .group = 1}, {"W", .types = TYPES_OPERAND, .group = 1},
+              {"bias", .types = TYPES_FLOAT, .group = 2, .flags = PORT_OPTIONAL},
+              {"residual", .types = TYPES_FLOAT, .group = 2, .flags = PORT_OPTIONAL}),
+    .outputs = PORTS({"Y", .types = TYPES_FLOAT, .type_attribute = "output_type"}),
+    .attributes =
+        ATTRIBUTES(CONV_ATTRIBUTES, {"output_type", .kind = ATTRIBUTE_DTYPE}, EPILOGUE_ATTRIBUTE),
+    .traits = &(const EpilogueTraits){bias_axis},
     .algorithms = conv_algorithms,
     .infer = infer_convolve,
-    .batch = batch_rows,
+    .batch = batch_convolve,
 };
 OP_REGISTER(convolve_op);
 
 Status conv_describe(const Problem *problem, Kernel *kernel, Convolution *conv, Error *error) {
     TRY(read_convolution(problem->node, conv, error));
     const Window *window = &conv->window;
+    conv->output_dtype = problem->node->outputs[0]->dtype;
+    conv->epilogue = (Epilogue){.bias_input = -1, .residual_input = -1};
     conv->group_filters = conv->filters / conv->groups;
     conv->x = layout_of(window->channels_last, window->channels, window_inputs(window));
     conv->w = layout_of(window->channels_last, conv->group_channels, window_taps(window));

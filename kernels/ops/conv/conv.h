@@ -4,6 +4,7 @@
 
 #include "kernels/core/candidate.h"
 #include "kernels/ops/conv/convolution.h"
+#include "kernels/ops/epilogue.h"
 
 extern const Op convolve_op;
 

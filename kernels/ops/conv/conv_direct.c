@@ -32,7 +32,7 @@ static Status launch_direct(const Kernel *kernel, const Launch *launch, Error *e
             WindowWalk walk = window_walk(&conv->window, position);
             int64_t y = image * conv->y.item + position * conv->y.position;
             for (int64_t filter = 0; filter < conv->filters; filter++)
-                dtype_store(conv->dtype, launch->outputs[0], y + filter * conv->y.channel,
+                dtype_store(conv->output_dtype, launch->outputs[0], y + filter * conv->y.channel,
                             sum_window(conv, launch, image, filter, walk));
         }
     }

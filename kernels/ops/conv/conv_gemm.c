@@ -107,12 +107,12 @@ static void store_sums(const GemmPlan *plan, const Chunk *chunk, const char *sum
                     chunk->group * conv->group_filters * conv->y.channel;
     int64_t stride = conv->window.channels_last ? conv->y.position : conv->y.channel;
     for (int64_t row = 0; row < product.m; row++) {
-        char *target = y + (start + row * stride) * dtype_size(conv->dtype);
+        char *target = y + (start + row * stride) * dtype_size(conv->output_dtype);
         const char *source = sums + row * product.n * plan->size;
-        if (conv->dtype == plan->wide)
+        if (conv->output_dtype == plan->wide)
             memcpy(target, source, product.n * plan->size);
         else
-            dtype_convert(conv->dtype, target, plan->wide, source, product.n);
+            dtype_convert(conv->output_dtype, target, plan->wide, source, product.n);
     }
 }
 
