@@ -48,9 +48,10 @@ const char *emit_lanes(const Emitter *emitter, int instruction);
 /* Declares each access's address in this thread's row, and its offset along the row. */
 void emit_addresses(Emitter *emitter);
 
-void emit_declaration(Emitter *emitter, int instruction);
+/* `index` is an instruction's. */
+void emit_declaration(Emitter *emitter, int index);
 
 /* Starts a load, whose elements emit_value then unpacks. */
-void emit_fetch(Emitter *emitter, int instruction);
-void emit_value(Emitter *emitter, int instruction);
+void emit_fetch(Emitter *emitter, int index);
+void emit_value(Emitter *emitter, int index);
 void emit_store(Emitter *emitter, int access);
