@@ -32,6 +32,7 @@ typedef struct Device {
     DeviceKind kind;
     char name[32];   /* "cuda:0", "cpu" */
     char model[256]; /* "NVIDIA H100 80GB HBM3" */
+    bool lacks_fp8;  /* it cannot multiply in FP8 */
     char *cache_dir;
     size_t memory_total;
     size_t memory_limit;

@@ -144,6 +144,13 @@ int op_attribute_index(const Op *op, const char *name) {
     return -1;
 }
 
+int op_input_index(const Op *op, const char *name) {
+    for (int i = 0; op->inputs[i].name; i++)
+        if (strcmp(op->inputs[i].name, name) == 0)
+            return i;
+    return -1;
+}
+
 const Port *op_port_at(const Port *ports, int position) {
     int count = op_port_count(ports);
     if (position < count)

@@ -141,6 +141,9 @@ int op_attribute_count(const Op *op);
 /* The position of an attribute, by its exact name; -1 when the op has none so named. */
 int op_attribute_index(const Op *op, const char *name);
 
+/* The same for an input. */
+int op_input_index(const Op *op, const char *name);
+
 /* The port at a position, the variadic one standing for all after it; NULL past the end. */
 const Port *op_port_at(const Port *ports, int position);
 

@@ -163,6 +163,7 @@ static Status read_properties(CudaDevice *device, Error *error) {
     snprintf(base->model, sizeof base->model, "%s", properties.name);
     base->memory_total = properties.totalGlobalMem;
     device->architecture = properties.major * 10 + properties.minor;
+    base->lacks_fp8 = device->architecture < 89;
     device->multiprocessors = properties.multiProcessorCount;
     device->shared_memory_limit = properties.sharedMemPerBlockOptin;
     if (device->architecture < OLDEST_ARCHITECTURE)

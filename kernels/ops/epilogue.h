@@ -28,6 +28,16 @@ typedef struct EpilogueTraits {
 
 Epilogue epilogue_of(const Node *node);
 
+/* The choice of the attribute that stands for an op; NULL when the op is not one of them. */
+const char *epilogue_activation_choice(const Op *op);
+
+/* For a CPU kernel that rounds only once: what becomes of `result`, which is element `index`. */
+double epilogue_finish(const Epilogue *epilogue, const Launch *launch, int64_t index,
+                       double result);
+
+/* The launch's addresses, for a GPU kernel that calls epilogue.cuh. */
+EpilogueData epilogue_data(const Epilogue *epilogue, const Launch *launch);
+
 /* Applies it in place to the launch's first output; does nothing when it is empty. To leave out a
  * part that the kernel has done itself, clear that part in a copy. */
 void epilogue_apply(const Epilogue *epilogue, const Launch *launch);

@@ -1,4 +1,4 @@
-/* An epilogue (epilogue.h) as plain data, which CUDA C++ also includes. */
+/* An epilogue (epilogue.h) as kernels see it, on the host and on the device. */
 #pragma once
 
 #include "kernels/core/dtype.h"
@@ -21,3 +21,12 @@ typedef struct Epilogue {
     int residual_input;
     Activation activation;
 } Epilogue;
+
+typedef struct EpilogueData {
+    const void *bias, *residual; /* NULL for one that is left out */
+} EpilogueData;
+
+static inline bool epilogue_is_empty(const Epilogue *epilogue) {
+    return epilogue->bias_input < 0 && epilogue->residual_input < 0 &&
+           epilogue->activation == ACTIVATION_NONE;
+}

@@ -1,8 +1,11 @@
 /* What the `precision` parameter means for an OP_PRODUCT. */
 #include "kernels/ops/precision.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
+
+#include "kernels/core/device.h"
 
 static DType requested_operand_type(Precision requested, DType dtype) {
     if (!dtype_in(dtype, TYPES_FLOAT))
@@ -25,14 +28,61 @@ DType precision_operand_type(Builder *builder, DType dtype) {
     return operand;
 }
 
+DType precision_quantized_type(const Builder *builder, DType dtype) {
+    Precision requested = builder->options->precision;
+    if (!dtype_in(dtype, TYPES_FLOAT))
+        return DTYPE_NONE;
+    if (requested == PRECISION_FP8 && !(builder->device && builder->device->lacks_fp8))
+        return DTYPE_FP8E4M3;
+    return requested == PRECISION_INT8 ? DTYPE_INT8 : DTYPE_NONE;
+}
+
+static const Value *absolute_maximum(Builder *builder, const Value *x, const Shape *scales) {
+    int64_t axes[SHAPE_MAX_RANK];
+    int count = 0;
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        if (x->shape.dims[axis] != (scales ? scales->dims[axis] : 1))
+            axes[count++] = axis;
+    const Value *top = BUILD(builder, "Abs", x);
+    if (count > 0)
+        top = BUILD_WITH(builder, "Reduce", INPUTS(top), SET_CHOICE("kind", "max"),
+                         SET_INTS("axes", count, axes));
+    return scales ? top : build_reshape(builder, top, (Shape){0});
+}
+
+enum { FP8E4M3_MAX = 448 };
+
+/* No quotient needs clipping: INT8's round to at most 127, and a cast to FP8 saturates. */
+Quantized precision_quantize(Builder *builder, const Value *x, DType type, const Shape *scales) {
+    DType wide = dtype_widened(x->dtype);
+    const Value *top = build_cast(builder, absolute_maximum(builder, x, scales), wide);
+    const Value *limit = build_scalar(builder, wide, type == DTYPE_INT8 ? INT8_MAX : FP8E4M3_MAX);
+    const Value *least = build_scalar(builder, wide, wide == DTYPE_FP64 ? DBL_MIN : FLT_MIN);
+    const Value *scale = BUILD(builder, "Max", BUILD(builder, "Div", top, limit), least);
+    const Value *scaled = BUILD(builder, "Div", build_cast(builder, x, wide), scale);
+    if (type == DTYPE_INT8)
+        scaled = BUILD(builder, "Round", scaled);
+    return (Quantized){build_cast(builder, scaled, type), scale};
+}
+
+const Value *precision_dequantize(Builder *builder, const Value *sums, const Value *first_scale,
+                                  const Value *second_scale) {
+    const Value *wide = build_cast(builder, sums, first_scale->dtype);
+    return BUILD(builder, "Mul", BUILD(builder, "Mul", wide, first_scale), second_scale);
+}
+
 Precision precision_compute(const PlanOptions *options, DType dtype) {
     if (dtype == DTYPE_FP32 && options->precision == PRECISION_TF32)
         return PRECISION_TF32;
     return precision_of(dtype);
 }
 
+DType precision_sum_type(DType dtype) {
+    return dtype == DTYPE_INT8 ? DTYPE_INT32 : dtype_widened(dtype);
+}
+
 Precision precision_accumulate(DType dtype) {
-    return precision_of(dtype_widened(dtype));
+    return precision_of(precision_sum_type(dtype));
 }
 
 Status precision_check_strict(const PlanOptions *options, DType dtype, Precision actual,
@@ -82,6 +132,8 @@ void precision_widen(float *target, DType dtype, const void *source, int64_t cou
             target[i] = float_from_bits((uint32_t)halves[i] << 16);
         else if (dtype == DTYPE_FP16)
             target[i] = widen_fp16(halves[i]);
+        else if (dtype != DTYPE_FP32)
+            target[i] = (float)dtype_load(dtype, source, i);
         else
             target[i] = compute == PRECISION_TF32 ? precision_round_tf32(floats[i]) : floats[i];
     }

@@ -1,9 +1,8 @@
 /* The fusion pass. It indexes the graph, grows groups from its end towards its start, and then
  * writes the nodes and groups in the order of their places (fuse_group.h). */
-#include <stdlib.h>
-
 #include "kernels/ops/fused/fused.h"
 #include "scheduler/passes/fuse_group.h"
+#include "scheduler/passes/origins.h"
 #include "scheduler/passes/passes.h"
 
 typedef struct Pass {
@@ -122,30 +121,6 @@ static void write_view(Pass *pass, const Value *value) {
     rewrite->builder.source = NULL;
 }
 
-static int compare_origins(const void *a, const void *b) {
-    return ((const Origin *)a)->index - ((const Origin *)b)->index;
-}
-
-static void set_origins(Builder *builder, Node *node, const FusedNode *fused) {
-    size_t count = 0;
-    for (int m = 0; m < fused->member_count; m++)
-        count += (size_t)fused->members[m]->origin_count;
-    Origin *origins = REGION_NEW(&builder->graph->region, Origin, count);
-    if (!builder_has(builder, origins))
-        return;
-    Origin *next = origins;
-    for (int m = 0; m < fused->member_count; m++)
-        for (int i = 0; i < fused->members[m]->origin_count; i++)
-            *next++ = fused->members[m]->origins[i];
-    qsort(origins, count, sizeof *origins, compare_origins);
-
-    node->origins = origins;
-    node->origin_count = 0;
-    for (size_t i = 0; i < count; i++)
-        if (i == 0 || origins[i].index != origins[node->origin_count - 1].index)
-            origins[node->origin_count++] = origins[i];
-}
-
 static void write_group(Rewrite *rewrite, const FusedNode *fused) {
     const Value *inputs[PROGRAM_MAX_LOADS];
     ValueType types[PROGRAM_MAX_STORES];
@@ -159,7 +134,7 @@ static void write_group(Rewrite *rewrite, const FusedNode *fused) {
         return;
     for (int i = 0; i < fused->output_count; i++)
         rewrite->mapped[fused->outputs[i]->id] = node->outputs[i];
-    set_origins(&rewrite->builder, node, fused);
+    origins_unite(&rewrite->builder, node, fused->members, fused->member_count);
 }
 
 static void write_graph(Pass *pass) {

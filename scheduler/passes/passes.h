@@ -22,6 +22,10 @@ Status pass_infer(const Graph *graph, const void *const *data, const Target *tar
 /* Applies the ops' `expand` rules until none is left to apply. */
 Status pass_expand(const Graph *graph, const Target *target, Graph **result, Error *error);
 
+/* Moves the bias, residual and activation that follow an OP_EPILOGUE node into it. Without
+ * options.fusion, only those of the node's own origin. */
+Status pass_epilogue(const Graph *graph, const Target *target, Graph **result, Error *error);
+
 /* Gives every VALUE_REQUEST input, and all that depends on one, a leading axis of `count` requests.
  * STATUS_UNSUPPORTED when an op cannot carry it. */
 Status pass_batch(const Graph *graph, int count, const Target *target, Graph **result,

@@ -9,18 +9,20 @@
 
 static Status lower(const Graph *expanded, int requests, const Target *target, Graph **result,
                     Error *error) {
+    Graph *merged = NULL;
     Graph *batched = NULL;
     Graph *again = NULL; /* batching rules may use composite ops too */
     Graph *fused = NULL;
-    Status status = STATUS_OK;
-    if (requests > 1)
-        status = pass_batch(expanded, requests, target, &batched, error);
+    Status status = pass_epilogue(expanded, target, &merged, error);
+    if (status == STATUS_OK && requests > 1)
+        status = pass_batch(merged, requests, target, &batched, error);
     if (status == STATUS_OK && batched)
         status = pass_expand(batched, target, &again, error);
     if (status == STATUS_OK)
-        status = pass_fuse(again ? again : expanded, target, &fused, error);
+        status = pass_fuse(again ? again : merged, target, &fused, error);
     if (status == STATUS_OK)
         status = pass_separate_outputs(fused, target, result, error);
+    graph_destroy(merged);
     graph_destroy(batched);
     graph_destroy(again);
     graph_destroy(fused);
