@@ -6,7 +6,7 @@
 static Status explain_fault(const Node *node, int64_t value, Error *error) {
     (void)node;
     return INVALID(error, "inputs.B",
-                   "Div divides the integer %lld by zero; give divisors that are not 0, or use a "
+                   "cannot divide the integer %lld by zero; give divisors that are not 0, or use a "
                    "floating type",
                    (long long)value);
 }
