@@ -73,6 +73,9 @@ static Status decode(Decoder *decoder) {
     TRY(op ? op_route_build(decoder, op, spatial_rank, inputs, members[WORK])
            : graph_route_build(decoder, inputs, members[WORK]));
     TRY(algorithm_check(decoder));
+    TRY(inputs_settle(decoder));
+    if (!decoder->outputs)
+        TRY(gradients_choose_outputs(decoder));
     TRY(outputs_attach(decoder));
     return inputs_load(decoder);
 }

@@ -14,6 +14,7 @@ typedef struct PendingInput {
     size_t position;
     TensorForm form;
     Tensor ready; /* has data when the input was given among attributes; `form` is then unused */
+    bool is_seed;
 } PendingInput;
 
 /* An entry of `outputs`. */
@@ -39,6 +40,7 @@ typedef struct Decoder {
     PendingInput *first_input, *last_input; /* in the order of the graph's inputs */
     int output_count;
     WantedOutput *outputs; /* NULL until the request or the route has chosen them */
+    const Value *seeds;    /* the end of the chain of Seed nodes; NULL without a seed */
     Error *error;
 } Decoder;
 
@@ -46,6 +48,15 @@ typedef struct Decoder {
 bool op_route_is_list(const char *name, const void *op); /* a Layout's `is_list` */
 Status op_route_build(Decoder *decoder, const Op *op, int spatial_rank, json_t *inputs,
                       json_t *attributes);
+
+/* Makes the node's output wanted, if it is not yet. */
+Status op_route_add_result(Decoder *decoder, Node *node, int position);
+
+/* op_gradients.c. Raises `count`, of the node's outputs, to cover every one that is seeded. */
+Status op_gradients_count_outputs(Decoder *decoder, const Op *op, json_t *inputs, int *count);
+
+/* Adds the seeds, and the gradients that `outputs` lists. */
+Status op_gradients_connect(Decoder *decoder, Node *node);
 
 /* graph_route.c: the graph of POST /v1/run. */
 Status graph_route_build(Decoder *decoder, json_t *inputs, json_t *nodes);
@@ -77,15 +88,25 @@ Status inputs_add_ready(Decoder *decoder, const char *name, const Tensor *tensor
 /* Puts the input's path in front of the error's field, and returns `status`. */
 Status inputs_blame(const PendingInput *input, Status status, Error *error);
 
-/* The length of V in a name "V.grad"; 0 for any other name. */
-size_t inputs_gradient_stem(const char *name);
+/* Once the graph has all its inputs: pins the stored ones, and gives each a type. */
+Status inputs_settle(Decoder *decoder);
 
-#define REFUSE_GRADIENT(name, error) \
-    FAIL(error, STATUS_UNSUPPORTED,  \
-         "\"%.80s\" names a gradient, and this server only runs forward", name)
-
-/* Pins, types and parses every input, once the job has its ports. */
+/* Then parses their data. */
 Status inputs_load(Decoder *decoder);
+
+/* gradients.c. Whether the name, which may be NULL, is "V.grad" for some V. */
+bool gradients_is_name(const char *name);
+
+/* The V of such a name, in scratch memory. */
+Status gradients_stem(Decoder *decoder, const char *name, char **stem);
+
+/* Starts the gradient at `value`. All seeds come before the first gradients_ask. */
+Status gradients_seed(Decoder *decoder, const Value *value, PendingInput *seed);
+Status gradients_ask(Decoder *decoder, const Value *value, const char *name,
+                     const Value **gradient);
+
+/* The outputs of a request that has a seed and lists none. The inputs have their types. */
+Status gradients_choose_outputs(Decoder *decoder);
 
 /* outputs.c. Reads the `outputs` list, leaving each `value` for the route to find. */
 Status outputs_read(Decoder *decoder, json_t *outputs);

@@ -5,12 +5,13 @@
 
 enum { NO_NODE = -1, SUGGESTIONS_MAX = 10000 };
 
-/* A named value: an input, or an output of a node. */
+/* A named value: an input, an output of a node, or the gradient of either. */
 typedef struct Definition {
     const char *name;
     int node;           /* the request's node that writes it, or NO_NODE */
     const Value *value; /* NULL until that node is in the graph */
     bool is_read;
+    struct Definition *stem; /* of a gradient: the value that it belongs to */
 } Definition;
 
 typedef enum Visit { VISIT_NOT_YET, VISIT_OPEN, VISIT_DONE } Visit;
@@ -31,6 +32,7 @@ typedef struct Wiring {
     int definition_count;
     Definition *definitions;
     NameTable names; /* to indices of `definitions` */
+    bool seeding;    /* the nodes being added are those that a seeded value needs */
     Error *error;
 } Wiring;
 
@@ -54,24 +56,7 @@ static Status define(Wiring *wiring, const char *name, int node, Definition **de
                 name, wiring->definitions[earlier].node);
 }
 
-/* Whether the name is "V.grad" for a value V of the graph. */
-static bool names_gradient(Wiring *wiring, const char *name) {
-    size_t length = inputs_gradient_stem(name);
-    char *stem = length > 0 ? region_copy(&wiring->decoder->scratch, name, length + 1) : NULL;
-    if (!stem)
-        return false;
-    stem[length] = '\0';
-    return name_table_find(&wiring->names, stem) >= 0;
-}
-
-static Status look_up(Wiring *wiring, const char *name, Definition **definition) {
-    int index = name_table_find(&wiring->names, name);
-    if (index >= 0) {
-        *definition = &wiring->definitions[index];
-        return STATUS_OK;
-    }
-    if (names_gradient(wiring, name))
-        return REFUSE_GRADIENT(name, wiring->error);
+static Status refuse_name(const Wiring *wiring, const char *name) {
     if (name[0] == '@')
         return FAIL(wiring->error, STATUS_INVALID_ARGUMENT,
                     "a stored tensor needs a name in the request's `inputs` first, like "
@@ -81,6 +66,49 @@ static Status look_up(Wiring *wiring, const char *name, Definition **definition)
     for (int i = 0; i < wiring->definition_count && i < SUGGESTIONS_MAX; i++)
         field_offer(&valid, wiring->definitions[i].name);
     return FIELD_UNKNOWN(&valid, "the graph", "value", wiring->error);
+}
+
+/* For a name "V.grad": V, and its definition if it is an input or a node's output, else NULL. */
+static Status find_stem(Wiring *wiring, const char *name, char **stem, Definition **definition) {
+    TRY(gradients_stem(wiring->decoder, name, stem));
+    int index = name_table_find(&wiring->names, *stem);
+    *definition =
+        index >= 0 && !wiring->definitions[index].stem ? &wiring->definitions[index] : NULL;
+    return STATUS_OK;
+}
+
+/* A gradient is defined when it is first looked up. */
+static Status look_up(Wiring *wiring, const char *name, Definition **definition) {
+    int index = name_table_find(&wiring->names, name);
+    if (index >= 0) {
+        *definition = &wiring->definitions[index];
+        return STATUS_OK;
+    }
+    if (!gradients_is_name(name))
+        return refuse_name(wiring, name);
+    char *stem_name;
+    Definition *stem;
+    TRY(find_stem(wiring, name, &stem_name, &stem));
+    if (wiring->seeding && stem)
+        return FAIL(wiring->error, STATUS_UNSUPPORTED,
+                    "a seeded value depends on \"%.80s\", and gradients of gradients are not "
+                    "offered; seed only values of the forward pass",
+                    name);
+    if (!stem)
+        return refuse_name(wiring, gradients_is_name(stem_name) ? name : stem_name);
+    TRY(define(wiring, name, stem->node, definition));
+    (*definition)->stem = stem;
+    return STATUS_OK;
+}
+
+/* The same, and adds a gradient to the graph if its stem is there. */
+static Status look_up_value(Wiring *wiring, const char *name, Definition **definition) {
+    TRY(look_up(wiring, name, definition));
+    Definition *found = *definition;
+    found->is_read = true;
+    if (found->value || !found->stem || !found->stem->value)
+        return STATUS_OK;
+    return gradients_ask(wiring->decoder, found->stem->value, name, &found->value);
 }
 
 static Status name_input(Wiring *wiring, PendingInput *input) {
@@ -121,13 +149,6 @@ static Status define_results(Wiring *wiring, int index) {
             TRY_WITHIN(define(wiring, name, index, &state->results[i]), wiring->error,
                        "nodes[%d].outputs[%d]", index, i);
     }
-    return STATUS_OK;
-}
-
-static Status refuse_seeds(Wiring *wiring) {
-    for (const PendingInput *input = wiring->decoder->first_input; input; input = input->next)
-        if (names_gradient(wiring, input->label))
-            return inputs_blame(input, REFUSE_GRADIENT(input->label, wiring->error), wiring->error);
     return STATUS_OK;
 }
 
@@ -191,8 +212,7 @@ static Status visit_input(Wiring *wiring, int index, int *needed) {
     if (!name)
         return STATUS_OK;
     Definition *operand = NULL;
-    TRY(look_up(wiring, name, &operand));
-    operand->is_read = true;
+    TRY(look_up_value(wiring, name, &operand));
     state->operands[state->next_input] = operand;
     if (operand->value)
         return STATUS_OK;
@@ -227,16 +247,48 @@ static Status add_in_order(Wiring *wiring, int at) {
     return STATUS_OK;
 }
 
-/* By default, what nodes write and none reads. */
+/* Adds each seed, after the nodes that its value needs and before any other. */
+static Status add_seeds(Wiring *wiring) {
+    for (PendingInput *input = wiring->decoder->first_input; input; input = input->next) {
+        char *stem_name;
+        Definition *stem = NULL;
+        if (gradients_is_name(input->label))
+            TRY(find_stem(wiring, input->label, &stem_name, &stem));
+        if (!stem)
+            continue;
+        wiring->seeding = true;
+        if (!stem->value)
+            TRY(add_in_order(wiring, stem->node));
+        wiring->seeding = false;
+        TRY(gradients_seed(wiring->decoder, stem->value, input));
+    }
+    return STATUS_OK;
+}
+
+/* An input "V.grad" that has no V and that nothing reads is a seed with a typing error. */
+static Status refuse_stray_seeds(Wiring *wiring) {
+    for (const PendingInput *input = wiring->decoder->first_input; input; input = input->next) {
+        if (input->is_seed || !gradients_is_name(input->label) ||
+            wiring->definitions[name_table_find(&wiring->names, input->label)].is_read)
+            continue;
+        char *stem;
+        TRY(gradients_stem(wiring->decoder, input->label, &stem));
+        return inputs_blame(input, refuse_name(wiring, stem), wiring->error);
+    }
+    return STATUS_OK;
+}
+
+/* By default, what nodes write and none reads; with a seed, gradients_choose_outputs decides. */
 static Status find_outputs(Wiring *wiring) {
     Decoder *decoder = wiring->decoder;
     for (int i = 0; i < decoder->output_count; i++) {
         Definition *definition = NULL;
-        TRY_WITHIN(look_up(wiring, decoder->outputs[i].name, &definition), wiring->error,
+        TRY_WITHIN(look_up_value(wiring, decoder->outputs[i].name, &definition), wiring->error,
                    "outputs[%d]", i);
         decoder->outputs[i].value = definition->value;
     }
-    if (decoder->outputs)
+    TRY(refuse_stray_seeds(wiring));
+    if (decoder->outputs || decoder->seeds)
         return STATUS_OK;
     TRY(outputs_reserve(decoder, (size_t)wiring->definition_count));
     for (int i = 0; i < wiring->definition_count; i++)
@@ -264,6 +316,7 @@ static Status read_nodes(Wiring *wiring, json_t *nodes, size_t input_count) {
             return FAIL_NO_MEMORY(wiring->error);
         names += json_array_size(state->form.outputs);
     }
+    names *= 2; /* each may have a gradient */
     wiring->definitions = REGION_NEW(scratch, Definition, names);
     if (!wiring->definitions || !name_table_init(&wiring->names, scratch, names))
         return FAIL_NO_MEMORY(wiring->error);
@@ -285,7 +338,7 @@ Status graph_route_build(Decoder *decoder, json_t *inputs, json_t *nodes) {
     TRY(add_inputs(&wiring, inputs));
     for (int i = 0; i < wiring.node_count; i++)
         TRY(define_results(&wiring, i));
-    TRY(refuse_seeds(&wiring));
+    TRY(add_seeds(&wiring));
     for (int i = 0; i < wiring.node_count; i++)
         if (wiring.nodes[i].visit == VISIT_NOT_YET)
             TRY(add_in_order(&wiring, i));

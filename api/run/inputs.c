@@ -1,6 +1,4 @@
 /* A request's inputs: they enter the graph as they are met, and get their data once it is whole. */
-#include <string.h>
-
 #include "api/run/decoder.h"
 #include "kernels/core/typing.h"
 
@@ -60,11 +58,6 @@ Status inputs_add_ready(Decoder *decoder, const char *name, const Tensor *tensor
     input->value->dtype = tensor->dtype;
     *value = input->value;
     return STATUS_OK;
-}
-
-size_t inputs_gradient_stem(const char *name) {
-    const char *suffix = strrchr(name, '.');
-    return suffix && strcmp(suffix, ".grad") == 0 ? (size_t)(suffix - name) : 0;
 }
 
 /* After a failed pin: finds the input that it was for. */
@@ -152,10 +145,15 @@ static bool has_untyped(const Graph *graph) {
     return false;
 }
 
-Status inputs_load(Decoder *decoder) {
+Status inputs_settle(Decoder *decoder) {
+    TRY(job_allocate_inputs(decoder->request->job, decoder->error));
     TRY(pin_stored(decoder));
     if (has_untyped(decoder->graph))
         TRY(typing_settle_inputs(decoder->graph, decoder->error));
+    return STATUS_OK;
+}
+
+Status inputs_load(Decoder *decoder) {
     JobInput *slot = decoder->request->job->inputs;
     for (const PendingInput *input = decoder->first_input; input; input = input->next, slot++)
         if (input->value->kind == VALUE_REQUEST)

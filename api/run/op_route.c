@@ -10,8 +10,6 @@ bool op_route_is_list(const char *name, const void *op) {
 }
 
 static Status refuse_port(const Op *op, const Port *ports, const char *name, Error *error) {
-    if (inputs_gradient_stem(name) > 0)
-        return REFUSE_GRADIENT(name, error);
     ValidNames valid = {.search.typed = name};
     for (const Port *port = ports; port->name; port++)
         field_offer(&valid, port->name);
@@ -60,13 +58,30 @@ static bool skips_input(const json_t *entry) {
     return json_is_null(entry) || (json_is_string(entry) && json_string_length(entry) == 0);
 }
 
-/* The list's entries go to the positions from `first` on. */
+static bool is_named_seed(const json_t *entry) {
+    return gradients_is_name(json_string_value(json_object_get(entry, "name")));
+}
+
+/* op_gradients_connect finds its value later. */
+static Status read_seed(Decoder *decoder, json_t *entry, const char *key) {
+    PendingInput *input;
+    TRY(inputs_add(decoder, entry, key, 0, &input));
+    input->is_seed = true;
+    return STATUS_OK;
+}
+
+/* The list's entries, seeds aside, go to the positions from `first` on. */
 static Status read_list(Decoder *decoder, Node *node, json_t *list, int first) {
     size_t index;
     json_t *entry;
     json_array_foreach (list, index, entry) {
         if (skips_input(entry))
             continue;
+        if (is_named_seed(entry)) {
+            TRY(read_seed(decoder, entry, json_string_value(json_object_get(entry, "name"))));
+            first--;
+            continue;
+        }
         int position = first + (int)index;
         const Port *port = op_port_at(node->op->inputs, position);
         bool goes_by_position =
@@ -85,6 +100,10 @@ static Status read_object(Decoder *decoder, Node *node, json_t *object) {
     const char *key;
     json_t *entry;
     json_object_foreach (object, key, entry) {
+        if (gradients_is_name(key)) {
+            TRY(skips_input(entry) ? STATUS_OK : read_seed(decoder, entry, key));
+            continue;
+        }
         int position;
         TRY_WITHIN(find_input(node->op, key, &position, error), error, "inputs.%s", key);
         if (op_route_is_list(key, node->op) && !json_is_null(entry)) {
@@ -107,19 +126,27 @@ static bool ends_variadic(const Port *ports) {
     return count > 0 && (ports[count - 1].flags & PORT_VARIADIC);
 }
 
+static size_t count_operands(const json_t *list) {
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        count += !is_named_seed(json_array_get(list, i));
+    return count;
+}
+
 /* The node's count of inputs, where that is more than its op declares. */
 static int count_inputs(const Op *op, json_t *inputs) {
     if (!ends_variadic(op->inputs))
         return 0;
-    size_t count = json_array_size(inputs);
+    size_t count = count_operands(inputs);
     const char *key;
     json_t *entry;
     json_object_foreach (inputs, key, entry)
-        count = max_size(count, (size_t)op_port_count(op->inputs) - 1 + json_array_size(entry));
+        if (op_route_is_list(key, op))
+            count = max_size(count, (size_t)op_port_count(op->inputs) - 1 + count_operands(entry));
     return (int)count; /* the envelope's size bounds it */
 }
 
-static Status add_result(Decoder *decoder, Node *node, int position) {
+Status op_route_add_result(Decoder *decoder, Node *node, int position) {
     const char *name = op_port_at(node->op->outputs, position)->name;
     if (node->outputs[position] || graph_add_result(decoder->graph, node, position, name))
         return STATUS_OK;
@@ -134,7 +161,7 @@ static Status choose_default_outputs(Decoder *decoder, Node *node) {
     TRY(outputs_reserve(decoder, (size_t)node->output_count));
     for (int i = 0; i < node->output_count; i++) {
         if (!any_required)
-            TRY(add_result(decoder, node, i));
+            TRY(op_route_add_result(decoder, node, i));
         if (node->outputs[i])
             outputs_add_default(decoder, node->outputs[i]);
     }
@@ -146,16 +173,19 @@ static Status connect_outputs(Decoder *decoder, Node *node) {
     const Op *op = node->op;
     for (int i = 0; i < node->output_count; i++)
         if (!(op_port_at(op->outputs, i)->flags & PORT_OPTIONAL))
-            TRY(add_result(decoder, node, i));
+            TRY(op_route_add_result(decoder, node, i));
+    TRY(op_gradients_connect(decoder, node));
     if (!decoder->outputs)
-        return choose_default_outputs(decoder, node);
-    for (int i = 0; i < decoder->output_count; i++) {
+        return decoder->seeds ? STATUS_OK : choose_default_outputs(decoder, node);
+    for (int i = 0, next = 0; i < decoder->output_count; i++) {
         WantedOutput *output = &decoder->outputs[i];
-        int position = ends_variadic(op->outputs) ? i : ports_find(op->outputs, output->name);
+        if (gradients_is_name(output->name))
+            continue;
+        int position = ends_variadic(op->outputs) ? next++ : ports_find(op->outputs, output->name);
         if (position < 0)
             TRY_WITHIN(refuse_port(op, op->outputs, output->name, decoder->error), decoder->error,
                        "outputs[%d]", i);
-        TRY(add_result(decoder, node, position));
+        TRY(op_route_add_result(decoder, node, position));
         output->value = node->outputs[position];
     }
     return STATUS_OK;
@@ -163,7 +193,12 @@ static Status connect_outputs(Decoder *decoder, Node *node) {
 
 Status op_route_build(Decoder *decoder, const Op *op, int spatial_rank, json_t *inputs,
                       json_t *attributes) {
-    int output_count = ends_variadic(op->outputs) ? decoder->output_count : 0;
+    int output_count = 0;
+    if (ends_variadic(op->outputs)) {
+        for (int i = 0; i < decoder->output_count; i++)
+            output_count += !gradients_is_name(decoder->outputs[i].name);
+        TRY(op_gradients_count_outputs(decoder, op, inputs, &output_count));
+    }
     Node *node = graph_add_node(decoder->graph, op, count_inputs(op, inputs), output_count);
     if (!node)
         return FAIL_NO_MEMORY(decoder->error);

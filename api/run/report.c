@@ -83,7 +83,10 @@ static void open_step(Text *text, const StepReport *step) {
     text_add(text, "{\"ops\":[");
     for (int i = 0; i < step->origin_count; i++) {
         json_write_separator(text, i);
-        json_write_string(text, step->origins[i].op->name);
+        const Origin *origin = &step->origins[i];
+        text_add(text, "\"");
+        text_add(text, origin->op->name);
+        text_add(text, origin->backward ? ".grad\"" : "\"");
     }
     write_string(text, "],\"algorithm\":", step->algorithm);
     write_string(text, ",\"provider\":", step->provider);

@@ -43,7 +43,13 @@ struct Attribute {
 typedef struct Origin {
     int index;
     const Op *op;
+    bool backward; /* the work is for that node's gradient */
 } Origin;
+
+/* Orders origins, and tells them apart: a node's backward work follows its forward work. */
+static inline int origin_rank(const Origin *origin) {
+    return 2 * origin->index + origin->backward;
+}
 
 struct Node {
     int id; /* its index in graph->nodes */

@@ -1,5 +1,7 @@
 /* Expansion: composite ops become the simple ones that fusion, batching and the kernels know. */
-#include "scheduler/passes/passes.h"
+#include "scheduler/passes/expand.h"
+
+#include "kernels/core/util.h"
 
 enum { MOST_ROUNDS = 16 };
 
@@ -15,7 +17,7 @@ static void check_results(Builder *builder, const Node *node, const Value *const
     }
 }
 
-static bool expand_node(Builder *builder, const Node *node, const Value **results, void *changed) {
+bool expand_node(Builder *builder, const Node *node, const Value **results, void *changed) {
     if (!node->op->expand || !node->op->expand(builder, node, results))
         return false;
     check_results(builder, node, results);
@@ -30,21 +32,55 @@ static bool may_expand(const Graph *graph) {
     return false;
 }
 
-Status pass_expand(const Graph *graph, const Target *target, Graph **result, Error *error) {
+Status expand_in_rounds(const Graph *graph, const Target *target, ExpandRound round, Graph **result,
+                        Error *error) {
     Graph *current = NULL;
-    for (int round = 0; round < MOST_ROUNDS; round++) {
-        bool changed = false;
+    for (int done = 0; done < MOST_ROUNDS; done++) {
+        bool again = false;
         Graph *next;
-        Status status = rewrite_graph(current ? current : graph, target->device, &target->options,
-                                      expand_node, &changed, &next, error);
+        Status status = round(current ? current : graph, target, &next, &again, error);
         graph_destroy(current);
         TRY(status);
         current = next;
-        if (!changed || !may_expand(current)) {
+        if (!again) {
             *result = current;
             return STATUS_OK;
         }
     }
     graph_destroy(current);
     return FAIL(error, STATUS_INTERNAL, "ops are still expanding after %d rounds", MOST_ROUNDS);
+}
+
+static Status expand_once(const Graph *graph, const Target *target, Graph **result, bool *again,
+                          Error *error) {
+    TRY(rewrite_graph(graph, target->device, &target->options, expand_node, again, result, error));
+    *again = *again && may_expand(*result);
+    return STATUS_OK;
+}
+
+static Status expand_all(const Graph *graph, const Target *target, Graph **result, Error *error) {
+    return expand_in_rounds(graph, target, expand_once, result, error);
+}
+
+/* A rule may repeat a whole forward node or a part of its expansion, hence the two merges. */
+static Status expand_with_gradients(const Graph *graph, const Target *target, Graph **result,
+                                    Error *error) {
+    typedef Status (*Pass)(const Graph *, const Target *, Graph **, Error *);
+    static const Pass passes[] = {pass_gradient, pass_share, expand_all, pass_share};
+    Graph *current = NULL;
+    for (int i = 0; i < COUNT_OF(passes); i++) {
+        Graph *next;
+        Status status = passes[i](current ? current : graph, target, &next, error);
+        graph_destroy(current);
+        TRY(status);
+        current = next;
+    }
+    *result = current;
+    return STATUS_OK;
+}
+
+Status pass_expand(const Graph *graph, const Target *target, Graph **result, Error *error) {
+    if (pass_has_gradients(graph))
+        return expand_with_gradients(graph, target, result, error);
+    return expand_all(graph, target, result, error);
 }

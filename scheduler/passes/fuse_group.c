@@ -28,7 +28,7 @@ bool fuse_awaits_group(const Fusion *fusion, const Node *node) {
 }
 
 static int origin_of(const Node *node) {
-    return node->origin_count > 0 ? node->origins[0].index : -1;
+    return node->origin_count > 0 ? origin_rank(&node->origins[0]) : -1;
 }
 
 static bool may_join(const Growth *growth, const Node *node) {

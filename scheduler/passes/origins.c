@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 static int compare_origins(const void *a, const void *b) {
-    return ((const Origin *)a)->index - ((const Origin *)b)->index;
+    return origin_rank(a) - origin_rank(b);
 }
 
 void origins_unite(Builder *builder, Node *merged, const Node *const *members, int member_count) {
@@ -21,6 +21,6 @@ void origins_unite(Builder *builder, Node *merged, const Node *const *members, i
     merged->origins = origins;
     merged->origin_count = 0;
     for (size_t i = 0; i < count; i++)
-        if (i == 0 || origins[i].index != origins[merged->origin_count - 1].index)
+        if (i == 0 || origin_rank(&origins[i]) != origin_rank(&origins[merged->origin_count - 1]))
             origins[merged->origin_count++] = origins[i];
 }

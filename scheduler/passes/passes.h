@@ -19,7 +19,17 @@ void pass_mark_deciding(const Graph *graph, bool *deciding);
 Status pass_infer(const Graph *graph, const void *const *data, const Target *target, Graph **result,
                   Error *error);
 
-/* Applies the ops' `expand` rules until none is left to apply. */
+/* Whether the graph asks for gradients (kernels/ops/gradient/markers.h). */
+bool pass_has_gradients(const Graph *graph);
+
+/* For such a graph: replaces its Seed and Grad nodes by the backward work. */
+Status pass_gradient(const Graph *graph, const Target *target, Graph **result, Error *error);
+
+/* Merges equal nodes of one origin, so that forward work that a gradient repeats is done once. */
+Status pass_share(const Graph *graph, const Target *target, Graph **result, Error *error);
+
+/* Applies the ops' `expand` rules until none is left to apply. A graph that asks for gradients also
+ * goes through the two passes above. */
 Status pass_expand(const Graph *graph, const Target *target, Graph **result, Error *error);
 
 /* Moves the bias, residual and activation that follow an OP_EPILOGUE node into it. Without

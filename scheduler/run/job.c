@@ -29,11 +29,17 @@ Job *job_create(void) {
     return job;
 }
 
+Status job_allocate_inputs(Job *job, Error *error) {
+    if (!job->inputs)
+        job->inputs = REGION_NEW(&job->graph->region, JobInput, job->graph->input_count);
+    return job->inputs ? STATUS_OK : FAIL_NO_MEMORY(error);
+}
+
 Status job_allocate_ports(Job *job, Error *error) {
     Graph *graph = job->graph;
-    job->inputs = REGION_NEW(&graph->region, JobInput, graph->input_count);
+    TRY(job_allocate_inputs(job, error));
     job->outputs = REGION_NEW(&graph->region, JobOutput, graph->output_count);
-    return job->inputs && job->outputs ? STATUS_OK : FAIL_NO_MEMORY(error);
+    return job->outputs ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
 void job_cancel(Job *job) {

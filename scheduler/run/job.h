@@ -64,6 +64,9 @@ Job *job_create(void);
 /* Allocates `inputs` and `outputs`, once the graph has all of its own. */
 Status job_allocate_ports(Job *job, Error *error);
 
+/* The inputs' part of that, for a caller who needs them before the outputs are chosen. */
+Status job_allocate_inputs(Job *job, Error *error);
+
 /* Asks that the job be dropped if it has not started. From any thread; `done` still comes. */
 void job_cancel(Job *job);
 

@@ -66,7 +66,7 @@ static void put_node(Text *key, const Node *node) {
     put_address(key, node->op);
     put_address(key, node->algorithm);
     put(key, node->spatial_rank);
-    put(key, node->origins[0].index);
+    put(key, node->origin_count > 0 ? node->origins[0].index : -1);
     put_values(key, node->inputs, node->input_count);
     put_values(key, node->outputs, node->output_count);
     for (int i = 0, count = op_attribute_count(node->op); i < count; i++)

@@ -89,9 +89,7 @@ def test_a_bad_graph(server, nodes, field, mention):
     [
         {"repeat": {"count": 2}},
         {"nodes": [{"model": "net", "inputs": {}, "outputs": {}}]},
-        {"inputs": {"x": X, "y.grad": 1}},
         {"inputs": {"x": {"from": "@x", "batch": 2}}},
-        {"outputs": ["x.grad"]},
         parameters(devices=[0, 0]),
     ],
 )

@@ -103,6 +103,15 @@ void test_output(TestGraph *test, const Value *value) {
     REQUIRE(graph_add_output(test->builder.graph, value));
 }
 
+void test_gradients(TestGraph *test, Inputs seeds, Inputs asked) {
+    Builder *builder = &test->builder;
+    const Value *chain = NULL;
+    for (int i = 0; i + 1 < seeds.count; i += 2)
+        chain = BUILD(builder, "Seed", seeds.values[i], seeds.values[i + 1], chain);
+    for (int i = 0; i < asked.count; i++)
+        test_output(test, BUILD(builder, "Grad", asked.values[i], chain));
+}
+
 /* A run in which every value and workspace has its own stretch of one block, between guards. */
 typedef struct GuardedRun {
     Plan *plan;

@@ -29,9 +29,15 @@ const Value *test_random_input(TestGraph *test, DType dtype, Shape shape, uint64
 
 void test_output(TestGraph *test, const Value *value);
 
+/* Asks for gradients. `seeds` pairs each seeded value with its seed, which broadcasts to it; the
+ * gradients of `asked` become the graph's next outputs. Call it once for a graph:
+ *
+ *     test_gradients(&test, INPUTS(y, dy), INPUTS(x, w));   // run.outputs[0] and [1] */
+void test_gradients(TestGraph *test, Inputs seeds, Inputs asked);
+
 /* What a run did. */
 typedef struct TestRun {
-    Tensor outputs[8];
+    Tensor outputs[16];
     int step_count;
     const char *algorithm; /* of the first step of an OP_PRODUCT, else of the first step */
     const char *provider;
