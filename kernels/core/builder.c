@@ -33,6 +33,21 @@ static const void *keep(Builder *builder, const void *bytes, size_t length) {
     return copy;
 }
 
+void builder_name_algorithm(Builder *builder, const char *algorithm) {
+    const Node *source = builder->source;
+    Node *named = region_copy(&builder->graph->region, source, sizeof *source);
+    Origin *origins = REGION_NEW(&builder->graph->region, Origin, source->origin_count);
+    if (!builder_has(builder, named) || !builder_has(builder, origins))
+        return;
+    for (int i = 0; i < source->origin_count; i++) {
+        origins[i] = source->origins[i];
+        origins[i].algorithm = algorithm;
+        origins[i].forced = source->algorithm != NULL;
+    }
+    named->origins = origins;
+    builder->source = named;
+}
+
 /* A node with its inputs, and what it inherits from the source. NULL after an error. */
 static Node *start_node(Builder *builder, const Op *op, Inputs inputs, int output_count) {
     if (builder->status != STATUS_OK)

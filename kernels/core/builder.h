@@ -81,6 +81,10 @@ const Value *build_zeros_like(Builder *builder, const Value *value);
 /* Undoes broadcasting: sums `value` down to `shape`, which broadcasts to the value's own. */
 const Value *build_sum_to(Builder *builder, const Value *value, Shape shape);
 
+/* For `expand`: the nodes that the rule builds from here on make up `algorithm`, a static string,
+ * and the report gives that as the algorithm of their steps. */
+void builder_name_algorithm(Builder *builder, const char *algorithm);
+
 /* Fails the builder, unless it has failed already. Returns the placeholder. */
 const Value *builder_fail(Builder *builder, Status status, const char *field, const char *format,
                           ...) PRINTF_LIKE(4, 5);

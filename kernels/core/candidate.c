@@ -44,6 +44,9 @@ Status kernel_prepare(const Candidate *candidate, const Problem *problem, Kernel
         *kernel = (Kernel){0};
         return status;
     }
+    const Origin *expansion = node_algorithm_origin(problem->node);
+    if (expansion)
+        kernel->algorithm = expansion->algorithm;
     size_t needed = kernel->workspace_bytes;
     if (needed <= problem->options->workspace_limit)
         return STATUS_OK;

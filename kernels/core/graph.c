@@ -145,6 +145,13 @@ Status node_host_integers(const Node *node, int input, int64_t integers[SHAPE_MA
     return STATUS_OK;
 }
 
+const Origin *node_algorithm_origin(const Node *node) {
+    for (int i = 0; i < node->origin_count; i++)
+        if (node->origins[i].algorithm)
+            return &node->origins[i];
+    return NULL;
+}
+
 void node_locate_error(const Node *node, Error *error) {
     if (node->origin_count != 1)
         return;

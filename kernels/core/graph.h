@@ -44,6 +44,9 @@ typedef struct Origin {
     int index;
     const Op *op;
     bool backward; /* the work is for that node's gradient */
+    /* Set when the node's algorithm is an expansion, whose steps are all reported by this name. */
+    const char *algorithm;
+    bool forced; /* the request asked for that algorithm */
 } Origin;
 
 /* Orders origins, and tells them apart: a node's backward work follows its forward work. */
@@ -99,6 +102,9 @@ const Attribute *node_attribute(const Node *node, const char *name);
 int64_t node_int(const Node *node, const char *name);
 double node_real(const Node *node, const char *name);
 bool node_chose(const Node *node, const char *name, const char *choice);
+
+/* The first of the node's origins that has an algorithm; NULL when none has. */
+const Origin *node_algorithm_origin(const Node *node);
 
 /* Reads the integers of a PORT_HOST input; none when it is left out. Refuses more than
  * SHAPE_MAX_RANK of them, or a rank above 1. */
