@@ -83,6 +83,7 @@ cudnnDataType_t cudnn_data_type(CudnnBuilder *builder, DType dtype) {
         {DTYPE_FP8E4M3, CUDNN_DATA_FP8_E4M3}, {DTYPE_FP8E5M2, CUDNN_DATA_FP8_E5M2},
         {DTYPE_INT8, CUDNN_DATA_INT8},        {DTYPE_UINT8, CUDNN_DATA_UINT8},
         {DTYPE_INT32, CUDNN_DATA_INT32},      {DTYPE_INT64, CUDNN_DATA_INT64},
+        {DTYPE_BOOL, CUDNN_DATA_BOOLEAN},
     };
     for (int i = 0; i < COUNT_OF(types); i++) {
         if (types[i].ours == dtype)
@@ -102,6 +103,7 @@ static CudnnDescriptor make_tensor(CudnnBuilder *builder, const CudnnTensor *ten
                       CUDNN_SET(TENSOR_STRIDES, INT64, tensor->rank, tensor->strides),
                       CUDNN_SET(TENSOR_UNIQUE_ID, INT64, 1, &id),
                       CUDNN_SET(TENSOR_BYTE_ALIGNMENT, INT64, 1, &ALIGNMENT),
+                      CUDNN_SET(TENSOR_IS_BY_VALUE, BOOLEAN, tensor->by_value, &tensor->by_value),
                       CUDNN_SET(TENSOR_IS_VIRTUAL, BOOLEAN, 1, &is_virtual));
 }
 

@@ -35,6 +35,7 @@ typedef struct CudnnTensor {
     int rank;
     int64_t dims[CUDNN_BUILDER_MAX_RANK];
     int64_t strides[CUDNN_BUILDER_MAX_RANK]; /* in elements */
+    bool by_value; /* a scalar in host memory, which is read as the plan is launched */
 } CudnnTensor;
 
 /* A tensor in memory. A launch gives their addresses in the order in which they were added. */
