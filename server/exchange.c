@@ -9,6 +9,7 @@
 
 #include "kernels/core/util.h"
 #include "server/connections.h"
+#include "server/eager.h"
 #include "server/linger.h"
 #include "server/request.h"
 #include "server/response.h"
@@ -20,6 +21,7 @@ typedef struct Exchange {
     Upload upload;
     Task task;
     bool refused; /* the reply is ready, and the body is not wanted */
+    bool eager;   /* it came straight after the last reply */
     bool cut_off; /* the reply went before the body came */
 } Exchange;
 
@@ -99,6 +101,7 @@ static enum MHD_Result begin(Exchanges *shared, struct MHD_Connection *connectio
         .upload = {.limit = shared->max_body},
         .task = {advance_on_worker, exchange},
     };
+    exchange->eager = shared->spins && eager_follows_closely(exchange->call.arrived_ns);
     Error error;
     if (request_read_head(connection, method, path, shared->keys, &exchange->upload,
                           &exchange->call, &error) == STATUS_OK)
@@ -135,8 +138,11 @@ void exchange_end(void *context, struct MHD_Connection *connection, void **state
         return;
     if (exchange->cut_off && reason == MHD_REQUEST_TERMINATED_COMPLETED_OK)
         linger_start(connection_socket(connection));
+    bool eager = exchange->eager && !exchange->cut_off;
     call_destroy(&exchange->call);
     free(exchange);
     *state = NULL;
-    shared->open--;
+    bool alone = --shared->open == 0; /* else this loop may have other connections to serve */
+    if (reason == MHD_REQUEST_TERMINATED_COMPLETED_OK)
+        eager_after_reply(connection_socket(connection), eager && alone);
 }

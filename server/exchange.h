@@ -13,6 +13,7 @@ typedef struct Exchanges {
     const Keys *keys;
     Workers *workers;
     size_t max_body;
+    bool spins;           /* there are cores to spare for waiting actively */
     atomic_int open;      /* between a request's head and the end of its reply */
     atomic_int suspended; /* waiting for a worker or a job */
     atomic_bool closing;  /* no more may be suspended: libmicrohttpd cannot stop while any is */

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "kernels/core/host.h"
 #include "kernels/core/log.h"
 #include "kernels/core/util.h"
 #include "server/connections.h"
@@ -99,6 +100,7 @@ Status http_start(const HttpSettings *settings, Http **started, Error *error) {
         .exchanges = {.api = settings->api, .keys = settings->keys, .max_body = settings->max_body},
         .connections = {.lock = PTHREAD_MUTEX_INITIALIZER},
     };
+    http->exchanges.spins = host_has_spare_cores();
     Status status = start_parts(http, settings, error);
     if (status == STATUS_OK)
         *started = http;

@@ -105,6 +105,21 @@ static void write_algorithms(Text *text, const Report *report) {
     text_add(text, "]");
 }
 
+static void write_measurements(Text *text, const StepReport *step) {
+    text_add(text, ",\"measured\":[");
+    for (int i = 0; i < step->measurement_count; i++) {
+        const Measurement *measurement = &step->measurements[i];
+        json_write_separator(text, i);
+        write_string(text, "{\"algorithm\":", measurement->algorithm);
+        write_string(text, ",\"provider\":", measurement->provider);
+        write_integer(text, ",\"choice\":", measurement->choice);
+        write_integer(text, ",\"workspace_bytes\":", measurement->workspace_bytes);
+        write_time(text, ",\"time_us\":", measurement->ns);
+        text_add(text, "}");
+    }
+    text_add(text, "]");
+}
+
 static void write_steps(Text *text, const Report *report) {
     text_add(text, ",\"steps\":[");
     for (int i = 0; i < report->step_count; i++) {
@@ -119,6 +134,8 @@ static void write_steps(Text *text, const Report *report) {
         write_integer(text, "],\"workspace_bytes\":", (int64_t)step->workspace_bytes);
         if (report->step_ns)
             write_time(text, ",\"time_us\":", report->step_ns[i]);
+        if (report->step_ns && step->measurement_count > 0)
+            write_measurements(text, step);
         text_add(text, "}");
     }
     text_add(text, "]");

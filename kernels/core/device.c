@@ -56,7 +56,8 @@ static Status start(Device *device, const DeviceSettings *settings, Error *error
     device->cache_dir = settings->cache_dir ? strdup(settings->cache_dir) : NULL;
     if (!device->pool || (settings->cache_dir && !device->cache_dir))
         return FAIL_NO_MEMORY(error);
-    return device->backend->stream_create(device, &device->transfer_stream, error);
+    return device->backend->stream_create(device, STREAM_FOREGROUND, &device->transfer_stream,
+                                          error);
 }
 
 Status device_start(Device *device, const DeviceSettings *settings, Error *error) {

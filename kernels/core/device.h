@@ -17,6 +17,9 @@ typedef struct Replay Replay; /* captured work; the back end defines it */
 typedef enum DeviceKind { DEVICE_CPU, DEVICE_CUDA } DeviceKind;
 typedef enum MemoryKind { MEMORY_DEVICE, MEMORY_PINNED } MemoryKind;
 
+typedef enum CarryDirection { CARRY_IN, CARRY_OUT } CarryDirection;
+typedef enum StreamPriority { STREAM_FOREGROUND, STREAM_BACKGROUND } StreamPriority;
+
 typedef struct DeviceSettings {
     const char *cache_dir; /* for compiled kernels; NULL for none. Copied */
     size_t memory_limit;   /* 0 for most of the device */
@@ -50,7 +53,7 @@ typedef struct Version {
 
 enum { DEVICE_ALIGNMENT = 256, DEVICE_MAX_VERSIONS = 8, STREAM_MARKS = 8 };
 
-/* Calls that take a Stream only enqueue, `wait` and `elapsed_ns` aside. */
+/* Calls that take a Stream only enqueue, `wait`, `await_stamp` and `elapsed_ns` aside. */
 struct Backend {
     void (*close)(Device *device); /* frees the back end's struct */
     int (*versions)(const Device *device, Version versions[DEVICE_MAX_VERSIONS]);
@@ -61,7 +64,7 @@ struct Backend {
     void *(*allocate)(Device *device, MemoryKind kind, size_t bytes);
     void (*release)(Device *device, MemoryKind kind, void *data, size_t bytes);
 
-    Status (*stream_create)(Device *device, Stream **stream, Error *error);
+    Status (*stream_create)(Device *device, StreamPriority priority, Stream **stream, Error *error);
     void (*stream_destroy)(Stream *stream);
 
     /* Either address may be the host's or the device's. */
@@ -80,6 +83,14 @@ struct Backend {
     Status (*capture_end)(Stream *stream, Replay **replay, bool *updated, Error *error);
     Status (*replay)(Stream *stream, Replay *replay, Error *error);
     void (*replay_destroy)(Replay *replay);
+
+    /* With capture come these two, the quickest way for a small run. `carry` copies a multiple of
+     * 16 aligned bytes between pinned and device memory, and writes the device's clock, in
+     * nanoseconds and never 0, to pinned memory: inwards as it begins, outwards once the host can
+     * see the data. `await_stamp` waits for an outward stamp that the host has set to 0. */
+    Status (*carry)(Stream *stream, CarryDirection direction, void *target, const void *source,
+                    size_t bytes, int64_t *stamp, Error *error);
+    Status (*await_stamp)(Stream *stream, const int64_t *stamp, Error *error);
 };
 
 /* For back ends: completes a Device whose backend, kind, name, model and memory_total are set.

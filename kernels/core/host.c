@@ -31,3 +31,7 @@ int host_core_count(void) {
         return CPU_COUNT(&cores);
     return (int)max_i64(sysconf(_SC_NPROCESSORS_ONLN), 1);
 }
+
+bool host_has_spare_cores(void) {
+    return host_core_count() >= 4;
+}

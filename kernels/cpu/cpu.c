@@ -71,7 +71,9 @@ static void release(Device *device, MemoryKind kind, void *data, size_t bytes) {
     free(data);
 }
 
-static Status stream_create(Device *device, Stream **stream, Error *error) {
+static Status stream_create(Device *device, StreamPriority priority, Stream **stream,
+                            Error *error) {
+    (void)priority;
     CpuStream *created = calloc(1, sizeof *created);
     if (!created)
         return FAIL_NO_MEMORY(error);

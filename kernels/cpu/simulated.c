@@ -19,6 +19,7 @@ typedef struct Command {
     void *target;
     const void *source;
     size_t bytes;
+    int64_t *stamp; /* of a copy that is a carry */
     int mark;
     const Replay *replay;
     const Kernel *kernel;
@@ -79,7 +80,9 @@ static void clear(Replay *list) {
         free(take_first(list));
 }
 
-static Status stream_create(Device *device, Stream **stream, Error *error) {
+static Status stream_create(Device *device, StreamPriority priority, Stream **stream,
+                            Error *error) {
+    (void)priority;
     SimulatedStream *created = calloc(1, sizeof *created);
     if (!created)
         return FAIL_NO_MEMORY(error);
@@ -111,6 +114,16 @@ static Status copy(Stream *stream, void *target, const void *source, size_t byte
     return bytes == 0 || enqueue(stream, model, 0) ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
+static Status carry(Stream *stream, CarryDirection direction, void *target, const void *source,
+                    size_t bytes, int64_t *stamp, Error *error) {
+    (void)direction;
+    if (((uintptr_t)target | (uintptr_t)source | bytes) % 16 != 0)
+        return FAIL(error, STATUS_INTERNAL, "a carry is not aligned");
+    Command model = {.kind = COMMAND_COPY, .target = target, .source = source, .bytes = bytes};
+    model.stamp = stamp;
+    return enqueue(stream, model, 0) ? STATUS_OK : FAIL_NO_MEMORY(error);
+}
+
 static Status launch(const Kernel *kernel, const Launch *arguments, Error *error) {
     int inputs = kernel->node->input_count;
     int outputs = kernel->node->output_count;
@@ -137,6 +150,8 @@ static Status run_work(const Command *command, Error *error) {
     if (command->kind == COMMAND_LAUNCH)
         return command->kernel->candidate->launch(command->kernel, &command->launch, error);
     memcpy(command->target, command->source, command->bytes);
+    if (command->stamp)
+        *command->stamp = clock_ns();
     return STATUS_OK;
 }
 
@@ -166,6 +181,13 @@ static Status wait(Stream *base, int which, Error *error) {
         free(command);
     }
     return status;
+}
+
+static Status await_stamp(Stream *stream, const int64_t *stamp, Error *error) {
+    if (*stamp != 0)
+        return FAIL(error, STATUS_INTERNAL, "a stamp was not cleared before its run");
+    TRY(stream_finish(stream, error));
+    return *stamp != 0 ? STATUS_OK : FAIL(error, STATUS_INTERNAL, "a stamp never came");
 }
 
 static int64_t elapsed_ns(Stream *base, int from_mark, int to_mark) {
@@ -235,6 +257,8 @@ static const Backend backend = {
     .elapsed_ns = elapsed_ns,
     .capture_begin = capture_begin,
     .capture_end = capture_end,
+    .carry = carry,
+    .await_stamp = await_stamp,
     .replay = replay,
     .replay_destroy = replay_destroy,
 };

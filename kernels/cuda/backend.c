@@ -101,6 +101,13 @@ static Version version_of(const char *name, size_t major, size_t minor) {
     return version;
 }
 
+static Version release_of(const char *name, size_t number) {
+    Version version = {.name = name};
+    snprintf(version.text, sizeof version.text, "%zu.%zu.%zu", number / 10000, number / 100 % 100,
+             number % 100);
+    return version;
+}
+
 static int versions(const Device *device, Version list[DEVICE_MAX_VERSIONS]) {
     (void)device;
     int driver = 0;
@@ -110,13 +117,11 @@ static int versions(const Device *device, Version list[DEVICE_MAX_VERSIONS]) {
     cudaDriverGetVersion(&driver);
     cudaRuntimeGetVersion(&runtime);
     nvrtcVersion(&nvrtc_major, &nvrtc_minor);
-    size_t cudnn = cudnnGetVersion();
-    size_t cublas = cublasLtGetVersion();
     int count = 0;
     list[count++] = version_of("driver", driver / 1000, driver % 1000 / 10);
     list[count++] = version_of("cuda", runtime / 1000, runtime % 1000 / 10);
-    list[count++] = version_of("cudnn", cudnn / 10000, cudnn % 10000 / 100);
-    list[count++] = version_of("cublaslt", cublas / 10000, cublas % 10000 / 100);
+    list[count++] = release_of("cudnn", cudnnGetVersion());
+    list[count++] = release_of("cublaslt", cublasLtGetVersion());
     list[count++] = version_of("nvrtc", nvrtc_major, nvrtc_minor);
     return count;
 }
@@ -151,6 +156,8 @@ static const Backend backend = {
     .elapsed_ns = cuda_stream_elapsed_ns,
     .capture_begin = cuda_capture_begin,
     .capture_end = cuda_capture_end,
+    .carry = cuda_stream_carry,
+    .await_stamp = cuda_stream_await_stamp,
     .replay = cuda_replay,
     .replay_destroy = cuda_replay_destroy,
 };

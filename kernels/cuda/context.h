@@ -24,6 +24,7 @@ typedef struct CudaStream {
     cudaStream_t handle;
     cudnnHandle_t cudnn; /* bound to `handle` */
     cudaEvent_t marks[STREAM_MARKS];
+    unsigned *carry_counter;
 } CudaStream;
 
 static inline CudaDevice *cuda_device(Device *device) {

@@ -19,14 +19,13 @@ static const char *const options[] = {
     "--diag-suppress=177,550",
 };
 
-CubinKey nvrtc_key(const char *source, int architecture) {
+CacheKey nvrtc_key(const char *source, int architecture) {
     int setting[3] = {architecture};
     nvrtcVersion(&setting[1], &setting[2]);
     XXH64_hash_t seed = XXH3_64bits(setting, sizeof setting);
     for (int i = 0; i < COUNT_OF(options); i++)
         seed = XXH3_64bits_withSeed(options[i], strlen(options[i]), seed);
-    XXH128_hash_t hash = XXH3_128bits_withSeed(source, strlen(source), seed);
-    return (CubinKey){{hash.high64, hash.low64}};
+    return disk_cache_key(source, strlen(source), seed);
 }
 
 static Status check(nvrtcResult result, const char *call, Error *error) {
@@ -78,11 +77,11 @@ Status nvrtc_compile(const char *source, int architecture, Text *cubin, Error *e
 
 Status nvrtc_cubin(const char *cache_dir, const char *source, int architecture, Text *cubin,
                    Error *error) {
-    CubinKey key = nvrtc_key(source, architecture);
-    if (cache_dir && nvrtc_disk_read(cache_dir, key, cubin))
+    CacheKey key = nvrtc_key(source, architecture);
+    if (cache_dir && disk_cache_read(cache_dir, NVRTC_SHELF, key, cubin))
         return STATUS_OK;
     TRY(nvrtc_compile(source, architecture, cubin, error));
     if (cache_dir)
-        nvrtc_disk_write(cache_dir, key, cubin, DISK_LIMIT);
+        disk_cache_write(cache_dir, NVRTC_SHELF, key, cubin, DISK_LIMIT);
     return STATUS_OK;
 }

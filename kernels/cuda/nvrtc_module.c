@@ -12,7 +12,7 @@ enum { IDLE_MODULES_PER_DEVICE = 128 };
 struct NvrtcModule {
     NvrtcModule *next;
     Device *device;
-    CubinKey key;
+    CacheKey key;
     int references;
     cudaLibrary_t library;
     cudaKernel_t kernel;
@@ -59,7 +59,7 @@ static Status build(NvrtcModule *module, const char *source, const char *name, E
 }
 
 /* Retains the listed module with that key. If there is none, lists `fresh`, which may be NULL. */
-static NvrtcModule *retain_or_list(const Device *device, CubinKey key, NvrtcModule *fresh) {
+static NvrtcModule *retain_or_list(const Device *device, CacheKey key, NvrtcModule *fresh) {
     pthread_mutex_lock(&lock);
     NvrtcModule *module = modules;
     while (module && (module->device != device || memcmp(&module->key, &key, sizeof key) != 0))
@@ -76,7 +76,7 @@ static NvrtcModule *retain_or_list(const Device *device, CubinKey key, NvrtcModu
 
 Status nvrtc_module_acquire(Device *device, const char *source, const char *name,
                             NvrtcModule **module, Error *error) {
-    CubinKey key = nvrtc_key(source, cuda_device(device)->architecture);
+    CacheKey key = nvrtc_key(source, cuda_device(device)->architecture);
     *module = retain_or_list(device, key, NULL);
     if (*module)
         return STATUS_OK;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "kernels/core/util.h"
+#include "kernels/cuda/carry.h"
 
 /* Waking from a sleep costs tens of microseconds, so short work is awaited by spinning. After that
  * the naps grow with the wait, and add at most a sixteenth to it. */
@@ -20,25 +21,41 @@ Status cuda_start_cudnn(cudnnHandle_t *handle, Error *error) {
                 cudnnGetErrorString(result));
 }
 
-static Status open_stream(CudaStream *stream, Error *error) {
+/* Also runs both kernels once, since code cannot be loaded during a capture. */
+static Status prepare_carrying(CudaStream *stream, Error *error) {
+    enum { BYTES = 16 }; /* the counter, and a stamp to throw away */
     Device *device = stream->base.device;
-    TRY(cuda_check(device, cudaStreamCreateWithFlags(&stream->handle, cudaStreamNonBlocking),
+    const char *doing = "preparing a stream";
+    TRY(cuda_check(device, cudaMalloc((void **)&stream->carry_counter, BYTES), doing, error));
+    TRY(cuda_check(device, cudaMemsetAsync(stream->carry_counter, 0, BYTES, stream->handle), doing,
+                   error));
+    int64_t *stamp = (int64_t *)stream->carry_counter + 1;
+    TRY(cuda_stream_carry(&stream->base, CARRY_IN, NULL, NULL, 0, stamp, error));
+    TRY(cuda_stream_carry(&stream->base, CARRY_OUT, NULL, NULL, 0, stamp, error));
+    return stream_finish(&stream->base, error);
+}
+
+static Status open_stream(CudaStream *stream, StreamPriority priority, Error *error) {
+    Device *device = stream->base.device;
+    int rank = priority == STREAM_FOREGROUND ? -1 : 0; /* lower goes first, and 0 is the last */
+    TRY(cuda_check(device,
+                   cudaStreamCreateWithPriority(&stream->handle, cudaStreamNonBlocking, rank),
                    "creating a stream", error));
     for (int i = 0; i < STREAM_MARKS; i++)
         TRY(cuda_check(device, cudaEventCreate(&stream->marks[i]), "creating an event", error));
     TRY(cuda_start_cudnn(&stream->cudnn, error));
     if (cudnnSetStream(stream->cudnn, stream->handle) != CUDNN_STATUS_SUCCESS)
         return FAIL(error, STATUS_UNAVAILABLE, "cuDNN refused a stream");
-    return STATUS_OK;
+    return prepare_carrying(stream, error);
 }
 
-Status cuda_stream_create(Device *device, Stream **stream, Error *error) {
+Status cuda_stream_create(Device *device, StreamPriority priority, Stream **stream, Error *error) {
     CudaStream *created = calloc(1, sizeof *created);
     if (!created)
         return FAIL_NO_MEMORY(error);
     created->base.device = device;
     device_hold_captures(device);
-    Status status = open_stream(created, error);
+    Status status = open_stream(created, priority, error);
     device_allow_captures(device);
     if (status == STATUS_OK)
         *stream = &created->base;
@@ -54,6 +71,7 @@ void cuda_stream_destroy(Stream *base) {
         cudnnDestroy(stream->cudnn);
     for (int i = 0; i < STREAM_MARKS && stream->marks[i]; i++)
         cudaEventDestroy(stream->marks[i]);
+    cudaFree(stream->carry_counter);
     if (stream->handle)
         cudaStreamDestroy(stream->handle);
     device_allow_captures(base->device);
@@ -99,6 +117,23 @@ int64_t cuda_stream_elapsed_ns(Stream *stream, int from_mark, int to_mark) {
         return (int64_t)((double)milliseconds * 1e6);
     cudaGetLastError();
     return -1;
+}
+
+Status cuda_stream_carry(Stream *base, CarryDirection direction, void *target, const void *source,
+                         size_t bytes, int64_t *stamp, Error *error) {
+    CudaStream *stream = cuda_stream(base);
+    unsigned *counter = direction == CARRY_OUT ? stream->carry_counter : NULL;
+    cudaError_t result = carry_launch(target, source, bytes, stamp, counter, stream->handle);
+    return cuda_check(base->device, result, "launching a copy", error);
+}
+
+/* A failed kernel never stamps, so after a while this asks the driver instead. */
+Status cuda_stream_await_stamp(Stream *stream, const int64_t *stamp, Error *error) {
+    int64_t until = clock_ns() + SPIN_NS;
+    while (__atomic_load_n(stamp, __ATOMIC_ACQUIRE) == 0)
+        if (clock_ns() > until)
+            return stream_finish(stream, error);
+    return STATUS_OK;
 }
 
 Status cuda_capture_begin(Stream *stream, Error *error) {

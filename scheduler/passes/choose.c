@@ -4,6 +4,10 @@
 
 #include "kernels/core/text.h"
 
+bool choose_allows(const Node *node, const Candidate *candidate) {
+    return !node->algorithm || strcmp(node->algorithm, candidate->algorithm) == 0;
+}
+
 static Status prepare_first_fit(const Problem *problem, Kernel *kernel, Error *error) {
     const Node *node = problem->node;
     const Candidate *candidates[CANDIDATES_MAX];
@@ -11,7 +15,7 @@ static Status prepare_first_fit(const Problem *problem, Kernel *kernel, Error *e
     Status status =
         FAIL(error, STATUS_UNSUPPORTED, "%s has no kernel for it", problem->device->name);
     for (int i = 0; i < count && status == STATUS_UNSUPPORTED; i++)
-        if (!node->algorithm || strcmp(node->algorithm, candidates[i]->algorithm) == 0)
+        if (choose_allows(node, candidates[i]))
             status = kernel_prepare(candidates[i], problem, kernel, error);
     return status;
 }

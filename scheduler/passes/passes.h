@@ -8,6 +8,8 @@
 typedef struct Target {
     Device *device;
     PlanOptions options;
+    Stream *tuning_stream; /* set to have kernels measured; else only past tunings are used */
+    const atomic_bool *abandon_tuning; /* may be NULL */
 } Target;
 
 /* Marks, by value id, the values whose data decides a shape. The inputs among them join the plan's

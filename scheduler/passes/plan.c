@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "kernels/core/util.h"
+#include "scheduler/passes/autotune.h"
 #include "scheduler/passes/choose.h"
 
 static Status lower(const Graph *expanded, int requests, const Target *target, Graph **result,
@@ -50,6 +51,27 @@ static Status check_sizes(const Node *node, const Device *device, Error *error) 
     return STATUS_OK;
 }
 
+static Status prepare_step(Plan *plan, const Node *node, const Target *target, Error *error) {
+    TRY(check_sizes(node, target->device, error));
+    Problem problem = {node, target->device, &target->options};
+    Step *step = &plan->steps[plan->step_count];
+    Tuning tuning;
+    bool tunable = autotune_applies(&problem);
+    bool tuned = tunable && autotune_recall(&problem, &step->kernel, &tuning);
+    if (!tuned)
+        TRY(choose_kernel(&problem, &step->kernel, error));
+    plan->step_count++;
+    if (tunable && !tuned && target->tuning_stream)
+        tuned = autotune_measure(&problem, target, &step->kernel, &tuning);
+    plan->tunable |= tunable && !tuned && !target->tuning_stream;
+    if (!tuned)
+        return STATUS_OK;
+    size_t bytes = (size_t)tuning.count * sizeof(Measurement);
+    step->measurements = region_copy(&plan->graph->region, tuning.measurements, bytes);
+    step->measurement_count = tuning.count;
+    return step->measurements ? STATUS_OK : FAIL_NO_MEMORY(error);
+}
+
 static Status prepare_steps(Plan *plan, const Target *target, Error *error) {
     Graph *graph = plan->graph;
     int most_ports = 0;
@@ -63,17 +85,11 @@ static Status prepare_steps(Plan *plan, const Target *target, Error *error) {
         return FAIL_NO_MEMORY(error);
     for (int i = 0; i < graph->node_count; i++) {
         const Node *node = graph->nodes[i];
-        if (!needs_step(node))
-            continue;
-        Problem problem = {node, target->device, &target->options};
-        Status status = check_sizes(node, target->device, error);
-        if (status == STATUS_OK)
-            status = choose_kernel(&problem, &plan->steps[plan->step_count].kernel, error);
+        Status status = needs_step(node) ? prepare_step(plan, node, target, error) : STATUS_OK;
         if (status != STATUS_OK) {
             node_locate_error(node, error);
             return status;
         }
-        plan->step_count++;
     }
     return STATUS_OK;
 }

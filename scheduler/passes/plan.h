@@ -4,6 +4,7 @@
 
 #include "kernels/core/candidate.h"
 #include "scheduler/passes/passes.h"
+#include "scheduler/passes/tuning.h"
 
 typedef enum Space {
     SPACE_NONE, /* no step touches it */
@@ -20,6 +21,8 @@ typedef struct Place {
 typedef struct Step {
     Kernel kernel;
     size_t workspace_offset;
+    int measurement_count; /* 0 unless the autotuner chose the kernel */
+    const Measurement *measurements;
 } Step;
 
 /* A run of the arena that crosses to or from the host in one copy. */
@@ -34,6 +37,7 @@ typedef struct Plan {
     int requests; /* above 1, request inputs and all outputs have a leading axis of this size */
     int step_count;
     Step *steps;
+    bool tunable;  /* measuring might change a step's kernel */
     Place *places; /* by value id */
     size_t arena_bytes;
     Span inputs;

@@ -2,7 +2,7 @@
 
 #include "kernels/core/util.h"
 
-enum { MOST_LOOKED_AT = 4 * BATCH_MAX };
+enum { MOST_LOOKED_AT = 4 * BATCH_MAX, ENOUGH_DEMAND = 16 };
 
 /* A run this short is mostly overhead, so spare places in its batch cost next to nothing. */
 enum { SHORT_RUN_NS = 200000 };
@@ -43,6 +43,18 @@ static int best_bucket(const PlanEntry *entry, int count) {
     return is_short || well_filled ? bucket : bucket - 1;
 }
 
+/* A variant costs a compile, and memory for as long as it is cached. Two requests that happen to
+ * meet now and then do not earn one. */
+static void note_demand(PlanEntry *entry, int bucket, int count) {
+    if (entry->variants[bucket]) {
+        entry->demand -= entry->demand > 0;
+        return;
+    }
+    entry->demand = (int)min_i64(entry->demand + count, ENOUGH_DEMAND);
+    if (entry->demand == ENOUGH_DEMAND)
+        entry->wanted |= 1U << bucket;
+}
+
 void batcher_take(struct JobList *queue, Batch *batch) {
     JobState *first = TAILQ_FIRST(queue);
     PlanEntry *entry = first->entry;
@@ -57,8 +69,7 @@ void batcher_take(struct JobList *queue, Batch *batch) {
     }
 
     int bucket = best_bucket(entry, count);
-    if (!entry->variants[bucket])
-        entry->wanted |= 1U << bucket;
+    note_demand(entry, bucket, count);
     while (!entry->variants[bucket])
         bucket--;
     batch->entry = entry;

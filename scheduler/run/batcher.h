@@ -16,5 +16,5 @@ typedef struct Batch {
 void batcher_enqueue(struct JobList *queue, JobState *state);
 
 /* Takes the first job of a queue that is not empty, and those that can share its run. Sets a bit of
- * entry->wanted when a variant that is not built yet would have served more. */
+ * entry->wanted when a variant that is not built yet keeps being missed. */
 void batcher_take(struct JobList *queue, Batch *batch);

@@ -5,9 +5,16 @@
 #include "kernels/core/log.h"
 #include "kernels/core/util.h"
 
+#define MOST_CARRIED_BYTES (512 * KIB)
+
 /* Whether the inputs and the outputs each fit a half of the pinned memory. */
 static bool is_small(const Plan *plan) {
     return plan->inputs.bytes <= STAGING_HALF && plan->outputs.bytes <= STAGING_HALF;
+}
+
+/* Whether a captured run is small enough that kernels beat the copy engines at moving it. */
+static bool is_carried(const Plan *plan) {
+    return plan->inputs.bytes + plan->outputs.bytes <= MOST_CARRIED_BYTES;
 }
 
 static Status mark(const Execution *run, int which, Error *error) {
@@ -19,8 +26,6 @@ static Status wait_for(const Execution *run, int which, Error *error) {
 }
 
 static int64_t elapsed(const Execution *run, int from, int to) {
-    if (run->jobs[0]->parameters.report == REPORT_NONE && run->count == 1)
-        return -1;
     return run->lane->device->backend->elapsed_ns(run->lane->stream, from, to);
 }
 
@@ -100,8 +105,23 @@ static Status profile_steps(Execution *run, Error *error) {
     return STATUS_OK;
 }
 
+static Status enqueue_carried(const Execution *run, Error *error) {
+    Plan *plan = run->variant->plan;
+    const Backend *backend = plan->device->backend;
+    const Staging *staging = &run->lane->staging;
+    char *arena = run->memory.arena;
+    TRY(backend->carry(staging->stream, CARRY_IN, arena + plan->inputs.offset, staging->halves[0],
+                       plan->inputs.bytes, &staging->stamps[CARRY_IN], error));
+    TRY(plan_launch(plan, 0, plan->step_count, staging->stream, &run->memory, error));
+    return backend->carry(staging->stream, CARRY_OUT, staging->halves[1],
+                          arena + plan->outputs.offset, plan->outputs.bytes,
+                          &staging->stamps[CARRY_OUT], error);
+}
+
 static Status enqueue_captured(const Execution *run, Error *error) {
     Plan *plan = run->variant->plan;
+    if (is_carried(plan))
+        return enqueue_carried(run, error);
     TRY(copy_small_inputs(run, error));
     TRY(plan_launch(plan, 0, plan->step_count, run->lane->stream, &run->memory, error));
     return copy_small_outputs(run, error);
@@ -169,9 +189,24 @@ static Status compute(Execution *run, Replay *replay, Error *error) {
     return mark(run, MARK_COMPUTED, error);
 }
 
+/* The fast path: one call to the driver, and then the host watches pinned memory. */
+static Status run_carried(Execution *run, Replay *replay, Error *error) {
+    const Backend *backend = run->lane->device->backend;
+    const int64_t *stamps = run->lane->staging.stamps;
+    TRY(send_inputs(run, error));
+    TRY(backend->replay(run->lane->stream, replay, error));
+    TRY(backend->await_stamp(run->lane->stream, &stamps[CARRY_OUT], error));
+    TRY(plan_check_fault(run->variant->plan, run->memory.fault, error));
+    int64_t took = stamps[CARRY_OUT] - stamps[CARRY_IN];
+    run->timing = (Timing){.upload = -1, .compute = took, .download = -1};
+    return receive_outputs(run, error);
+}
+
 static Status run_phases(Execution *run, Error *error) {
     const Plan *plan = run->variant->plan;
     Replay *replay = find_replay(run);
+    if (replay && is_carried(plan))
+        return run_carried(run, replay, error);
     bool copies_inside = replay && is_small(plan);
     bool small_copies_apart = !replay && is_small(plan);
     if (!copies_inside)

@@ -11,7 +11,7 @@
 
 Status lane_open(Lane *lane, int index, Device *device, Store *store, Error *error) {
     *lane = (Lane){.index = index, .device = device, .store = store};
-    TRY(device->backend->stream_create(device, &lane->stream, error));
+    TRY(device->backend->stream_create(device, STREAM_FOREGROUND, &lane->stream, error));
     return staging_open(&lane->staging, lane->stream, error);
 }
 

@@ -4,7 +4,7 @@
 
 #include "kernels/core/util.h"
 
-#define MOST_BYTES (512 * MIB)
+#define MOST_BYTES GIB
 
 void plan_cache_init(PlanCache *cache, int count_limit) {
     TAILQ_INIT(&cache->by_use);

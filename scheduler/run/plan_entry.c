@@ -38,11 +38,12 @@ void plan_entry_release(PlanEntry *entry) {
     free(entry);
 }
 
-Status plan_entry_build_first(PlanEntry *entry, const Job *job, Variant **variant, Error *error) {
+Status plan_entry_build_first(PlanEntry *entry, const Job *job, const Target *target,
+                              Variant **variant, Error *error) {
     const Graph *graph = job->graph;
     Graph *inferred;
-    TRY(pass_infer(graph, job->state->data, &entry->target, &inferred, error));
-    Status status = pass_expand(inferred, &entry->target, &entry->expanded, error);
+    TRY(pass_infer(graph, job->state->data, target, &inferred, error));
+    Status status = pass_expand(inferred, target, &entry->expanded, error);
     graph_destroy(inferred);
     TRY(status);
 
@@ -52,12 +53,13 @@ Status plan_entry_build_first(PlanEntry *entry, const Job *job, Variant **varian
         return FAIL_NO_MEMORY(error);
     for (int i = 0; i < graph->output_count; i++)
         kept[i] = job->state->kept[i] && entry->expanded->outputs[i]->dtype != DTYPE_BYTES;
-    return variant_create(entry->expanded, 1, kept, &entry->target, variant, error);
+    entry->kept = kept;
+    return plan_entry_build(entry, 0, target, variant, error);
 }
 
-Status plan_entry_build_batched(const PlanEntry *entry, int bucket, Variant **variant,
-                                Error *error) {
-    return variant_create(entry->expanded, 1 << bucket, NULL, &entry->target, variant, error);
+Status plan_entry_build(const PlanEntry *entry, int bucket, const Target *target, Variant **variant,
+                        Error *error) {
+    return variant_create(entry->expanded, 1 << bucket, entry->kept, target, variant, error);
 }
 
 int plan_entry_useful_buckets(const Plan *single) {

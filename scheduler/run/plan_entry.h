@@ -15,13 +15,19 @@ typedef struct PlanEntry {
     uint64_t hash;
     Target target;
     Graph *expanded;
+    const bool *kept;           /* by output: it stays on the device */
     Variant *variants[BUCKETS]; /* the first is set once the entry is built */
     int bucket_limit;           /* the buckets from this one on cannot be had */
     unsigned wanted;            /* a bit for each bucket that waits to be built */
+    int demand;                 /* jobs that a missing bucket would have served, less lone ones */
     struct JobList waiting;     /* for the first variant */
 
     bool planning; /* it is in the planners' queue, or in a planner's hands */
     TAILQ_ENTRY(PlanEntry) planning_link;
+
+    unsigned hot; /* a bit for each bucket that waits to be tuned */
+    bool tuning;  /* it is in the tuner's queue, or in its hands */
+    TAILQ_ENTRY(PlanEntry) tuning_link;
 
     bool cached;
     size_t bytes; /* as the cache last counted them */
@@ -37,10 +43,12 @@ PlanEntry *plan_entry_create(const Job *job, Device *device);
 PlanEntry *plan_entry_retain(PlanEntry *entry);
 void plan_entry_release(PlanEntry *entry); /* NULL is fine */
 
-/* These two run with no lock held, one at a time for an entry. The caller publishes the variant. */
-Status plan_entry_build_first(PlanEntry *entry, const Job *job, Variant **variant, Error *error);
-Status plan_entry_build_batched(const PlanEntry *entry, int bucket, Variant **variant,
-                                Error *error);
+/* These run with no lock held. The first comes once, before any other. `target` is the entry's own,
+ * or that with a tuning stream. The caller publishes the variant. */
+Status plan_entry_build_first(PlanEntry *entry, const Job *job, const Target *target,
+                              Variant **variant, Error *error);
+Status plan_entry_build(const PlanEntry *entry, int bucket, const Target *target, Variant **variant,
+                        Error *error);
 
 /* How many buckets are worth having, given the plan for one request. */
 int plan_entry_useful_buckets(const Plan *single);

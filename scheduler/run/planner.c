@@ -34,12 +34,12 @@ static void fail_waiting(Worker *worker, PlanEntry *entry, Status status, const 
     }
 }
 
-static void build_first(Worker *worker, PlanEntry *entry) {
+void planner_build_first(Worker *worker, PlanEntry *entry, const Target *target) {
     const Job *job = TAILQ_FIRST(&entry->waiting)->job;
     pthread_mutex_unlock(&worker->lock);
     Variant *variant;
     Error error;
-    Status status = plan_entry_build_first(entry, job, &variant, &error);
+    Status status = plan_entry_build_first(entry, job, target, &variant, &error);
     pthread_mutex_lock(&worker->lock);
     if (status != STATUS_OK) {
         fail_waiting(worker, entry, status, &error);
@@ -56,7 +56,7 @@ static void build_batched(Worker *worker, PlanEntry *entry) {
     pthread_mutex_unlock(&worker->lock);
     Variant *variant;
     Error error;
-    Status status = plan_entry_build_batched(entry, bucket, &variant, &error);
+    Status status = plan_entry_build(entry, bucket, &entry->target, &variant, &error);
     if (status == STATUS_INTERNAL)
         log_warning("a plan cannot be batched: %s", error.message);
     pthread_mutex_lock(&worker->lock);
@@ -75,7 +75,7 @@ static void plan_next(Worker *worker) {
     TAILQ_REMOVE(&worker->unplanned, entry, planning_link);
     bool still_useful = entry->cached && !worker->stopping;
     if (!entry->variants[0])
-        build_first(worker, entry);
+        planner_build_first(worker, entry, &entry->target);
     else if (still_useful)
         build_batched(worker, entry);
     entry->planning = false;

@@ -3,6 +3,7 @@
 
 #include "kernels/core/graph.h"
 #include "kernels/core/options.h"
+#include "scheduler/passes/tuning.h"
 
 typedef enum ChosenBy { CHOSEN_BY_HEURISTIC, CHOSEN_BY_REQUEST, CHOSEN_BY_AUTOTUNE } ChosenBy;
 
@@ -23,6 +24,8 @@ typedef struct StepReport {
     Precision accumulate;
     ChosenBy chosen_by;
     size_t workspace_bytes;
+    int measurement_count; /* what the autotuner measured, the winner first */
+    const Measurement *measurements;
     int count;
 } StepReport;
 

@@ -78,6 +78,7 @@ void runner_run(Worker *worker, Batch *batch) {
     pthread_mutex_lock(&worker->lock);
     if (atomic_load(&batch->variant->captures) != captures)
         plan_cache_recount(&worker->cache, batch->entry);
+    tuner_note_run(worker, batch);
     worker->free_lanes |= 1U << lane;
     worker_count_out(worker, batch->count);
     worker_wake_runner(worker);

@@ -7,9 +7,16 @@
 
 /* What the driver and the libraries hold cannot be asked for; these are generous. */
 #define BYTES_PER_KERNEL (8 * KIB)
-#define BYTES_PER_CAPTURE (64 * KIB)
+#define BYTES_PER_CAPTURE (192 * KIB)
 
-static StepReport describe_step(const Kernel *kernel) {
+static ChosenBy chosen_by(const Step *step) {
+    if (step->kernel.node->algorithm)
+        return CHOSEN_BY_REQUEST;
+    return step->measurement_count > 0 ? CHOSEN_BY_AUTOTUNE : CHOSEN_BY_HEURISTIC;
+}
+
+static StepReport describe_step(const Step *step) {
+    const Kernel *kernel = &step->kernel;
     return (StepReport){
         .origin_count = kernel->node->origin_count,
         .origins = kernel->node->origins,
@@ -17,7 +24,9 @@ static StepReport describe_step(const Kernel *kernel) {
         .provider = kernel->provider,
         .compute = kernel->compute,
         .accumulate = kernel->accumulate,
-        .chosen_by = kernel->node->algorithm ? CHOSEN_BY_REQUEST : CHOSEN_BY_HEURISTIC,
+        .chosen_by = chosen_by(step),
+        .measurement_count = step->measurement_count,
+        .measurements = step->measurements,
         .workspace_bytes = kernel->workspace_bytes,
         .count = 1,
     };
@@ -41,7 +50,7 @@ static Status describe(Plan *plan, Report *report, Error *error) {
         return FAIL_NO_MEMORY(error);
     int kinds = 0;
     for (int i = 0; i < plan->step_count; i++) {
-        steps[i] = describe_step(&plan->steps[i].kernel);
+        steps[i] = describe_step(&plan->steps[i]);
         int kind = 0;
         while (kind < kinds && !steps_alike(&summary[kind], &steps[i]))
             kind++;
@@ -82,6 +91,7 @@ void variant_destroy(Variant *variant) {
     for (int lane = 0; variant->plan && lane < LANES_MAX; lane++)
         bindings_destroy(&variant->bindings[lane], variant->plan->device);
     plan_destroy(variant->plan);
+    variant_destroy(variant->replaced);
     free(variant);
 }
 
@@ -89,5 +99,6 @@ size_t variant_bytes(const Variant *variant) {
     const Plan *plan = variant->plan;
     size_t kernels = (size_t)plan->step_count * BYTES_PER_KERNEL;
     size_t captures = (size_t)atomic_load(&variant->captures) * (BYTES_PER_CAPTURE + kernels);
-    return plan->graph->region.bytes + plan->constant_bytes + kernels + captures;
+    size_t replaced = variant->replaced ? variant_bytes(variant->replaced) : 0;
+    return plan->graph->region.bytes + plan->constant_bytes + kernels + captures + replaced;
 }

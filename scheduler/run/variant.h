@@ -14,6 +14,12 @@ typedef struct Variant {
     atomic_int captures;
     _Atomic int64_t last_run_ns; /* wall time; 0 before the first */
     Bindings bindings[LANES_MAX];
+    struct Variant *replaced; /* the one before tuning, which runs and reports may still be using */
+
+    /* Under the Worker's lock. */
+    int64_t runs;
+    int64_t busy_ns;
+    bool tuning_asked;
 } Variant;
 
 Status variant_create(const Graph *expanded, int requests, const bool *kept, const Target *target,

@@ -25,6 +25,7 @@ static void init_locks(Worker *worker) {
 
     pthread_cond_init(&worker->drained, NULL);
     pthread_cond_init(&worker->planning_wanted, NULL);
+    pthread_cond_init(&worker->tuning_wanted, NULL);
     pthread_cond_init(&worker->running_wanted, NULL);
 }
 
@@ -51,6 +52,9 @@ static Status start(Worker *worker, int lanes, Error *error) {
         TRY(lane_open(&worker->lanes[index], index, worker->device, worker->store, error));
         worker->free_lanes |= 1U << index;
     }
+    TRY(worker->device->backend->stream_create(worker->device, STREAM_BACKGROUND,
+                                               &worker->tuning_stream, error));
+    TRY(start_threads(worker, 1, tuner_main, "tuner", error));
     int planners = (int)min_i64(max_i64(host_core_count() / 2, 2), PLANNERS_MAX);
     TRY(start_threads(worker, planners, planner_main, "planner", error));
     /* One more than the lanes, since a runner gives its lane up before it wakes its clients. */
@@ -65,10 +69,11 @@ Status worker_create(Device *device, const SchedulerSettings *settings, Worker *
     created->device = device;
     created->store = settings->store;
     created->queue_limit = settings->queue_limit > 0 ? settings->queue_limit : QUEUE_LIMIT;
-    created->spins = device->kind == DEVICE_CUDA && host_core_count() >= 4;
+    created->spins = device->kind == DEVICE_CUDA && host_has_spare_cores();
     init_locks(created);
     plan_cache_init(&created->cache, settings->plan_limit > 0 ? settings->plan_limit : PLAN_LIMIT);
     TAILQ_INIT(&created->unplanned);
+    TAILQ_INIT(&created->untuned);
     TAILQ_INIT(&created->queue);
     Status status = start(created, settings->lanes, error);
     if (status == STATUS_OK)
@@ -84,6 +89,7 @@ void worker_destroy(Worker *worker) {
         pthread_cond_wait(&worker->drained, &worker->lock);
     worker->stopping = true;
     pthread_cond_broadcast(&worker->planning_wanted);
+    pthread_cond_broadcast(&worker->tuning_wanted);
     pthread_cond_broadcast(&worker->running_wanted);
     pthread_mutex_unlock(&worker->lock);
     for (int i = 0; i < worker->thread_count; i++)
@@ -93,6 +99,8 @@ void worker_destroy(Worker *worker) {
     worker_evict_plans(worker);
     for (int i = 0; i < worker->lane_count; i++)
         lane_close(&worker->lanes[i]);
+    if (worker->tuning_stream)
+        worker->device->backend->stream_destroy(worker->tuning_stream);
     free(worker);
 }
 
@@ -154,7 +162,10 @@ static Status admit(Worker *worker, Job *job) {
         worker_wake_runner(worker);
     } else {
         TAILQ_INSERT_TAIL(&entry->waiting, state, link);
-        worker_wake_planner(worker, entry);
+        if (job->parameters.plan.autotune == AUTOTUNE_NOW)
+            tuner_wake(worker, entry);
+        else
+            worker_wake_planner(worker, entry);
     }
     return STATUS_OK;
 }

@@ -1,8 +1,8 @@
 /* A worker: one device's share of the scheduler. A job waits for its plan, if a planner thread must
  * build that first, then in the queue, until a runner thread takes it onto a free lane.
  *
- * worker.c admits jobs and owns the threads, planner.c and runner.c are their loops. One lock
- * guards all of it, and is never held while a plan is built, run or freed. */
+ * worker.c admits jobs and owns the threads, planner.c, tuner.c and runner.c are their loops. One
+ * lock guards all of it, and is never held while a plan is built, run or freed. */
 #pragma once
 
 #include "scheduler/run/batcher.h"
@@ -19,7 +19,7 @@ typedef struct Worker {
     bool spins; /* there are cores to spare for waiting actively */
 
     pthread_mutex_t lock;
-    bool stopping;
+    atomic_bool stopping;
     atomic_int in_flight;
     pthread_cond_t drained;
     uint64_t last_client;
@@ -27,6 +27,10 @@ typedef struct Worker {
     PlanCache cache;
     struct PlanEntryList unplanned;
     pthread_cond_t planning_wanted;
+
+    struct PlanEntryList untuned;
+    pthread_cond_t tuning_wanted;
+    Stream *tuning_stream;
 
     struct JobList queue;
     atomic_bool runnable; /* the queue has a job and a lane is free; for the spinning runner */
@@ -39,7 +43,7 @@ typedef struct Worker {
     pthread_rwlock_t memory_lock; /* runs share it; one that found no memory retries alone */
 
     int thread_count;
-    pthread_t threads[PLANNERS_MAX + LANES_MAX + 1];
+    pthread_t threads[PLANNERS_MAX + LANES_MAX + 2];
 } Worker;
 
 Status worker_create(Device *device, const SchedulerSettings *settings, Worker **worker,
@@ -54,11 +58,19 @@ bool worker_run_now(Worker *worker, Job *job);
 void worker_wake_runner(Worker *worker);
 void worker_wake_planner(Worker *worker, PlanEntry *entry);
 void worker_count_out(Worker *worker, int jobs);
+void tuner_wake(Worker *worker, PlanEntry *entry);
+
+/* Counts a run, and asks for its variant to be tuned once that has proved hot. */
+void tuner_note_run(Worker *worker, const Batch *batch);
+
+/* Builds an entry's first variant, without the lock meanwhile, and lets its jobs go on or fail. */
+void planner_build_first(Worker *worker, PlanEntry *entry, const Target *target);
 
 /* With no lock held: frees the plans that are over the cache's bounds. */
 void worker_evict_plans(Worker *worker);
 
 void *planner_main(void *worker);
+void *tuner_main(void *worker);
 void *runner_main(void *worker);
 
 /* Runs a batch on a free lane, settles its jobs and counts them out. Is called with the lock held,

@@ -14,16 +14,16 @@ typedef struct Path {
     char text[512];
 } Path;
 
-static Path path_of(const char *folder, CubinKey key) {
+static Path path_of(const char *folder, CacheKey key) {
     Path path;
-    snprintf(path.text, sizeof path.text, "%s/kernels/%016llx%016llx.cubin", folder,
+    snprintf(path.text, sizeof path.text, "%s/kernels/%016llx%016llx.entry", folder,
              (unsigned long long)key.halves[0], (unsigned long long)key.halves[1]);
     return path;
 }
 
-static bool is_cached(const char *folder, CubinKey key) {
+static bool is_cached(const char *folder, CacheKey key) {
     Text cubin = {0};
-    bool found = nvrtc_disk_read(folder, key, &cubin);
+    bool found = disk_cache_read(folder, NVRTC_SHELF, key, &cubin);
     text_destroy(&cubin);
     return found;
 }
@@ -36,9 +36,9 @@ static void check_gives(const char *folder, const char *start) {
     text_destroy(&cubin);
 }
 
-static void plant(const char *folder, CubinKey key, size_t limit) {
+static void plant(const char *folder, CacheKey key, size_t limit) {
     char code[1000] = "planted";
-    nvrtc_disk_write(folder, key, &(Text){code, sizeof code}, limit);
+    disk_cache_write(folder, NVRTC_SHELF, key, &(Text){code, sizeof code}, limit);
 }
 
 TEST(nvrtc, a_cached_kernel_is_not_compiled_again) {
@@ -51,7 +51,7 @@ TEST(nvrtc, a_cached_kernel_is_not_compiled_again) {
 
 TEST(nvrtc, a_damaged_file_is_rebuilt) {
     const char *folder = test_directory();
-    CubinKey key = nvrtc_key(source, 90);
+    CacheKey key = nvrtc_key(source, 90);
     Path path = path_of(folder, key);
     static const off_t places[] = {0, 7, 8, 24, 31, 32, 40, 1039};
     for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
@@ -75,15 +75,15 @@ TEST(nvrtc, a_full_cache_drops_what_was_used_longest_ago) {
     const char *folder = test_directory();
     const size_t room_for_three = 3500;
     for (uint64_t i = 0; i < 3; i++) {
-        CubinKey key = {{i}};
+        CacheKey key = {{i}};
         plant(folder, key, room_for_three);
         struct timespec times[2] = {{(time_t)i + 1}, {(time_t)i + 1}};
         REQUIRE(utimensat(AT_FDCWD, path_of(folder, key).text, times, 0) == 0);
     }
-    CU_ASSERT(is_cached(folder, (CubinKey){{0}}));
-    plant(folder, (CubinKey){{3}}, room_for_three);
+    CU_ASSERT(is_cached(folder, (CacheKey){{0}}));
+    plant(folder, (CacheKey){{3}}, room_for_three);
     for (uint64_t i = 0; i < 4; i++)
-        CU_ASSERT_EQUAL(is_cached(folder, (CubinKey){{i}}), i != 1);
+        CU_ASSERT_EQUAL(is_cached(folder, (CacheKey){{i}}), i != 1);
 }
 
 TEST(nvrtc, it_compiles_when_the_cache_cannot_be_written) {

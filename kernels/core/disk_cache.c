@@ -1,5 +1,7 @@
-/* The disk cache of compiled kernels: CACHE_DIR/kernels/KEY.cubin, a Header and then the code.
+/* An entry is CACHE_DIR/SHELF/KEY.entry: a Header and then the content.
  * A file appears whole, by a rename. It is not synced, since a torn one fails its checksum. */
+#include "kernels/core/disk_cache.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -14,13 +16,12 @@
 
 #include "kernels/core/log.h"
 #include "kernels/core/util.h"
-#include "kernels/cuda/nvrtc_cubin.h"
 
-#define MAX_CUBIN_BYTES (64 * MIB)
+#define MAX_CONTENT_BYTES (64 * MIB)
 
 typedef struct Header {
     char magic[8]; /* ends with the format's version */
-    CubinKey key;
+    CacheKey key;
     uint64_t bytes;
     uint64_t checksum;
 } Header;
@@ -35,39 +36,45 @@ typedef struct Entry {
     char name[NAME_MAX + 1];
 } Entry;
 
-static Header header_of(CubinKey key, const char *code, size_t bytes) {
-    return (Header){{'T', 'P', 'C', 'U', 'B', 'I', 'N', '1'}, key, bytes, XXH3_64bits(code, bytes)};
+CacheKey disk_cache_key(const void *bytes, size_t length, uint64_t seed) {
+    XXH128_hash_t hash = XXH3_128bits_withSeed(bytes, length, seed);
+    return (CacheKey){{hash.high64, hash.low64}};
 }
 
-static bool entry_path(Path *path, const char *cache_dir, CubinKey key, const char *ending) {
+static Header header_of(CacheKey key, const char *data, size_t bytes) {
+    return (Header){{'T', 'P', 'C', 'A', 'C', 'H', 'E', '1'}, key, bytes, XXH3_64bits(data, bytes)};
+}
+
+static bool entry_path(Path *path, const char *cache_dir, const char *shelf, CacheKey key,
+                       const char *ending) {
     int length =
-        snprintf(path->text, sizeof path->text, "%s/kernels/%016llx%016llx.%s", cache_dir,
+        snprintf(path->text, sizeof path->text, "%s/%s/%016llx%016llx.%s", cache_dir, shelf,
                  (unsigned long long)key.halves[0], (unsigned long long)key.halves[1], ending);
     return length > 0 && (size_t)length < sizeof path->text;
 }
 
-static bool read_entry(FILE *file, CubinKey key, Text *cubin) {
+static bool read_entry(FILE *file, CacheKey key, Text *content) {
     Header found;
-    if (fread(&found, sizeof found, 1, file) != 1 || found.bytes > MAX_CUBIN_BYTES)
+    if (fread(&found, sizeof found, 1, file) != 1 || found.bytes > MAX_CONTENT_BYTES)
         return false;
-    char *code = text_reserve(cubin, found.bytes);
-    if (!code || fread(code, 1, found.bytes, file) != found.bytes)
+    char *data = text_reserve(content, found.bytes);
+    if (!data || fread(data, 1, found.bytes, file) != found.bytes)
         return false;
-    cubin->length = found.bytes;
-    Header expected = header_of(key, code, found.bytes);
+    content->length = found.bytes;
+    Header expected = header_of(key, data, found.bytes);
     return memcmp(&found, &expected, sizeof found) == 0;
 }
 
-bool nvrtc_disk_read(const char *cache_dir, CubinKey key, Text *cubin) {
+bool disk_cache_read(const char *cache_dir, const char *shelf, CacheKey key, Text *content) {
     Path path;
-    FILE *file = entry_path(&path, cache_dir, key, "cubin") ? fopen(path.text, "rbe") : NULL;
+    FILE *file = entry_path(&path, cache_dir, shelf, key, "entry") ? fopen(path.text, "rbe") : NULL;
     if (!file)
         return false;
-    bool whole = read_entry(file, key, cubin);
+    bool whole = read_entry(file, key, content);
     if (whole)
         futimens(fileno(file), NULL); /* marks it as used */
     else
-        text_destroy(cubin);
+        text_destroy(content);
     fclose(file);
     return whole;
 }
@@ -113,32 +120,34 @@ static void trim(const char *path, size_t limit) {
     closedir(folder);
 }
 
-static bool write_entry(const char *cache_dir, CubinKey key, const Text *cubin) {
+static bool write_entry(const char *cache_dir, const char *shelf, CacheKey key,
+                        const Text *content) {
     Path draft, final;
-    if (!entry_path(&draft, cache_dir, key, "XXXXXX") ||
-        !entry_path(&final, cache_dir, key, "cubin"))
+    if (!entry_path(&draft, cache_dir, shelf, key, "XXXXXX") ||
+        !entry_path(&final, cache_dir, shelf, key, "entry"))
         return false;
     int file = mkostemp(draft.text, O_CLOEXEC);
     if (file < 0)
         return false;
-    Header header = header_of(key, cubin->data, cubin->length);
+    Header header = header_of(key, content->data, content->length);
     bool written = write(file, &header, sizeof header) == (ssize_t)sizeof header &&
-                   write(file, cubin->data, cubin->length) == (ssize_t)cubin->length;
+                   write(file, content->data, content->length) == (ssize_t)content->length;
     if (close(file) == 0 && written && rename(draft.text, final.text) == 0)
         return true;
     unlink(draft.text);
     return false;
 }
 
-void nvrtc_disk_write(const char *cache_dir, CubinKey key, const Text *cubin, size_t limit) {
+void disk_cache_write(const char *cache_dir, const char *shelf, CacheKey key, const Text *content,
+                      size_t limit) {
     static atomic_bool warned;
     Path folder;
-    snprintf(folder.text, sizeof folder.text, "%s/kernels", cache_dir);
+    snprintf(folder.text, sizeof folder.text, "%s/%s", cache_dir, shelf);
     mkdir(cache_dir, 0700);
     mkdir(folder.text, 0700);
-    if (write_entry(cache_dir, key, cubin))
+    if (write_entry(cache_dir, shelf, key, content))
         trim(folder.text, limit);
     else if (!atomic_exchange(&warned, true))
-        log_warning("cannot write to %s (%s), so kernels will be compiled again after a restart",
+        log_warning("cannot write to %s (%s), so what belongs there is made again after a restart",
                     folder.text, strerror(errno));
 }

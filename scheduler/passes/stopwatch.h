@@ -1,0 +1,21 @@
+/* Timing a node's kernels on scratch memory, on a stream of their own. No request's data is read or
+ * written, and the lanes go on meanwhile. */
+#pragma once
+
+#include "kernels/core/candidate.h"
+
+typedef struct Stopwatch {
+    Stream *stream;
+    const Node *node;
+    Buffer *scratch;
+    void **addresses; /* the node's inputs, then its outputs */
+    Fault *fault;
+} Stopwatch;
+
+/* Makes up inputs for the node. On failure there is nothing to close. */
+Status stopwatch_open(Stopwatch *watch, Stream *stream, const Node *node, Error *error);
+void stopwatch_close(Stopwatch *watch);
+
+/* The time of one launch. A kernel that is far slower than `best_ns` gets only a rough timing. */
+Status stopwatch_time(Stopwatch *watch, const Kernel *kernel, int64_t best_ns, int64_t *ns,
+                      Error *error);
