@@ -156,6 +156,34 @@ void cudnn_add_convolution(CudnnBuilder *builder, const CudnnConvolution *convol
     cudnn_add_operation(builder, operation);
 }
 
+void cudnn_add_backward_data(CudnnBuilder *builder, const CudnnConvolution *convolution,
+                             CudnnDescriptor dx, CudnnDescriptor w, CudnnDescriptor dy) {
+    CudnnDescriptor geometry = make_convolution(builder, convolution);
+    CudnnDescriptor operation =
+        CUDNN_MAKE(builder, OPERATION_CONVOLUTION_BACKWARD_DATA,
+                   CUDNN_SET_DESCRIPTOR(OPERATION_CONVOLUTION_BWD_DATA_DX, dx),
+                   CUDNN_SET_DESCRIPTOR(OPERATION_CONVOLUTION_BWD_DATA_W, w),
+                   CUDNN_SET_DESCRIPTOR(OPERATION_CONVOLUTION_BWD_DATA_DY, dy),
+                   CUDNN_SET_DESCRIPTOR(OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC, geometry),
+                   SET_FACTOR(OPERATION_CONVOLUTION_BWD_DATA_ALPHA, convolution->accumulate, 1),
+                   SET_FACTOR(OPERATION_CONVOLUTION_BWD_DATA_BETA, convolution->accumulate, 0));
+    cudnn_add_operation(builder, operation);
+}
+
+void cudnn_add_backward_filter(CudnnBuilder *builder, const CudnnConvolution *convolution,
+                               CudnnDescriptor x, CudnnDescriptor dw, CudnnDescriptor dy) {
+    CudnnDescriptor geometry = make_convolution(builder, convolution);
+    CudnnDescriptor operation =
+        CUDNN_MAKE(builder, OPERATION_CONVOLUTION_BACKWARD_FILTER,
+                   CUDNN_SET_DESCRIPTOR(OPERATION_CONVOLUTION_BWD_FILTER_X, x),
+                   CUDNN_SET_DESCRIPTOR(OPERATION_CONVOLUTION_BWD_FILTER_DW, dw),
+                   CUDNN_SET_DESCRIPTOR(OPERATION_CONVOLUTION_BWD_FILTER_DY, dy),
+                   CUDNN_SET_DESCRIPTOR(OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC, geometry),
+                   SET_FACTOR(OPERATION_CONVOLUTION_BWD_FILTER_ALPHA, convolution->accumulate, 1),
+                   SET_FACTOR(OPERATION_CONVOLUTION_BWD_FILTER_BETA, convolution->accumulate, 0));
+    cudnn_add_operation(builder, operation);
+}
+
 void cudnn_add_pointwise(CudnnBuilder *builder, cudnnPointwiseMode_t mode, DType compute,
                          CudnnDescriptor x, CudnnDescriptor b, CudnnDescriptor y) {
     cudnnDataType_t type = cudnn_data_type(builder, compute);

@@ -54,6 +54,12 @@ typedef struct CudnnConvolution {
 void cudnn_add_convolution(CudnnBuilder *builder, const CudnnConvolution *convolution,
                            CudnnDescriptor x, CudnnDescriptor w, CudnnDescriptor y);
 
+/* Its gradients: `dx` from the other two, and `dw` from the other two. */
+void cudnn_add_backward_data(CudnnBuilder *builder, const CudnnConvolution *convolution,
+                             CudnnDescriptor dx, CudnnDescriptor w, CudnnDescriptor dy);
+void cudnn_add_backward_filter(CudnnBuilder *builder, const CudnnConvolution *convolution,
+                               CudnnDescriptor x, CudnnDescriptor dw, CudnnDescriptor dy);
+
 /* y = mode(x), or mode(x, b) unless `b` is NULL. */
 void cudnn_add_pointwise(CudnnBuilder *builder, cudnnPointwiseMode_t mode, DType compute,
                          CudnnDescriptor x, CudnnDescriptor b, CudnnDescriptor y);

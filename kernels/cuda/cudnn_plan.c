@@ -70,6 +70,10 @@ static CudnnEngine describe_engine(CudnnBuilder *builder, CudnnDescriptor config
         GET(builder, descriptor, ENGINE_NUMERICAL_NOTE, NUMERICAL_NOTE, COUNT_OF(notes), notes);
     for (int i = 0; i < count && i < COUNT_OF(notes); i++)
         engine.notes |= 1U << notes[i];
+    cudnnBackendBehaviorNote_t habits[CUDNN_BEHAVIOR_NOTE_TYPE_COUNT] = {0};
+    count = GET(builder, descriptor, ENGINE_BEHAVIOR_NOTE, BEHAVIOR_NOTE, COUNT_OF(habits), habits);
+    for (int i = 0; i < count && i < COUNT_OF(habits); i++)
+        engine.compiles |= habits[i] == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
     return engine;
 }
 
@@ -82,8 +86,13 @@ static CudnnDescriptor try_config(Search *search, CudnnDescriptor config) {
     CudnnEngine engine = describe_engine(trial, config);
     if ((engine.notes & query->refused) != 0 || (query->required & ~engine.notes) != 0)
         return NULL;
-        /* The handle is deprecated here, but it is what tells cuDNN which device the plan is for.
-         */
+    if (engine.compiles && query->precompiled_only)
+        return NULL;
+    if (engine.compiles && search->fitting < query->skip) {
+        search->fitting++; /* without the seconds that it would take to be sure */
+        return NULL;
+    }
+    /* The handle is deprecated here, but it tells cuDNN which device the plan is for. */
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
     CudnnDescriptor execution = CUDNN_MAKE(
@@ -179,9 +188,10 @@ static Status search_engines(Search *search) {
 
     plan->offers.error = plan->chosen.error = &search->refusal;
     search_heuristics(search, CUDNN_HEUR_MODE_A);
-    if (plan->execution == NULL)
+    bool goes_on = !search->query->favourites_only;
+    if (plan->execution == NULL && goes_on)
         search_heuristics(search, CUDNN_HEUR_MODE_FALLBACK);
-    if (plan->execution == NULL && search->query->required != 0)
+    if (plan->execution == NULL && goes_on && search->query->required != 0)
         search_by_number(search);
     if (plan->execution != NULL)
         return STATUS_OK;

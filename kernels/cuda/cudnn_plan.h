@@ -16,7 +16,9 @@ typedef struct CudnnQuery {
     const char *description;
     CudnnNotes required, refused;
     size_t workspace_limit;
-    int skip; /* how many fitting engines to pass over, in the heuristics' order */
+    int skip;              /* how many fitting engines to pass over, in the heuristics' order */
+    bool precompiled_only; /* pass over those that compile at run time, which takes seconds */
+    bool favourites_only;  /* and those that the heuristics list only as fallbacks */
 } CudnnQuery;
 
 /* Asks for engines that keep to the request's options on operands of `dtype`. */
@@ -26,6 +28,7 @@ CudnnQuery cudnn_query(Device *device, const PlanOptions *options, DType dtype);
 typedef struct CudnnEngine {
     int64_t index; /* cuDNN's number for it */
     CudnnNotes notes;
+    bool compiles;
     size_t workspace_bytes;
 } CudnnEngine;
 

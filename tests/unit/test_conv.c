@@ -132,8 +132,8 @@ TEST(conv, computes_in_the_precision_that_it_reports) {
     check_precisions(test_cpu());
 }
 
-TEST(conv, falls_back_from_fp8_unless_strict) {
-    ConvCase c = {window_case_square(2, 4, 3, 1, 1), 1, 2, PRECISION_FP8};
+TEST(conv, falls_back_unless_strict_from_int8_sums_that_could_overflow) {
+    ConvCase c = {window_case_square(15000, 3, 3, 1, 0), 1, 2, PRECISION_INT8};
     CU_ASSERT_EQUAL(check_conv(&c, NULL, test_cpu()).compute, PRECISION_FP32);
     c.strict = true;
     TestGraph test;

@@ -45,7 +45,7 @@ static Status find_engine(const WindowCase *c, int64_t groups, const CudnnQuery 
     test_graph_destroy(&test);
 
     CudnnPlan *plan = NULL;
-    Status status = conv_plan_cudnn(&conv, query, &plan, engine, error);
+    Status status = conv_plan_cudnn(&conv, CONV_FORM_PLAIN, query, &plan, engine, error);
     cudnn_plan_destroy(plan);
     return status;
 }

@@ -1,12 +1,14 @@
-/* What Conv's declaration offers its candidates. They implement Convolve, the internal op that is
- * left once the bias, the casts and the weights' layout have become nodes of their own. */
+/* The internal ops that Conv, ConvTranspose and their gradients become, as their candidates see
+ * them. Casts, quantisation and the weights' layout are nodes of their own by then. */
 #pragma once
 
 #include "kernels/core/candidate.h"
 #include "kernels/ops/conv/convolution.h"
 #include "kernels/ops/epilogue.h"
 
-extern const Op convolve_op;
+extern const Op convolve_op;        /* Y from X, W, and an epilogue's bias and residual */
+extern const Op convolve_data_op;   /* the gradient at X, from that at Y, and W */
+extern const Op convolve_filter_op; /* the gradient at W, from that at Y, and X */
 
 /* Describes the problem, and sets the kernel's precisions to those that were asked for. */
 Status conv_describe(const Problem *problem, Kernel *kernel, Convolution *conv, Error *error);

@@ -5,6 +5,9 @@
 #include "kernels/ops/epilogue_layout.h"
 #include "kernels/ops/window/geometry.h"
 
+/* Which of the three tensors is computed. Going backward, Y stands for the gradient at it. */
+typedef enum ConvDirection { CONV_FORWARD, CONV_BACKWARD_DATA, CONV_BACKWARD_FILTER } ConvDirection;
+
 /* X, W and Y have one layout: with channels last, W is [filters, kernel, channels]. */
 typedef struct Convolution {
     Window window;
@@ -17,6 +20,7 @@ typedef struct Convolution {
     int64_t group_filters;
     Layout x, w, y;
     Epilogue epilogue; /* which every candidate must apply */
+    ConvDirection direction;
 } Convolution;
 
 static inline int64_t convolution_outputs(const Convolution *conv) {

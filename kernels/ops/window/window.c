@@ -21,11 +21,12 @@ static Status check_numbers(const char *name, const Attribute *list, int64_t lea
     return STATUS_OK;
 }
 
-/* Checks a list of positive numbers: none, one for all axes, or one for each. */
-static Status check_per_axis(const Node *node, const char *name, int rank, Error *error) {
+/* Checks a list of numbers from `least` up: none, one for all axes, or one for each. */
+static Status check_per_axis(const Node *node, const char *name, int rank, int64_t least,
+                             Error *error) {
     const Attribute *list = node_attribute(node, name);
     if (list->count <= 1 || list->count == rank)
-        return check_numbers(name, list, 1, error);
+        return check_numbers(name, list, least, error);
     error_format(error, STATUS_INVALID_ARGUMENT,
                  "%s has %d numbers, but X has %d spatial axes; give one number, or one for each",
                  name, list->count, rank);
@@ -59,7 +60,7 @@ static Status check_kernel(const Node *node, const int64_t *kernel, int rank, Er
     if (kernel == NULL && node_attribute(node, "kernel_shape")->count == 0)
         return INVALID(error, "attributes.kernel_shape",
                        "kernel_shape is empty; give one number, or one for each spatial axis");
-    TRY(check_per_axis(node, "kernel_shape", rank, error));
+    TRY(check_per_axis(node, "kernel_shape", rank, 1, error));
     for (int i = 0; kernel != NULL && i < rank; i++) {
         if (kernel[i] < 1 || kernel[i] > WINDOW_MAX_NUMBER)
             return INVALID(error, "inputs.W",
@@ -75,26 +76,22 @@ static Status check_kernel(const Node *node, const int64_t *kernel, int rank, Er
     return STATUS_OK;
 }
 
-/* From a window's first tap to its last. */
-static int64_t extent_of(const WindowAxis *axis) {
-    return (axis->kernel - 1) * axis->dilation + 1;
-}
-
 static void pad_to_same(WindowAxis *axis, bool extra_at_end) {
     axis->output = divide_up(axis->input, axis->stride);
-    int64_t total = max_i64(0, (axis->output - 1) * axis->stride + extent_of(axis) - axis->input);
+    int64_t total =
+        max_i64(0, (axis->output - 1) * axis->stride + window_extent(axis) - axis->input);
     axis->pad_begin = extra_at_end ? total / 2 : total - total / 2;
     axis->pad_end = total - axis->pad_begin;
 }
 
 static Status count_windows(WindowAxis *axis, int index, bool ceil_mode, Error *error) {
     int64_t padded = axis->pad_begin + axis->input + axis->pad_end;
-    int64_t room = padded - extent_of(axis) + (ceil_mode ? axis->stride - 1 : 0);
+    int64_t room = padded - window_extent(axis) + (ceil_mode ? axis->stride - 1 : 0);
     if (room < 0 && axis->input > 0)
         return INVALID(error, "inputs.X",
                        "the kernel spans %" PRId64 " on spatial axis %d, where X has only %" PRId64
                        " with its padding; use a smaller kernel or dilation, or more pads",
-                       extent_of(axis), index, padded);
+                       window_extent(axis), index, padded);
     axis->output = room < 0 ? 0 : room / axis->stride + 1;
     if (ceil_mode) /* no window starts in the padding at the end */
         axis->output = min_i64(axis->output, divide_up(padded - axis->pad_end, axis->stride));
@@ -126,19 +123,24 @@ Status window_check_rank(const Node *node, Error *error) {
     return STATUS_OK;
 }
 
-Status window_read(const Node *node, const int64_t *kernel, bool ceil_mode, Window *window,
-                   Error *error) {
+Window window_of_ones(int rank, bool channels_last, int64_t batch, int64_t channels) {
+    Window window = {rank, channels_last, batch, channels};
+    for (int i = 0; i < WINDOW_AXES; i++)
+        window.axes[i] = (WindowAxis){1, 1, 1, 1, 1, 0, 0};
+    return window;
+}
+
+/* All but the sizes of the output, and the padding that follows from them. */
+static Status read_axes(const Node *node, const int64_t *kernel, Window *window, Error *error) {
     const Shape *x = &node->inputs[0]->shape;
     int rank = x->rank - 2;
     TRY(check_kernel(node, kernel, rank, error));
-    TRY(check_per_axis(node, "strides", rank, error));
-    TRY(check_per_axis(node, "dilations", rank, error));
+    TRY(check_per_axis(node, "strides", rank, 1, error));
+    TRY(check_per_axis(node, "dilations", rank, 1, error));
     TRY(check_pads(node, rank, error));
 
     bool last = node_int(node, "channels_last");
-    *window = (Window){rank, last, x->dims[0], x->dims[last ? rank + 1 : 1]};
-    for (int i = 0; i < WINDOW_AXES - rank; i++)
-        window->axes[i] = (WindowAxis){1, 1, 1, 1, 1, 0, 0};
+    *window = window_of_ones(rank, last, x->dims[0], x->dims[last ? rank + 1 : 1]);
     for (int i = 0; i < rank; i++) {
         WindowAxis *axis = &window->axes[WINDOW_AXES - rank + i];
         *axis = (WindowAxis){
@@ -149,8 +151,70 @@ Status window_read(const Node *node, const int64_t *kernel, bool ceil_mode, Wind
             .pad_begin = number_at(node, "pads", i, 0),
             .pad_end = number_at(node, "pads", rank + i, 0),
         };
-        TRY(size_axis(node, axis, i, ceil_mode, error));
     }
+    return STATUS_OK;
+}
+
+Status window_read(const Node *node, const int64_t *kernel, bool ceil_mode, Window *window,
+                   Error *error) {
+    TRY(read_axes(node, kernel, window, error));
+    for (int i = 0; i < window->rank; i++)
+        TRY(size_axis(node, &window->axes[WINDOW_AXES - window->rank + i], i, ceil_mode, error));
+    return STATUS_OK;
+}
+
+/* The size that a transposed window gives with no pads. */
+static Status full_size(const Node *node, const WindowAxis *axis, int index, int64_t *size,
+                        Error *error) {
+    int64_t extra = number_at(node, "output_padding", index, 0);
+    int64_t step = max_i64(axis->stride, axis->dilation);
+    if (extra >= step)
+        return INVALID(error, "attributes.output_padding",
+                       "output_padding is %" PRId64 " on spatial axis %d; it must be below %" PRId64
+                       ", the larger of the stride and the dilation there",
+                       extra, index, step);
+    if (axis->output == 0)
+        return INVALID(error, "inputs.X", "X has size 0 on spatial axis %d; it must be at least 1",
+                       index);
+    if (axis->output > SHAPE_MAX_ELEMENTS / axis->stride ||
+        window_extent(axis) > SHAPE_MAX_ELEMENTS)
+        return INVALID(
+            error, "attributes.strides",
+            "the output is too large on spatial axis %d; use a smaller stride or dilation", index);
+    *size = (axis->output - 1) * axis->stride + window_extent(axis) + extra;
+    return STATUS_OK;
+}
+
+/* An output that is wanted larger than the full one gains zeros at its end. */
+static Status size_transposed(const Node *node, WindowAxis *axis, int index, Error *error) {
+    axis->output = axis->input;
+    int64_t full = 0;
+    TRY(full_size(node, axis, index, &full, error));
+    bool upper = node_chose(node, "auto_pad", "SAME_UPPER");
+    bool same = upper || node_chose(node, "auto_pad", "SAME_LOWER");
+    int64_t wanted = number_at(node, "output_shape", index, same ? axis->output * axis->stride : 0);
+    if (wanted > 0) {
+        int64_t total = max_i64(0, full - wanted);
+        axis->pad_begin = upper ? total / 2 : total - total / 2;
+        axis->pad_end = full - wanted - axis->pad_begin;
+    }
+    axis->input = full - axis->pad_begin - axis->pad_end;
+    if (axis->input < 1)
+        return INVALID(error, "attributes.pads",
+                       "pads take %" PRId64
+                       " from spatial axis %d, where the output has only %" PRId64
+                       "; use smaller pads",
+                       axis->pad_begin + axis->pad_end, index, full);
+    return STATUS_OK;
+}
+
+Status window_read_transposed(const Node *node, const int64_t *kernel, Window *window,
+                              Error *error) {
+    TRY(read_axes(node, kernel, window, error));
+    TRY(check_per_axis(node, "output_padding", window->rank, 0, error));
+    TRY(check_per_axis(node, "output_shape", window->rank, 1, error));
+    for (int i = 0; i < window->rank; i++)
+        TRY(size_transposed(node, &window->axes[WINDOW_AXES - window->rank + i], i, error));
     return STATUS_OK;
 }
 

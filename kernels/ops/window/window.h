@@ -22,6 +22,14 @@ Status window_check_rank(const Node *node, Error *error);
 Status window_read(const Node *node, const int64_t *kernel, bool ceil_mode, Window *window,
                    Error *error);
 
+/* For a transposed convolution, which also has `output_padding` and `output_shape`: the window
+ * whose outputs are the positions of the node's first input. Its `pad_end` may be negative. */
+Status window_read_transposed(const Node *node, const int64_t *kernel, Window *window,
+                              Error *error);
+
+/* A window whose axes all have size 1, for the caller to fill in. */
+Window window_of_ones(int rank, bool channels_last, int64_t batch, int64_t channels);
+
 /* The shape of a result with this many channels. */
 Status window_output_shape(const Window *window, int64_t channels, Shape *shape, Error *error);
 

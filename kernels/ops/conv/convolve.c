@@ -1,0 +1,176 @@
+/* The internal ops of conv.h: their shapes, their batching, and describing them to candidates. */
+#include <stdlib.h>
+
+#include "kernels/core/batching.h"
+#include "kernels/core/util.h"
+#include "kernels/ops/conv/conv.h"
+#include "kernels/ops/conv/conv_build.h"
+#include "kernels/ops/precision.h"
+
+enum { X, W, BIAS, RESIDUAL };
+
+static Status infer_convolve(const Node *node, ValueType *outputs, Error *error) {
+    Convolution conv;
+    TRY(conv_read(node, &conv, error));
+    return window_output_shape(&conv.window, conv.filters, &outputs[0].shape, error);
+}
+
+static int bias_axis(const Node *node) {
+    return node_int(node, "channels_last") ? node->inputs[X]->shape.rank - 1 : 1;
+}
+
+static const Value *as_rows(Builder *builder, const Node *node, const Batching *batching,
+                            int input) {
+    if (node->inputs[input] == NULL)
+        return NULL;
+    Shape rows = batch_single_shape(node, batching, input);
+    rows.dims[0] *= batching->count;
+    return build_reshape(builder, batch_spread(builder, node, batching, input), rows);
+}
+
+/* Requests become more rows, of the residual too. */
+static bool batch_convolve(Builder *builder, const Node *node, const Batching *batching,
+                           const Value **results) {
+    if (batching->has_axis[W] || batching->has_axis[BIAS])
+        return false;
+    const Value *x = as_rows(builder, node, batching, X);
+    const Value *residual = as_rows(builder, node, batching, RESIDUAL);
+    build_like(builder, node, INPUTS(x, node->inputs[W], node->inputs[BIAS], residual), NULL,
+               results);
+    Shape shape = batch_shape(builder, batching, node->outputs[0]->shape);
+    results[0] = build_reshape(builder, results[0], shape);
+    return true;
+}
+
+#define TYPES_OPERAND (TYPES_FLOAT | TYPE(INT8) | TYPE(FP8E4M3))
+
+const Op convolve_op = {
+    .name = "Convolve",
+    .summary = "Conv with an epilogue, whose W has its channels where X has them.",
+    .flags = OP_INTERNAL | OP_PRODUCT | OP_EPILOGUE,
+    .inputs =
+        PORTS({"X", .types = TYPES_OPERAND, .group = 1}, {"W", .types = TYPES_OPERAND, .group = 1},
+              {"bias", .types = TYPES_FLOAT, .group = 2, .flags = PORT_OPTIONAL},
+              {"residual", .types = TYPES_FLOAT, .group = 2, .flags = PORT_OPTIONAL}),
+    .outputs = PORTS({"Y", .types = TYPES_FLOAT, .type_attribute = "output_type"}),
+    .attributes =
+        ATTRIBUTES(CONV_ATTRIBUTES, {"output_type", .kind = ATTRIBUTE_DTYPE}, EPILOGUE_ATTRIBUTE),
+    .algorithms = conv_algorithms,
+    .traits = &(const EpilogueTraits){bias_axis},
+    .infer = infer_convolve,
+    .batch = batch_convolve,
+};
+OP_REGISTER(convolve_op);
+
+static int64_t number_at(const Node *node, const char *name, int index) {
+    return node_attribute(node, name)->integers[index];
+}
+
+/* The convolution that a backward op belongs to. Its builder has spelt out every attribute. */
+static Convolution read_backward(const Node *node) {
+    const Shape *y = &node->inputs[0]->shape;
+    int rank = y->rank - 2;
+    bool last = node_int(node, "channels_last");
+    Convolution conv = {
+        .direction = node->op == &convolve_data_op ? CONV_BACKWARD_DATA : CONV_BACKWARD_FILTER,
+        .window = window_of_ones(rank, last, y->dims[0], node_int(node, "channels")),
+        .groups = node_int(node, "group"),
+        .filters = y->dims[last ? rank + 1 : 1],
+    };
+    conv.group_channels = conv.window.channels / conv.groups;
+    for (int i = 0; i < rank; i++)
+        conv.window.axes[WINDOW_AXES - rank + i] = (WindowAxis){
+            .input = number_at(node, "input_shape", i),
+            .output = y->dims[(last ? 1 : 2) + i],
+            .kernel = number_at(node, "kernel_shape", i),
+            .stride = number_at(node, "strides", i),
+            .dilation = number_at(node, "dilations", i),
+            .pad_begin = number_at(node, "pads", i),
+            .pad_end = number_at(node, "pads", rank + i),
+        };
+    return conv;
+}
+
+static Status infer_backward(const Node *node, ValueType *outputs, Error *error) {
+    Convolution conv = read_backward(node);
+    bool data = conv.direction == CONV_BACKWARD_DATA;
+    const Attribute *sizes = node_attribute(node, data ? "input_shape" : "kernel_shape");
+    Shape *shape = &outputs[0].shape;
+    *shape = SHAPE(data ? conv.window.batch : conv.filters);
+    for (int i = 0; i < sizes->count; i++)
+        shape->dims[shape->rank++] = sizes->integers[i];
+    shape_insert(shape, conv.window.channels_last ? shape->rank : 1,
+                 data ? conv.window.channels : conv.group_channels);
+    return shape_check(shape, error);
+}
+
+static const AttributeSpec backward_attributes[] = {
+    CONV_ATTRIBUTES,
+    {"channels", .kind = ATTRIBUTE_INT},     /* of X */
+    {"input_shape", .kind = ATTRIBUTE_INTS}, /* its spatial sizes */
+    {0},
+};
+
+/* The one algorithm that they have on every device. Any other binds only the forward op. */
+static const char *const backward_algorithms[] = {"direct", NULL};
+
+const Op convolve_data_op = {
+    .name = "ConvolveBackwardData",
+    .summary = "The gradient of Convolve at X.",
+    .flags = OP_INTERNAL | OP_PRODUCT,
+    .inputs =
+        PORTS({"dY", .types = TYPES_FLOAT, .group = 1}, {"W", .types = TYPES_FLOAT, .group = 1}),
+    .outputs = PORTS({"dX", .types = TYPES_FLOAT, .group = 1}),
+    .attributes = backward_attributes,
+    .algorithms = backward_algorithms,
+    .infer = infer_backward,
+    .batch = batch_rows,
+};
+OP_REGISTER(convolve_data_op);
+
+/* It sums over rows, so it has no batching rule. */
+const Op convolve_filter_op = {
+    .name = "ConvolveBackwardFilter",
+    .summary = "The gradient of Convolve at W.",
+    .flags = OP_INTERNAL | OP_PRODUCT,
+    .inputs =
+        PORTS({"dY", .types = TYPES_FLOAT, .group = 1}, {"X", .types = TYPES_FLOAT, .group = 1}),
+    .outputs = PORTS({"dW", .types = TYPES_FLOAT, .group = 1}),
+    .attributes = backward_attributes,
+    .algorithms = backward_algorithms,
+    .infer = infer_backward,
+};
+OP_REGISTER(convolve_filter_op);
+
+Status conv_describe(const Problem *problem, Kernel *kernel, Convolution *conv, Error *error) {
+    const Node *node = problem->node;
+    if (node->op == &convolve_op) {
+        TRY(conv_read(node, conv, error));
+        conv->epilogue = epilogue_of(node);
+    } else {
+        *conv = read_backward(node);
+        conv->epilogue = (Epilogue){.bias_input = -1, .residual_input = -1};
+    }
+    const Window *window = &conv->window;
+    conv->dtype = node->inputs[0]->dtype;
+    conv->output_dtype = node->outputs[0]->dtype;
+    conv->group_filters = conv->filters / conv->groups;
+    conv->x = layout_of(window->channels_last, window->channels, window_inputs(window));
+    conv->w = layout_of(window->channels_last, conv->group_channels, window_taps(window));
+    conv->y = layout_of(window->channels_last, conv->filters, window_outputs(window));
+    kernel->compute = precision_compute(problem->options, conv->dtype);
+    kernel->accumulate = precision_accumulate(conv->dtype);
+    conv->tf32 = kernel->compute == PRECISION_TF32;
+    return STATUS_OK;
+}
+
+Status conv_prepare(const Problem *problem, Kernel *kernel, Error *error) {
+    Convolution described;
+    TRY(conv_describe(problem, kernel, &described, error));
+    Convolution *conv = malloc(sizeof *conv);
+    if (conv == NULL)
+        return FAIL_NO_MEMORY(error);
+    *conv = described;
+    kernel->state = conv;
+    return STATUS_OK;
+}
