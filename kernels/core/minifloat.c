@@ -4,7 +4,7 @@
 #include <string.h>
 
 typedef struct Format {
-    int width;
+    int sign_bit;
     int mantissa_bits;
     int bias;
     uint16_t largest; /* the bits of the largest finite value */
@@ -14,10 +14,10 @@ typedef struct Format {
 
 static const Format *format_of(DType dtype) {
     static const Format formats[] = {
-        [DTYPE_FP16] = {16, 10, 15, 0x7BFF, 0x7E00, true},
-        [DTYPE_BF16] = {16, 7, 127, 0x7F7F, 0x7FC0, true},
-        [DTYPE_FP8E4M3] = {8, 3, 7, 0x7E, 0x7F, false},
-        [DTYPE_FP8E5M2] = {8, 2, 15, 0x7B, 0x7E, true},
+        [DTYPE_FP16] = {0x8000, 10, 15, 0x7BFF, 0x7E00, true},
+        [DTYPE_BF16] = {0x8000, 7, 127, 0x7F7F, 0x7FC0, true},
+        [DTYPE_FP8E4M3] = {0x80, 3, 7, 0x7E, 0x7F, false},
+        [DTYPE_FP8E5M2] = {0x80, 2, 15, 0x7B, 0x7E, true},
     };
     return &formats[dtype];
 }
@@ -39,9 +39,8 @@ static int exponent_of(double magnitude) {
 
 double minifloat_decode(DType dtype, uint16_t bits) {
     const Format *format = format_of(dtype);
-    int sign_bit = 1 << (format->width - 1);
-    int magnitude_bits = bits & (sign_bit - 1);
-    double sign = bits & sign_bit ? -1 : 1;
+    int magnitude_bits = bits & (format->sign_bit - 1);
+    double sign = bits & format->sign_bit ? -1 : 1;
     if (magnitude_bits > format->largest) {
         bool infinite = format->has_infinity && magnitude_bits == format->largest + 1;
         return infinite ? sign * INFINITY : NAN;
@@ -72,5 +71,5 @@ uint16_t minifloat_encode(DType dtype, double value, bool saturate) {
     int bits = encode_magnitude(format, fabs(value));
     if (bits > format->largest)
         bits = saturate ? format->largest : format->largest + 1;
-    return (uint16_t)(bits | (signbit(value) ? 1 << (format->width - 1) : 0));
+    return (uint16_t)(bits | (signbit(value) ? format->sign_bit : 0));
 }

@@ -6,8 +6,10 @@
 static void copy_input(Rewrite *rewrite, const Value *old) {
     Builder *builder = &rewrite->builder;
     Value *value = graph_add_value(builder->graph, old->name, old->kind);
-    if (!builder_has(builder, value && graph_add_input(builder->graph, value) ? value : NULL))
+    if (!value || !graph_add_input(builder->graph, value)) {
+        builder_has(builder, NULL);
         return;
+    }
     value->dtype = old->dtype;
     value->shape = old->shape;
     rewrite->mapped[old->id] = value;

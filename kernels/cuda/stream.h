@@ -6,14 +6,14 @@
 Status cuda_start_cudnn(cudnnHandle_t *handle, Error *error);
 
 Status cuda_stream_create(Device *device, StreamPriority priority, Stream **stream, Error *error);
-void cuda_stream_destroy(Stream *stream);
+void cuda_stream_destroy(Stream *base);
 Status cuda_stream_copy(Stream *stream, void *target, const void *source, size_t bytes,
                         Error *error);
 Status cuda_stream_launch(const Kernel *kernel, const Launch *launch, Error *error);
-Status cuda_stream_mark(Stream *stream, int mark, Error *error);
+Status cuda_stream_mark(Stream *base, int mark, Error *error);
 Status cuda_stream_wait(Stream *stream, int mark, Error *error);
 int64_t cuda_stream_elapsed_ns(Stream *stream, int from_mark, int to_mark);
-Status cuda_stream_carry(Stream *stream, CarryDirection direction, void *target, const void *source,
+Status cuda_stream_carry(Stream *base, CarryDirection direction, void *target, const void *source,
                          size_t bytes, int64_t *stamp, Error *error);
 Status cuda_stream_await_stamp(Stream *stream, const int64_t *stamp, Error *error);
 

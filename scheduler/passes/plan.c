@@ -101,8 +101,8 @@ static Status load_constants(Plan *plan, Error *error) {
     for (int id = 0; id < plan->graph->value_count; id++) {
         const Value *value = plan->graph->values[id];
         if (value->kind == VALUE_CONSTANT && plan->places[id].space == SPACE_CONSTANT)
-            TRY(device_transfer(plan->device, plan_address(plan, value, NULL), value->constant,
-                                value_bytes(value), error));
+            TRY(device_transfer(plan->device, plan_address(plan, value, &(PlanMemory){0}),
+                                value->constant, value_bytes(value), error));
     }
     return STATUS_OK;
 }

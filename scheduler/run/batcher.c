@@ -40,7 +40,7 @@ static int best_bucket(const PlanEntry *entry, int count) {
         bucket++;
     bool is_short = atomic_load(&entry->variants[0]->last_run_ns) < SHORT_RUN_NS;
     bool well_filled = 4 * count >= 3 << bucket;
-    return is_short || well_filled ? bucket : bucket - 1;
+    return bucket == 0 || is_short || well_filled ? bucket : bucket - 1;
 }
 
 /* A variant costs a compile, and memory for as long as it is cached. Two requests that happen to
@@ -70,7 +70,7 @@ void batcher_take(struct JobList *queue, Batch *batch) {
 
     int bucket = best_bucket(entry, count);
     note_demand(entry, bucket, count);
-    while (!entry->variants[bucket])
+    while (bucket > 0 && !entry->variants[bucket])
         bucket--;
     batch->entry = entry;
     batch->variant = entry->variants[bucket];

@@ -8,8 +8,8 @@
 #include "scheduler/run/devices.h"
 #include "scheduler/run/worker.h"
 
-#define IDLE_MEMORY_NS 30000000000LL /* pooled device memory that goes unused this long is freed \
-                                      */
+/* Pooled device memory that goes unused this long is freed. */
+#define IDLE_MEMORY_NS 30000000000LL
 
 struct Scheduler {
     Store *store;

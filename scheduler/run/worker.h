@@ -69,9 +69,10 @@ void planner_build_first(Worker *worker, PlanEntry *entry, const Target *target)
 /* With no lock held: frees the plans that are over the cache's bounds. */
 void worker_evict_plans(Worker *worker);
 
-void *planner_main(void *worker);
-void *tuner_main(void *worker);
-void *runner_main(void *worker);
+/* The threads' loops. The argument is the Worker. */
+void *planner_main(void *argument);
+void *tuner_main(void *argument);
+void *runner_main(void *argument);
 
 /* Runs a batch on a free lane, settles its jobs and counts them out. Is called with the lock held,
  * and returns without it. */

@@ -50,7 +50,7 @@ Status test_graph_run(TestGraph *test, Device *device, TestRun *run);
 /* The same for a graph from elsewhere, with one tensor for each input. With `requests` above 1 it
  * runs the batched plan: each VALUE_REQUEST input's tensor then holds that many requests' data. */
 Status test_run(const Graph *graph, const Tensor *inputs, int requests, const PlanOptions *options,
-                Device *device, TestRun *run, Error *error);
+                Device *device, TestRun *result, Error *error);
 
 void test_run_destroy(TestRun *run);
 
