@@ -98,11 +98,12 @@ static Status load_constants(Plan *plan, Error *error) {
     if (plan->constant_bytes == 0)
         return STATUS_OK;
     TRY(device_allocate(plan->device, plan->constant_bytes, &plan->constants, error));
+    char *base = buffer_data(plan->constants);
     for (int id = 0; id < plan->graph->value_count; id++) {
         const Value *value = plan->graph->values[id];
         if (value->kind == VALUE_CONSTANT && plan->places[id].space == SPACE_CONSTANT)
-            TRY(device_transfer(plan->device, plan_address(plan, value, &(PlanMemory){0}),
-                                value->constant, value_bytes(value), error));
+            TRY(device_transfer(plan->device, base + plan->places[id].offset, value->constant,
+                                value_bytes(value), error));
     }
     return STATUS_OK;
 }
