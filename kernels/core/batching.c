@@ -22,6 +22,16 @@ const Value *batch_spread(Builder *builder, const Node *node, const Batching *ba
     return build_broadcast(builder, input, batch_shape(builder, batching, input->shape));
 }
 
+const Value *batch_merge(Builder *builder, const Node *node, const Batching *batching, int index,
+                         int64_t rows) {
+    Shape shape = batch_single_shape(node, batching, index);
+    shape.dims[0] = rows;
+    const Value *spread =
+        build_broadcast(builder, node->inputs[index], batch_shape(builder, batching, shape));
+    shape.dims[0] *= batching->count;
+    return build_reshape(builder, spread, shape);
+}
+
 const Value *batch_align(Builder *builder, const Node *node, const Batching *batching, int index,
                          int rank) {
     if (!batching->has_axis[index])

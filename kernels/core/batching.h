@@ -25,6 +25,10 @@ Shape batch_shape(Builder *builder, const Batching *batching, Shape shape);
 /* Input `index` with the request axis, repeated for each request if it lacks one. */
 const Value *batch_spread(Builder *builder, const Node *node, const Batching *batching, int index);
 
+/* Input `index` with its first axis, which broadcasts to `rows`, as that many for each request. */
+const Value *batch_merge(Builder *builder, const Node *node, const Batching *batching, int index,
+                         int64_t rows);
+
 /* Input `index` such that it broadcasts against batched values whose single rank is `rank`. */
 const Value *batch_align(Builder *builder, const Node *node, const Batching *batching, int index,
                          int rank);

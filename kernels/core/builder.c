@@ -236,6 +236,16 @@ const Value *build_transpose(Builder *builder, const Value *value, const int64_t
     return value;
 }
 
+const Value *build_slice(Builder *builder, const Value *value, int64_t axis, int64_t start,
+                         int64_t end, int64_t step) {
+    if (start == 0 && end == value->shape.dims[axis] && step == 1)
+        return value;
+    const Value *starts = build_integers(builder, 1, &start);
+    const Value *ends = build_integers(builder, 1, &end);
+    const Value *axes = build_integers(builder, 1, &axis);
+    return BUILD(builder, "Slice", value, starts, ends, axes, build_integers(builder, 1, &step));
+}
+
 const Value *build_zeros_like(Builder *builder, const Value *value) {
     return build_broadcast(builder, build_scalar(builder, value->dtype, 0), value->shape);
 }

@@ -75,6 +75,10 @@ const Value *build_cast(Builder *builder, const Value *value, DType dtype);
 const Value *build_broadcast(Builder *builder, const Value *value, Shape shape);
 const Value *build_transpose(Builder *builder, const Value *value, const int64_t *permutation);
 
+/* Every `step`th entry along `axis`, from `start` up to `end`. */
+const Value *build_slice(Builder *builder, const Value *value, int64_t axis, int64_t start,
+                         int64_t end, int64_t step);
+
 /* Zeros of the value's type and shape. */
 const Value *build_zeros_like(Builder *builder, const Value *value);
 
