@@ -51,16 +51,18 @@ static uint64_t signed_power(int64_t base, int64_t exponent) {
     LOOP(real_##name, double, real, real_formula)          \
     LOOP(signed_##name, int64_t, integer, integer_formula) \
     LOOP(unsigned_##name, uint64_t, natural, integer_formula)
-#define UNARY(name, input, output, attributes, summary, formula, quick) \
-    LOOP(real_##name, double, real, formula)
+#define UNARY(name, input, output, attributes, summary, formula, quick, gradient, quick_gradient) \
+    LOOP(real_##name, double, real, formula)                                                      \
+    LOOP(gradient_##name, double, real, gradient)
 #include "kernels/fusion/scalar_table.h"
 
 static const Scalar scalars[SCALAR_END] = {
 #define SCALAR(name, real, integer, quick) \
     [SCALAR_##                             \
         name] = {#name, {real_##name, signed_##name, unsigned_##name}, #real, #integer, quick},
-#define UNARY(name, input, output, attributes, summary, formula, quick) \
-    [SCALAR_##name] = {#name, {real_##name}, #formula, NULL, quick},
+#define UNARY(name, input, output, attributes, summary, formula, quick, gradient, quick_gradient) \
+    [SCALAR_##name] = {#name, {real_##name}, #formula, NULL, quick},                              \
+    [SCALAR_##name##Grad] = {#name "Grad", {gradient_##name}, #gradient, NULL, quick_gradient},
 #include "kernels/fusion/scalar_table.h"
 };
 

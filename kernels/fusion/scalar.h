@@ -8,7 +8,7 @@ enum { SCALAR_MAX_OPERANDS = 3 };
 typedef enum ScalarId {
     SCALAR_NONE,
 #define SCALAR(name, ...) SCALAR_##name,
-#define UNARY(name, ...) SCALAR_##name,
+#define UNARY(name, ...) SCALAR_##name, SCALAR_##name##Grad,
 #include "kernels/fusion/scalar_table.h"
     SCALAR_END,
 } ScalarId;

@@ -1,11 +1,13 @@
 /* The scalar functions, one a row. A file defines the two macros and then includes this table.
  *
  *     SCALAR(name, real, integer, quick)       its op is declared in kernels/ops/elementwise
- *     UNARY(name, input, output, attributes, summary, real, quick)        also declares the op
+ *     UNARY(name, input, output, attributes, summary, real, quick, gradient, quick_gradient)
+ *                                              also declares the op, and its gradient "nameGrad"
  *
  * A formula is both C and CUDA C++, over the operands x, y and z of type T. An op's real attributes
  * follow its inputs as operands. `bits` gives an integer as unsigned, where overflow wraps.
- * `quick` is CUDA text, or NULL: a cheaper form that is good enough for a 16-bit result. */
+ * `quick` is CUDA text, or NULL: a cheaper form that is good enough for a 16-bit result.
+ * In a gradient, x is the input, y the output's gradient, and z the op's one attribute. */
 
 /* clang-format off */
 SCALAR(Cast, x, x, NULL)
@@ -35,27 +37,81 @@ SCALAR(Rsqrt, rsqrt(x), 0, NULL)
 SCALAR(Gelu, x * ((T)0.5 * erfc(x * (T)-0.7071067811865476)), 0, "x * quick_normal_cdf(x)")
 SCALAR(GeluTanh, x / (1 + exp(x * ((T)-1.5957691216057308 - (T)0.07135481627260025 * x * x))), 0,
        "x * quick_sigmoid(x * fmaf(0.0713548163f, x * x, 1.59576912f))")
+SCALAR(Selu, z * (x > 0 ? x : y * expm1(x)), 0, NULL)
+SCALAR(HardSigmoid, x * y + z <= 0 ? 0 : (x * y + z >= 1 ? 1 : x * y + z), 0, NULL)
+SCALAR(Shrink, x < -y ? x + z : (x > y ? x - z : 0), 0, NULL)
+SCALAR(NormRoot, sqrt(x), 0, NULL)
 
-UNARY(Sqrt, "X", "Y", NULL, "The square root of each element.", sqrt(x), NULL)
-UNARY(Reciprocal, "X", "Y", NULL, "One divided by each element.", 1 / x, NULL)
-UNARY(Exp, "input", "output", NULL, "The exponential of each element.", exp(x), NULL)
-UNARY(Log, "input", "output", NULL, "The natural logarithm of each element.", log(x), NULL)
-UNARY(Erf, "input", "output", NULL, "The error function of each element.", erf(x), NULL)
-UNARY(Sin, "input", "output", NULL, "The sine of each element.", sin(x), NULL)
-UNARY(Cos, "input", "output", NULL, "The cosine of each element.", cos(x), NULL)
-UNARY(Floor, "X", "Y", NULL, "Rounds each element down.", floor(x), NULL)
-UNARY(Ceil, "X", "Y", NULL, "Rounds each element up.", ceil(x), NULL)
+SCALAR(AbsGrad, x > 0 ? y : (x < 0 ? -y : 0), 0, NULL)
+SCALAR(ReluGrad, x <= 0 ? 0 : y, 0, NULL)
+SCALAR(RsqrtGrad, (T)-0.5 * y * rsqrt(x) / x, 0, NULL)
+SCALAR(GeluGrad, y * ((T)0.5 * erfc(x * (T)-0.7071067811865476) +
+                      x * (T)0.3989422804014327 * exp((T)-0.5 * x * x)), 0,
+       "y * fmaf(x * 0.39894228f, quick_exp2(-0.72134752f * x * x), quick_normal_cdf(x))")
+SCALAR(GeluTanhGrad,
+       y * (1 + x * ((T)1.5957691216057308 + (T)0.21406444881780073 * x * x) /
+                    (1 + exp(x * ((T)1.5957691216057308 + (T)0.07135481627260025 * x * x)))) /
+           (1 + exp(x * ((T)-1.5957691216057308 - (T)0.07135481627260025 * x * x))), 0,
+       "y * quick_sigmoid(x * fmaf(0.0713548163f, x * x, 1.59576912f)) * "
+       "fmaf(x * fmaf(0.214064449f, x * x, 1.59576912f), "
+       "1 - quick_sigmoid(x * fmaf(0.0713548163f, x * x, 1.59576912f)), 1.0f)")
+SCALAR(ShrinkGrad, fabs(x) > z ? y : 0, 0, NULL)
+SCALAR(NormRootGrad, x == 0 ? 0 : y / (2 * sqrt(x)), 0, NULL)
+/* In these two, y is the exponent and z the output's gradient. */
+SCALAR(PowBaseGrad, y == 0 ? 0 : z * y * (y == 2 ? x : pow(x, y - 1)), 0, NULL)
+SCALAR(PowExponentGrad, x == 0 && y >= 0 ? 0 : z * pow(x, y) * log(x), 0, NULL)
+
+UNARY(Sqrt, "X", "Y", NULL, "The square root of each element.",
+      sqrt(x), NULL, y / (2 * sqrt(x)), NULL)
+UNARY(Reciprocal, "X", "Y", NULL, "One divided by each element.", 1 / x, NULL, -y / x / x, NULL)
+UNARY(Exp, "input", "output", NULL, "The exponential of each element.",
+      exp(x), NULL, y * exp(x), NULL)
+UNARY(Log, "input", "output", NULL, "The natural logarithm of each element.",
+      log(x), NULL, y / x, NULL)
+UNARY(Erf, "input", "output", NULL, "The error function of each element.",
+      erf(x), NULL, y * (T)1.1283791670955126 * exp(-x * x), NULL)
+UNARY(Sin, "input", "output", NULL, "The sine of each element.", sin(x), NULL, y * cos(x), NULL)
+UNARY(Cos, "input", "output", NULL, "The cosine of each element.", cos(x), NULL, -y * sin(x), NULL)
+UNARY(Floor, "X", "Y", NULL, "Rounds each element down.", floor(x), NULL, 0, NULL)
+UNARY(Ceil, "X", "Y", NULL, "Rounds each element up.", ceil(x), NULL, 0, NULL)
 UNARY(Round, "X", "Y", NULL, "Rounds each element to the nearest integer, halves to the even one.",
-      rint(x), NULL)
-UNARY(Tanh, "input", "output", NULL, "The hyperbolic tangent of each element.", tanh(x), NULL)
+      rint(x), NULL, 0, NULL)
+UNARY(Tanh, "input", "output", NULL, "The hyperbolic tangent of each element.", tanh(x), NULL,
+      y / (cosh(x) * cosh(x)), "y * (4 * quick_sigmoid(2 * x) * quick_sigmoid(-2 * x))")
 UNARY(Sigmoid, "X", "Y", NULL, "The logistic function, 1 / (1 + exp(-x)).",
-      1 / (1 + exp(-x)), "quick_sigmoid(x)")
+      1 / (1 + exp(-x)), "quick_sigmoid(x)",
+      y / (2 + 2 * cosh(x)), "y * quick_sigmoid(x) * quick_sigmoid(-x)")
 UNARY(Silu, "X", "Y", NULL, "The sigmoid linear unit, x * sigmoid(x).",
-      x / (1 + exp(-x)), "x * quick_sigmoid(x)")
+      x / (1 + exp(-x)), "x * quick_sigmoid(x)",
+      y * (1 + x / (1 + exp(x))) / (1 + exp(-x)),
+      "y * quick_sigmoid(x) * fmaf(x, 1 - quick_sigmoid(x), 1.0f)")
+UNARY(Swish, "X", "Y", ATTRIBUTES({"alpha", .kind = ATTRIBUTE_REAL, .real = 1}),
+      "Silu with a steepness, x * sigmoid(alpha * x).",
+      x / (1 + exp(-x * y)), "x * quick_sigmoid(x * y)",
+      y * (1 + x * z / (1 + exp(x * z))) / (1 + exp(-x * z)), NULL)
 UNARY(Softplus, "X", "Y", NULL, "A smooth rectifier, log(1 + exp(x)).",
-      (x > 0 ? x : 0) + log1p(exp(-fabs(x))), NULL)
+      (x > 0 ? x : 0) + log1p(exp(-fabs(x))), NULL, y / (1 + exp(-x)), NULL)
+UNARY(Softsign, "input", "output", NULL, "A smooth sign, x / (1 + |x|).",
+      x / (1 + fabs(x)), NULL, y / (1 + fabs(x)) / (1 + fabs(x)), NULL)
+UNARY(Mish, "X", "Y", NULL, "A smooth rectifier, x * tanh(softplus(x)).",
+      x * tanh(log1p(exp(x))), NULL,
+      y * (tanh(log1p(exp(x))) +
+           x / (1 + exp(-x)) * (1 - tanh(log1p(exp(x))) * tanh(log1p(exp(x))))), NULL)
+UNARY(HardSwish, "X", "Y", NULL, "Silu in straight pieces, x * clip(x / 6 + 0.5, 0, 1).",
+      x <= -3 ? 0 : (x >= 3 ? x : x * (x + 3) * (T)0.16666666666666666), NULL,
+      x <= -3 ? 0 : (x >= 3 ? y : y * (x * (T)0.3333333333333333 + (T)0.5)), NULL)
 UNARY(LeakyRelu, "X", "Y", ATTRIBUTES({"alpha", "negative_slope", ATTRIBUTE_REAL, .real = 0.01}),
-      "Multiplies the negative elements by alpha.", x < 0 ? x * y : x, NULL)
+      "Multiplies the negative elements by alpha.",
+      x < 0 ? x * y : x, NULL, x > 0 ? y : y * z, NULL)
+UNARY(ThresholdedRelu, "X", "Y", ATTRIBUTES({"alpha", "threshold", ATTRIBUTE_REAL, .real = 1}),
+      "Keeps the elements above alpha, and replaces the others by zero.",
+      x > y ? x : 0, NULL, x > z ? y : 0, NULL)
+UNARY(Elu, "X", "Y", ATTRIBUTES({"alpha", .kind = ATTRIBUTE_REAL, .real = 1}),
+      "The exponential linear unit: alpha * (exp(x) - 1) below zero, else x.",
+      x < 0 ? y * expm1(x) : x, NULL, x <= 0 ? y * z * exp(x) : y, NULL)
+UNARY(Celu, "X", "Y", ATTRIBUTES({"alpha", .kind = ATTRIBUTE_REAL, .real = 1}),
+      "Elu with a continuous slope: alpha * (exp(x / alpha) - 1) below zero, else x.",
+      x < 0 ? y * expm1(x / y) : x, NULL, x < 0 ? y * exp(x / z) : y, NULL)
 /* clang-format on */
 
 #undef SCALAR

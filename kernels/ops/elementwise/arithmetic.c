@@ -1,19 +1,18 @@
 /* Arithmetic on tensors that broadcast together. Integers wrap round. */
 #include "kernels/ops/elementwise/elementwise.h"
 
-#define ARITHMETIC(op, sentence)                                                               \
+#define ARITHMETIC(op, rule, sentence)                                                         \
     ELEMENTWISE(op, .summary = (sentence), .example = EXAMPLE_PAIR,                            \
                 .inputs =                                                                      \
                     PORTS(TYPED("A", TYPES_NUMBER), {"B", "other", TYPES_NUMBER, .group = 1}), \
-                .outputs = PORTS(TYPED("C", TYPES_NUMBER)))
+                .outputs = PORTS(TYPED("C", TYPES_NUMBER)), .gradient = (rule))
 
-ARITHMETIC(Add, "Adds two tensors, with broadcasting.");
-ARITHMETIC(Sub, "Subtracts B from A, with broadcasting.");
-ARITHMETIC(Mul, "Multiplies two tensors element by element, with broadcasting.");
-ARITHMETIC(Div, "Divides A by B, with broadcasting; integers truncate towards zero.");
+ARITHMETIC(Add, gradient_add, "Adds two tensors, with broadcasting.");
+ARITHMETIC(Sub, gradient_sub, "Subtracts B from A, with broadcasting.");
+ARITHMETIC(Mul, gradient_mul, "Multiplies two tensors element by element, with broadcasting.");
+ARITHMETIC(Div, gradient_div, "Divides A by B, with broadcasting; integers truncate towards zero.");
 
-/* A type that loses nothing of either a base or an exponent. */
-static DType common_type(DType base, DType exponent) {
+DType elementwise_power_type(DType base, DType exponent) {
     if (dtype_in(base, TYPES_INTEGER) && dtype_in(exponent, TYPES_INTEGER))
         return DTYPE_INT64;
     bool narrow = dtype_widened(base) == DTYPE_FP32 && dtype_widened(exponent) == DTYPE_FP32;
@@ -24,7 +23,7 @@ static bool expand_pow(Builder *builder, const Node *node, const Value **results
     DType dtype = node->inputs[0]->dtype;
     if (node->inputs[1]->dtype == dtype)
         return false;
-    DType common = common_type(dtype, node->inputs[1]->dtype);
+    DType common = elementwise_power_type(dtype, node->inputs[1]->dtype);
     const Value *base = build_cast(builder, node->inputs[0], common);
     const Value *exponent = build_cast(builder, node->inputs[1], common);
     results[0] = build_cast(builder, BUILD(builder, "Pow", base, exponent), dtype);
@@ -35,7 +34,8 @@ ELEMENTWISE(Pow, .summary = "Raises X to the power Y, with broadcasting.",
             .example = "{\"inputs\": {\"X\": [1, 2, 3], \"Y\": 2}}",
             .inputs = PORTS(TYPED("X", TYPES_FLOAT | TYPES_INDEX),
                             {"Y", "exponent", TYPES_NUMBER, .flags = PORT_LIKE_FIRST}),
-            .outputs = PORTS(TYPED("Z", TYPES_FLOAT | TYPES_INDEX)), .expand = expand_pow);
+            .outputs = PORTS(TYPED("Z", TYPES_FLOAT | TYPES_INDEX)), .expand = expand_pow,
+            .gradient = gradient_pow);
 
 /* Applies a binary op to `total` and `next`; either may be missing. */
 static const Value *combine(Builder *builder, const char *op, const Value *total,
@@ -64,16 +64,17 @@ static bool expand_sum(Builder *builder, const Node *node, const Value **results
     return true;
 }
 
-#define VARIADIC(op, output, set, rule, sentence)                                                \
+#define VARIADIC(op, output, set, rule, backward, sentence)                                      \
     ELEMENTWISE(op, .summary = (sentence), .example = "{\"inputs\": [[1, 5], [4, 2], 3]}",       \
                 .inputs = PORTS({"data_0", .types = (set), .group = 1, .flags = PORT_VARIADIC}), \
-                .outputs = PORTS(TYPED(output, set)), .expand = (rule))
+                .outputs = PORTS(TYPED(output, set)), .expand = (rule), .gradient = (backward))
 
-VARIADIC(Max, "max", TYPES_NUMBER, expand_extremum,
+VARIADIC(Max, "max", TYPES_NUMBER, expand_extremum, gradient_max,
          "The largest of its inputs at each position, with broadcasting.");
-VARIADIC(Min, "min", TYPES_NUMBER, expand_extremum,
+VARIADIC(Min, "min", TYPES_NUMBER, expand_extremum, gradient_min,
          "The smallest of its inputs at each position, with broadcasting.");
-VARIADIC(Sum, "sum", TYPES_FLOAT, expand_sum, "Adds any number of tensors, with broadcasting.");
+VARIADIC(Sum, "sum", TYPES_FLOAT, expand_sum, gradient_add,
+         "Adds any number of tensors, with broadcasting.");
 
 static bool expand_clip(Builder *builder, const Node *node, const Value **results) {
     const Value *raised = combine(builder, "Max", node->inputs[0], node->inputs[1]);
@@ -87,4 +88,5 @@ ELEMENTWISE(Clip, .aliases = "clamp",
             .inputs = PORTS(TYPED("input", TYPES_NUMBER),
                             {"min", .types = TYPES_NUMBER, .group = 1, .flags = PORT_OPTIONAL},
                             {"max", .types = TYPES_NUMBER, .group = 1, .flags = PORT_OPTIONAL}),
-            .outputs = PORTS(TYPED("output", TYPES_NUMBER)), .expand = expand_clip);
+            .outputs = PORTS(TYPED("output", TYPES_NUMBER)), .expand = expand_clip,
+            .gradient = gradient_clip);

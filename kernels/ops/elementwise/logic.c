@@ -37,4 +37,4 @@ ELEMENTWISE(Where,
             .example = "{\"inputs\": {\"condition\": [true, false], \"X\": [1, 2], \"Y\": 0}}",
             .inputs = PORTS({"condition", .types = TYPE(BOOL)}, TYPED("X", NUMBER_OR_BOOL),
                             {"Y", "other", NUMBER_OR_BOOL, .group = 1}),
-            .outputs = PORTS(TYPED("output", NUMBER_OR_BOOL)));
+            .outputs = PORTS(TYPED("output", NUMBER_OR_BOOL)), .gradient = gradient_where);

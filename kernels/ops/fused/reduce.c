@@ -3,6 +3,7 @@
 #include "kernels/core/builder.h"
 #include "kernels/core/util.h"
 #include "kernels/ops/fused/fused.h"
+#include "kernels/ops/gradient/rules.h"
 
 static const struct {
     const char *name;
@@ -67,6 +68,46 @@ static bool batch(Builder *builder, const Node *node, const Batching *batching,
     return true;
 }
 
+static const Value *reduce_like(Builder *builder, const Node *node, const char *kind,
+                                const Value *value) {
+    const Value *result;
+    build_like(builder, node, INPUTS(value), SETTINGS(SET_CHOICE("kind", kind)), &result);
+    return result;
+}
+
+/* Elements that tie share the gradient equally. */
+static const Value *extremum_gradient(Builder *builder, const Node *node, const Value *dy) {
+    const Value *wins = BUILD(builder, "Equal", node->inputs[0], node->outputs[0]);
+    const Value *share = build_cast(builder, wins, dy->dtype);
+    const Value *ties = reduce_like(builder, node, "sum", share);
+    return BUILD(builder, "Mul", share, BUILD(builder, "Div", dy, ties));
+}
+
+/* The product of the other elements: that of all but the zeros, divided by this one unless it is
+ * zero, and zero if any other is. */
+static const Value *product_gradient(Builder *builder, const Node *node, const Value *dy) {
+    const Value *x = gradient_widen(builder, node->inputs[0]);
+    const Value *is_zero = BUILD(builder, "Equal", x, build_scalar(builder, x->dtype, 0));
+    const Value *own_zero = build_cast(builder, is_zero, x->dtype);
+    const Value *factors = BUILD(builder, "Add", x, own_zero);
+    const Value *total = BUILD(builder, "Mul", dy, reduce_like(builder, node, "prod", factors));
+    const Value *zeros = reduce_like(builder, node, "sum", own_zero);
+    const Value *no_other_zero = BUILD(builder, "Equal", zeros, own_zero);
+    return gradient_mask(builder, no_other_zero, BUILD(builder, "Div", total, factors));
+}
+
+static void gradient(Builder *builder, const Node *node, const Backward *backward) {
+    const Value *x = node->inputs[0], *dy = backward->output_grads[0];
+    const Value *dx;
+    if (node_chose(node, "kind", "sum"))
+        dx = build_broadcast(builder, dy, x->shape);
+    else if (node_chose(node, "kind", "prod"))
+        dx = product_gradient(builder, node, gradient_widen(builder, dy));
+    else
+        dx = extremum_gradient(builder, node, gradient_widen(builder, dy));
+    backward->input_grads[0] = build_cast(builder, dx, x->dtype);
+}
+
 const Op op_reduce = {
     .name = "Reduce",
     .summary = "Folds or searches a tensor along some of its axes.",
@@ -79,5 +120,6 @@ const Op op_reduce = {
                              {"axes", .kind = ATTRIBUTE_INTS, .required = true}),
     .infer = infer,
     .batch = batch,
+    .gradient = gradient,
 };
 OP_REGISTER(op_reduce);

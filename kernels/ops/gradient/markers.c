@@ -1,7 +1,9 @@
-/* Seed and Grad. They stand for no node of the request, so their errors name values instead. */
+/* Seed, Grad and Detach. The first two stand for no node of the request, so their errors name
+ * values instead. */
 #include "kernels/ops/gradient/markers.h"
 
-#include "kernels/core/graph.h"
+#include "kernels/core/batching.h"
+#include "kernels/ops/elementwise/gradients.h"
 
 static const char *name_of(const Value *value) {
     return value->name ? value->name : "a value";
@@ -61,3 +63,15 @@ const Op op_grad = {
     .infer = infer_grad,
 };
 OP_REGISTER(op_grad);
+
+static const Op op_detach = {
+    .name = "Detach",
+    .summary = "Returns its input, and passes no gradient back.",
+    .flags = OP_INTERNAL | OP_VIEW,
+    .inputs = PORTS({"X", .types = TYPES_ALL, .group = 1}),
+    .outputs = PORTS({"Y", .types = TYPES_ALL, .group = 1}),
+    .infer = op_infer_same,
+    .batch = batch_view,
+    .gradient = gradient_none,
+};
+OP_REGISTER(op_detach);

@@ -52,7 +52,7 @@ static const Value *sum_square(Builder *builder, const Value *x, const Axes *axe
 }
 
 static const Value *l2_norm(Builder *builder, const Value *x, const Axes *axes) {
-    return BUILD(builder, "Sqrt", sum_square(builder, x, axes));
+    return BUILD(builder, "NormRoot", sum_square(builder, x, axes));
 }
 
 static const Value *log_sum(Builder *builder, const Value *x, const Axes *axes) {
@@ -60,9 +60,10 @@ static const Value *log_sum(Builder *builder, const Value *x, const Axes *axes) 
 }
 
 /* Shifting by the maximum keeps Exp from overflowing. An infinite maximum would give inf - inf, so
- * such a row is not shifted, and comes out as that infinity. */
+ * such a row is not shifted, and comes out as that infinity. The result does not depend on the
+ * shift, so no gradient need go through it. */
 static const Value *log_sum_exp(Builder *builder, const Value *x, const Axes *axes) {
-    const Value *top = largest(builder, x, axes);
+    const Value *top = BUILD(builder, "Detach", largest(builder, x, axes));
     const Value *infinity = build_scalar(builder, x->dtype, INFINITY);
     const Value *is_infinite = BUILD(builder, "Equal", BUILD(builder, "Abs", top), infinity);
     const Value *zero = build_scalar(builder, x->dtype, 0);

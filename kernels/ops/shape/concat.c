@@ -50,6 +50,18 @@ static bool batch_concat(Builder *builder, const Node *node, const Batching *bat
     return true;
 }
 
+static void gradient_concat(Builder *builder, const Node *node, const Backward *backward) {
+    int axis = axis_from_front(node_int(node, "axis"), node->outputs[0]->shape.rank);
+    int64_t *sizes = REGION_NEW(&builder->graph->region, int64_t, node->input_count);
+    if (!builder_has(builder, sizes))
+        return;
+    for (int i = 0; i < node->input_count; i++)
+        sizes[i] = node->inputs[i]->shape.dims[axis];
+    const Value *split = build_integers(builder, node->input_count, sizes);
+    build_many(builder, "Split", INPUTS(backward->output_grads[0], split),
+               SETTINGS(SET_INT("axis", axis)), node->input_count, backward->input_grads);
+}
+
 static void describe_concat(const Node *node, Moves *moves) {
     const Value *whole = node->outputs[0];
     int axis = axis_from_front(node_int(node, "axis"), whole->shape.rank);
@@ -74,6 +86,7 @@ const Op concat_op = {
     .traits = &(const MoveTraits){describe_concat},
     .infer = infer_concat,
     .batch = batch_concat,
+    .gradient = gradient_concat,
 };
 OP_REGISTER(concat_op);
 
@@ -137,6 +150,18 @@ static bool batch_split(Builder *builder, const Node *node, const Batching *batc
     return true;
 }
 
+static void gradient_split(Builder *builder, const Node *node, const Backward *backward) {
+    const Value **parts = REGION_NEW(&builder->graph->region, const Value *, node->output_count);
+    if (!builder_has(builder, parts))
+        return;
+    for (int i = 0; i < node->output_count; i++) {
+        const Value *part = backward->output_grads[i];
+        parts[i] = part ? part : build_zeros_like(builder, node->outputs[i]);
+    }
+    backward->input_grads[0] = build_one(builder, "Concat", (Inputs){node->output_count, parts},
+                                         SETTINGS(SET_INT("axis", node_int(node, "axis"))));
+}
+
 static void describe_split(const Node *node, Moves *moves) {
     const Value *whole = node->inputs[0];
     int axis = axis_from_front(node_int(node, "axis"), whole->shape.rank);
@@ -166,5 +191,6 @@ const Op split_op = {
     .traits = &(const MoveTraits){describe_split},
     .infer = infer_split,
     .batch = batch_split,
+    .gradient = gradient_split,
 };
 OP_REGISTER(split_op);

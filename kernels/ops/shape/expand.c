@@ -1,5 +1,6 @@
 /* Expand: broadcasts a tensor against a shape. */
 #include "kernels/core/batching.h"
+#include "kernels/ops/gradient/rules.h"
 #include "kernels/ops/shape/moves.h"
 
 static Status infer_expand(const Node *node, ValueType *outputs, Error *error) {
@@ -34,6 +35,10 @@ static bool batch_expand(Builder *builder, const Node *node, const Batching *bat
     return true;
 }
 
+static void gradient_expand(Builder *builder, const Node *node, const Backward *backward) {
+    backward->input_grads[0] = gradient_fit(builder, backward->output_grads[0], node->inputs[0]);
+}
+
 static void describe_expand(const Node *node, Moves *moves) {
     const Shape *from = &node->inputs[0]->shape;
     int64_t strides[SHAPE_MAX_RANK];
@@ -57,5 +62,6 @@ const Op expand_op = {
     .infer = infer_expand,
     .expand = expand_to_view,
     .batch = batch_expand,
+    .gradient = gradient_expand,
 };
 OP_REGISTER(expand_op);

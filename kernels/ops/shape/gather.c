@@ -61,8 +61,19 @@ static bool batch_gather(Builder *builder, const Node *node, const Batching *bat
     return true;
 }
 
-static Status explain_index(const Node *node, int64_t index, Error *error) {
-    int64_t size = gather_layout(node).axis_size;
+static void gradient_gather(Builder *builder, const Node *node, const Backward *backward) {
+    const Value *data = node->inputs[0];
+    GatherLayout layout = gather_layout(node);
+    int64_t inner = layout.run_bytes / (int64_t)dtype_size(data->dtype);
+    const Value *updates = build_reshape(builder, backward->output_grads[0],
+                                         SHAPE(1, layout.outer, layout.index_count, inner));
+    const Value *indices = build_reshape(builder, node->inputs[1], SHAPE(1, layout.index_count));
+    const Value *sums = BUILD_WITH(builder, "ScatterAdd", INPUTS(updates, indices),
+                                   SET_INT("size", layout.axis_size));
+    backward->input_grads[0] = build_reshape(builder, sums, data->shape);
+}
+
+Status gather_explain_index(int64_t size, int64_t index, Error *error) {
     if (size == 0)
         return INVALID(error, "inputs.indices",
                        "index %" PRId64 " is out of range: the axis of data is empty, so indices "
@@ -72,6 +83,10 @@ static Status explain_index(const Node *node, int64_t index, Error *error) {
                    "index %" PRId64 " is out of range: the axis of data has size %" PRId64
                    ", so an index must be from %" PRId64 " to %" PRId64,
                    index, size, -size, size - 1);
+}
+
+static Status explain_index(const Node *node, int64_t index, Error *error) {
+    return gather_explain_index(gather_layout(node).axis_size, index, error);
 }
 
 static const Port gather_inputs[] = {
@@ -91,6 +106,7 @@ const Op gather_op = {
     .attributes = gather_attributes,
     .infer = infer_gather,
     .batch = batch_gather,
+    .gradient = gradient_gather,
     .explain_fault = explain_index,
 };
 OP_REGISTER(gather_op);

@@ -8,6 +8,9 @@ extern const Op gather_op, gather_per_request_op;
 
 GatherLayout gather_layout(const Node *node);
 
+/* Words an index that does not fit an axis of `size`. */
+Status gather_explain_index(int64_t size, int64_t index, Error *error);
+
 #define GATHER_CANDIDATE(gathering_op, kind, run)       \
     static const Candidate gathering_op##_candidate = { \
         .op = &(gathering_op),                          \

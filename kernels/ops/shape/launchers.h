@@ -1,4 +1,4 @@
-/* The GPU kernels that move data. Each call enqueues one kernel on `stream`. */
+/* The GPU kernels that move data. Each launch only enqueues work on `stream`. */
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -8,6 +8,7 @@ extern "C" {
 #endif
 
 #include "kernels/ops/shape/gather_layout.h"
+#include "kernels/ops/shape/scatter_layout.h"
 #include "kernels/ops/shape/strided.h"
 
 /* `copy` has been simplified. */
@@ -22,6 +23,12 @@ typedef struct GatherFault {
 
 cudaError_t gather_launch(const GatherLayout *layout, void *output, const void *data,
                           const void *indices, GatherFault fault, cudaStream_t stream);
+
+/* For at most INT32_MAX indices in all. */
+cudaError_t scatter_measure(const ScatterLayout *layout, size_t *workspace_bytes);
+cudaError_t scatter_launch(const ScatterLayout *layout, void *output, const void *updates,
+                           const void *indices, void *workspace, size_t workspace_bytes,
+                           GatherFault fault, cudaStream_t stream);
 
 #ifdef __cplusplus
 }

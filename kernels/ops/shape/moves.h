@@ -24,7 +24,7 @@ typedef struct MoveTraits {
     void (*describe)(const Node *node, Moves *moves);
 } MoveTraits;
 
-extern const Op transpose_op, expand_op, slice_op, split_op, concat_op;
+extern const Op transpose_op, expand_op, slice_op, unslice_op, split_op, concat_op;
 
 Status moves_prepare(const Problem *problem, Kernel *kernel, Error *error);
 
@@ -44,5 +44,6 @@ Status moves_prepare(const Problem *problem, Kernel *kernel, Error *error);
     MOVES_CANDIDATE(transpose_op, kind, launch); \
     MOVES_CANDIDATE(expand_op, kind, launch);    \
     MOVES_CANDIDATE(slice_op, kind, launch);     \
+    MOVES_CANDIDATE(unslice_op, kind, launch);   \
     MOVES_CANDIDATE(split_op, kind, launch);     \
     MOVES_CANDIDATE(concat_op, kind, launch)

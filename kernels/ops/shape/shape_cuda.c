@@ -3,6 +3,7 @@
 #include "kernels/ops/shape/gather.h"
 #include "kernels/ops/shape/launchers.h"
 #include "kernels/ops/shape/moves.h"
+#include "kernels/ops/shape/scatter.h"
 
 static Status launch_moves(const Kernel *kernel, const Launch *launch, Error *error) {
     const Moves *moves = kernel->state;
@@ -28,3 +29,32 @@ static Status launch_gather(const Kernel *kernel, const Launch *launch, Error *e
 }
 
 GATHER_REGISTER(DEVICE_CUDA, launch_gather);
+
+static Status prepare_scatter(const Problem *problem, Kernel *kernel, Error *error) {
+    ScatterLayout layout = scatter_layout(problem->node);
+    if (layout.requests * layout.index_count > INT32_MAX)
+        return FAIL(error, STATUS_UNSUPPORTED, "Gather's gradient takes at most %d indices",
+                    INT32_MAX);
+    scatter_describe(kernel);
+    return cuda_check(problem->device, scatter_measure(&layout, &kernel->workspace_bytes),
+                      "sizing the sort of ScatterAdd", error);
+}
+
+static Status launch_scatter(const Kernel *kernel, const Launch *launch, Error *error) {
+    ScatterLayout layout = scatter_layout(kernel->node);
+    GatherFault fault = {&launch->fault->step, &launch->fault->value, launch->step};
+    cudaError_t result = scatter_launch(
+        &layout, launch->outputs[0], launch->inputs[0], launch->inputs[1], launch->workspace,
+        kernel->workspace_bytes, fault, cuda_stream(launch->stream)->handle);
+    return cuda_check(launch->stream->device, result, "launching ScatterAdd", error);
+}
+
+static const Candidate scatter_candidate = {
+    .op = &scatter_add_op,
+    .device = DEVICE_CUDA,
+    .algorithm = "sorted_scatter_add",
+    .provider = "tensorpost",
+    .prepare = prepare_scatter,
+    .launch = launch_scatter,
+};
+CANDIDATE_REGISTER(scatter_candidate);

@@ -6,7 +6,7 @@
 /* The widest load or store that a GPU thread has. */
 enum { WIDEST_ELEMENT_BYTES = 16 };
 
-/* Offsets and strides count elements. A source stride may be 0 or negative. */
+/* Offsets and strides count elements. A stride may be negative, and a source stride 0. */
 typedef struct StridedCopy {
     int element_bytes; /* 1, 2, 4, 8 or 16 */
     Shape shape;

@@ -57,6 +57,14 @@ static bool batch_transpose(Builder *builder, const Node *node, const Batching *
     return true;
 }
 
+static void gradient_transpose(Builder *builder, const Node *node, const Backward *backward) {
+    int rank = node->inputs[0]->shape.rank;
+    int64_t inverse[SHAPE_MAX_RANK] = {0};
+    for (int i = 0; i < rank; i++)
+        inverse[source_axis(node, rank, i)] = i;
+    backward->input_grads[0] = build_transpose(builder, backward->output_grads[0], inverse);
+}
+
 static void describe_transpose(const Node *node, Moves *moves) {
     const Value *data = node->inputs[0];
     int64_t strides[SHAPE_MAX_RANK];
@@ -80,5 +88,6 @@ const Op transpose_op = {
     .infer = infer_transpose,
     .expand = expand_transpose,
     .batch = batch_transpose,
+    .gradient = gradient_transpose,
 };
 OP_REGISTER(transpose_op);
