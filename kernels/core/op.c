@@ -158,6 +158,14 @@ const Port *op_port_at(const Port *ports, int position) {
     return count > 0 && ports[count - 1].flags & PORT_VARIADIC ? &ports[count - 1] : NULL;
 }
 
+DType op_port_type(const Port *port, DType dtype) {
+    if (!(port->flags & PORT_SUMS))
+        return dtype;
+    if (dtype_in(dtype, TYPES_FP8))
+        return DTYPE_BF16;
+    return dtype == DTYPE_INT8 ? DTYPE_INT32 : dtype;
+}
+
 const char *op_algorithm(const Op *op, const char *name) {
     for (const char *const *own = op->algorithms; name && own && *own; own++)
         if (names_match(*own, name))

@@ -21,6 +21,8 @@ enum PortFlag {
      * key, and a request may give it among the attributes. */
     PORT_HOST = 1 << 2,
     PORT_LIKE_FIRST = 1 << 3, /* an untyped number here takes the first input's floating type */
+    /* It holds sums of products of its group's type: BF16 if that is FP8, and INT32 if INT8. */
+    PORT_SUMS = 1 << 4,
 };
 
 typedef struct Port {
@@ -146,6 +148,9 @@ int op_input_index(const Op *op, const char *name);
 
 /* The port at a position, the variadic one standing for all after it; NULL past the end. */
 const Port *op_port_at(const Port *ports, int position);
+
+/* The type that a port has when its group has `dtype`. */
+DType op_port_type(const Port *port, DType dtype);
 
 /* The op's own copy of an algorithm's name, or NULL when it has no such algorithm. */
 const char *op_algorithm(const Op *op, const char *name);

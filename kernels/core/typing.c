@@ -36,6 +36,21 @@ static void unite(TypeClass *classes, const Value *a, const Value *b) {
         second->parent = first->parent;
 }
 
+static DType usual_type(DTypeSet allowed) {
+    if (dtype_in(DTYPE_FP32, allowed))
+        return DTYPE_FP32;
+    return dtype_in(DTYPE_INT64, allowed) ? DTYPE_INT64 : (DType)__builtin_ctz(allowed);
+}
+
+static void join_group(TypeClass *classes, const Value *first, const Port *port,
+                       const Value *value) {
+    DType group = usual_type(class_of(classes, first)->allowed);
+    if (op_port_type(port, group) == group)
+        unite(classes, first, value);
+    else
+        narrow(class_of(classes, value), 1U << op_port_type(port, group));
+}
+
 static void constrain_ports(TypeClass *classes, const Node *node, const Port *ports,
                             const Value *const *values, int count, const Value **groups) {
     for (int i = 0; i < count; i++) {
@@ -47,16 +62,10 @@ static void constrain_ports(TypeClass *classes, const Node *node, const Port *po
         if (named > DTYPE_NONE && named < DTYPE_END)
             narrow(class_of(classes, values[i]), 1U << named);
         if (port->group && groups[port->group])
-            unite(classes, groups[port->group], values[i]);
+            join_group(classes, groups[port->group], port, values[i]);
         else if (port->group)
             groups[port->group] = values[i];
     }
-}
-
-static DType usual_type(DTypeSet allowed) {
-    if (dtype_in(DTYPE_FP32, allowed))
-        return DTYPE_FP32;
-    return dtype_in(DTYPE_INT64, allowed) ? DTYPE_INT64 : (DType)__builtin_ctz(allowed);
 }
 
 /* A preference, so it applies only after every requirement has. */
@@ -123,7 +132,14 @@ static Status check_input(const Node *node, int position, int *groups, Error *er
     if (port->group && !groups[port->group])
         groups[port->group] = position + 1;
     int first = groups[port->group] - 1;
-    if (port->group && node->inputs[first]->dtype != value->dtype) {
+    DType wanted = port->group ? op_port_type(port, node->inputs[first]->dtype) : value->dtype;
+    if (wanted != value->dtype && wanted != node->inputs[first]->dtype) {
+        error_format(error, STATUS_INVALID_ARGUMENT, "%s is %s, but with %s operands it must be %s",
+                     port->name, dtype_name(value->dtype), dtype_name(node->inputs[first]->dtype),
+                     dtype_name(wanted));
+        return refuse_at("inputs", port->name, error);
+    }
+    if (wanted != value->dtype) {
         error_format(error, STATUS_INVALID_ARGUMENT,
                      "%s is %s and %s is %s, but they must have one datatype; Cast one of them",
                      op_port_at(node->op->inputs, first)->name,
@@ -140,7 +156,7 @@ static Status type_output(const Node *node, int position, const int *groups, DTy
         return INVALID(error, "outputs", "%d outputs are named, but it has at most %d",
                        node->output_count, op_port_count(node->op->outputs));
     if (port->group && groups[port->group]) {
-        *dtype = node->inputs[groups[port->group] - 1]->dtype;
+        *dtype = op_port_type(port, node->inputs[groups[port->group] - 1]->dtype);
         return STATUS_OK;
     }
     if (!port->type_attribute) {

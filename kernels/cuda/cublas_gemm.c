@@ -46,13 +46,35 @@ static cudaDataType_t data_type(DType dtype) {
         return CUDA_R_16BF;
     case DTYPE_FP64:
         return CUDA_R_64F;
+    case DTYPE_FP8E4M3:
+        return CUDA_R_8F_E4M3;
+    case DTYPE_INT8:
+        return CUDA_R_8I;
+    case DTYPE_INT32:
+        return CUDA_R_32I;
     default:
         return CUDA_R_32F;
     }
 }
 
+static Status check_8_bits(const CublasProblem *p, Error *error) {
+    if (p->transpose_a || !p->transpose_b || p->n % CUBLAS_SIZE_MULTIPLE != 0 ||
+        p->k % CUBLAS_SIZE_MULTIPLE != 0)
+        return FAIL(error, STATUS_UNSUPPORTED,
+                    "cuBLASLt multiplies %s only against a weight stored [out, in], both in "
+                    "multiples of %d",
+                    dtype_name(p->operand), CUBLAS_SIZE_MULTIPLE);
+    bool is_bare = p->alpha == 1 && !p->has_residual && p->activation == CUBLAS_NO_ACTIVATION;
+    if ((p->has_bias && dtype_size(p->output) > 2) || (p->operand == DTYPE_INT8 && !is_bare))
+        return FAIL(error, STATUS_UNSUPPORTED, "cuBLASLt has no such epilogue from %s to %s",
+                    dtype_name(p->operand), dtype_name(p->output));
+    return STATUS_OK;
+}
+
 static Status check_problem(const CublasProblem *problem, Error *error) {
-    if (!dtype_in(problem->operand, TYPES_FLOAT))
+    if (problem->operand == DTYPE_FP8E4M3 || problem->operand == DTYPE_INT8)
+        TRY(check_8_bits(problem, error));
+    else if (!dtype_in(problem->operand, TYPES_FLOAT))
         return FAIL(error, STATUS_UNSUPPORTED, "cuBLASLt does not multiply %s",
                     dtype_name(problem->operand));
     const int64_t sizes[] = {problem->batches, problem->m, problem->n, problem->k};
@@ -64,12 +86,31 @@ static Status check_problem(const CublasProblem *problem, Error *error) {
     return STATUS_OK;
 }
 
+static Status describe_epilogue(CublasGemm *gemm, Error *error) {
+    static const uint32_t epilogues[][2] = {
+        [CUBLAS_NO_ACTIVATION] = {CUBLASLT_EPILOGUE_DEFAULT, CUBLASLT_EPILOGUE_BIAS},
+        [CUBLAS_RELU] = {CUBLASLT_EPILOGUE_RELU, CUBLASLT_EPILOGUE_RELU_BIAS},
+        [CUBLAS_GELU_TANH] = {CUBLASLT_EPILOGUE_GELU, CUBLASLT_EPILOGUE_GELU_BIAS},
+    };
+    uint32_t epilogue = epilogues[gemm->problem.activation][gemm->problem.has_bias];
+    TRY(SET(MatmulDesc, gemm->operation, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue, error));
+    if (!gemm->problem.has_bias)
+        return STATUS_OK;
+    uintptr_t aligned = ADDRESS_ALIGNMENT; /* for the heuristic; a launch sets the real address */
+    return SET(MatmulDesc, gemm->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, aligned, error);
+}
+
+/* FP8 keeps its defaults: scales of 1, and no fast accumulation. */
 static Status describe_operation(CublasGemm *gemm, Error *error) {
     const CublasProblem *problem = &gemm->problem;
     cublasComputeType_t compute = problem->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    cudaDataType_t scale = data_type(dtype_widened(problem->operand));
     if (problem->operand == DTYPE_FP64)
         compute = CUBLAS_COMPUTE_64F;
-    cudaDataType_t scale = data_type(dtype_widened(problem->operand));
+    if (problem->operand == DTYPE_INT8) {
+        compute = CUBLAS_COMPUTE_32I;
+        scale = CUDA_R_32I;
+    }
     TRY(check(cublasLtMatmulDescCreate(&gemm->operation, compute, scale),
               "cublasLtMatmulDescCreate", error));
 
@@ -77,15 +118,7 @@ static Status describe_operation(CublasGemm *gemm, Error *error) {
     int32_t second = problem->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N;
     TRY(SET(MatmulDesc, gemm->operation, CUBLASLT_MATMUL_DESC_TRANSA, first, error));
     TRY(SET(MatmulDesc, gemm->operation, CUBLASLT_MATMUL_DESC_TRANSB, second, error));
-    if (!problem->has_bias)
-        return STATUS_OK;
-
-    uint32_t epilogue = CUBLASLT_EPILOGUE_BIAS;
-    uintptr_t aligned_address =
-        ADDRESS_ALIGNMENT; /* for the heuristic; a launch sets the real one */
-    TRY(SET(MatmulDesc, gemm->operation, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue, error));
-    return SET(MatmulDesc, gemm->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, aligned_address,
-               error);
+    return describe_epilogue(gemm, error);
 }
 
 typedef struct Matrices {
@@ -132,10 +165,11 @@ static uint32_t alignment(const CublasProblem *problem, int64_t stride, DType dt
 static Status state_preferences(const CublasProblem *problem, cublasLtMatmulPreference_t wishes,
                                 Error *error) {
     uint64_t workspace = min_size(problem->workspace_limit, MOST_WORKSPACE);
-    /* The other ways to split k keep partial sums in the output's type. */
-    uint32_t reductions = problem->output == dtype_widened(problem->output)
-                              ? CUBLASLT_REDUCTION_SCHEME_MASK
-                              : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+    /* The other ways to split k keep partial sums in the output's type, or count atomically. */
+    uint32_t reductions =
+        problem->output == dtype_widened(problem->output) && !problem->deterministic
+            ? CUBLASLT_REDUCTION_SCHEME_MASK
+            : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
     uint32_t first = alignment(problem, problem->stride_b, problem->operand);
     uint32_t second = alignment(problem, problem->stride_a, problem->operand);
     uint32_t result = alignment(problem, problem->m * problem->n, problem->output);
@@ -179,10 +213,10 @@ static bool uses_tf32(const CublasProblem *problem, const cublasLtMatmulAlgo_t *
                      CUBLASLT_NUMERICAL_IMPL_FLAGS_TENSOR_OP_MASK)) != 0;
 }
 
-/* Counts through the offers in the heuristic's order, those in TF32 first. */
+/* Counts through the offers in the heuristic's order: those in TF32, or else the others. */
 static Status choose(CublasGemm *gemm, const Offers *offers, int choice, Error *error) {
     int seen = 0;
-    for (int round = 0; round < 2; round++) {
+    for (int round = 0; round < 2 && seen == 0; round++) {
         bool tf32 = round == 0;
         for (int i = 0; i < offers->count; i++) {
             const cublasLtMatmulHeuristicResult_t *offer = &offers->list[i];
@@ -246,21 +280,37 @@ Precision cublas_gemm_precision(const CublasGemm *gemm) {
     return gemm->precision;
 }
 
+/* alpha or beta, in the operation's scale type. */
+typedef union Factor {
+    float narrow;
+    double wide;
+    int32_t integer;
+} Factor;
+
+static Factor factor(DType operand, double number) {
+    if (operand == DTYPE_INT8)
+        return (Factor){.integer = (int32_t)number};
+    return operand == DTYPE_FP64 ? (Factor){.wide = number} : (Factor){.narrow = (float)number};
+}
+
 Status cublas_gemm_launch(CublasGemm *gemm, Stream *stream, const void *a, const void *b,
                           const void *bias, void *y, void *workspace, Error *error) {
+    return cublas_gemm_launch_onto(gemm, stream, a, b, bias, y, y, workspace, error);
+}
+
+Status cublas_gemm_launch_onto(CublasGemm *gemm, Stream *stream, const void *a, const void *b,
+                               const void *bias, const void *residual, void *y, void *workspace,
+                               Error *error) {
     const CublasProblem *problem = &gemm->problem;
     if (problem->has_bias)
         TRY(SET(MatmulDesc, gemm->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias, error));
 
-    const double wide[] = {problem->alpha, 0};
-    const float narrow[] = {(float)problem->alpha, 0};
-    bool is_wide = problem->operand == DTYPE_FP64;
-    const void *alpha = is_wide ? (const void *)&wide[0] : &narrow[0];
-    const void *beta = is_wide ? (const void *)&wide[1] : &narrow[1];
-    cublasStatus_t result =
-        cublasLtMatmul(cuda_device(stream->device)->cublas, gemm->operation, alpha, b, gemm->b, a,
-                       gemm->a, beta, y, gemm->y, y, gemm->y, &gemm->chosen.algo, workspace,
-                       gemm->chosen.workspaceSize, cuda_stream(stream)->handle);
+    Factor alpha = factor(problem->operand, problem->alpha);
+    Factor beta = factor(problem->operand, problem->has_residual ? 1 : 0);
+    cublasStatus_t result = cublasLtMatmul(
+        cuda_device(stream->device)->cublas, gemm->operation, &alpha, b, gemm->b, a, gemm->a, &beta,
+        problem->has_residual ? residual : y, gemm->y, y, gemm->y, &gemm->chosen.algo, workspace,
+        gemm->chosen.workspaceSize, cuda_stream(stream)->handle);
     if (result != CUBLAS_STATUS_SUCCESS) /* CUDA's own error says more, and may be a lasting one */
         TRY(cuda_check(stream->device, cudaGetLastError(), "launching a cuBLASLt product", error));
     return check(result, "cublasLtMatmul", error);

@@ -18,6 +18,10 @@ const char *epilogue_activation_choice(const Op *op) {
     return activation == ACTIVATION_NONE ? NULL : attribute.choices[activation];
 }
 
+Activation epilogue_activation(const Node *node) {
+    return activation_named(node_attribute(node, attribute.name)->choice);
+}
+
 static int given_input(const Node *node, const char *name) {
     int position = op_input_index(node->op, name);
     return position >= 0 && node->inputs[position] ? position : -1;
@@ -34,7 +38,7 @@ Epilogue epilogue_of(const Node *node) {
         .inner = shape_span(&y->shape, axis + 1, y->shape.rank),
         .bias_input = given_input(node, "bias"),
         .residual_input = given_input(node, "residual"),
-        .activation = activation_named(node_attribute(node, attribute.name)->choice),
+        .activation = epilogue_activation(node),
     };
 }
 

@@ -27,6 +27,7 @@ typedef struct EpilogueTraits {
 } EpilogueTraits;
 
 Epilogue epilogue_of(const Node *node);
+Activation epilogue_activation(const Node *node);
 
 /* The choice of the attribute that stands for an op; NULL when the op is not one of them. */
 const char *epilogue_activation_choice(const Op *op);

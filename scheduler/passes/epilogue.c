@@ -103,7 +103,8 @@ static bool take_addend(const Pass *pass, Chain *chain, const Node *add, const V
 }
 
 static bool shares_origin(const Node *a, const Node *b) {
-    return a->origin_count > 0 && b->origin_count > 0 && a->origins[0].index == b->origins[0].index;
+    return a->origin_count > 0 && b->origin_count > 0 &&
+           origin_rank(&a->origins[0]) == origin_rank(&b->origins[0]);
 }
 
 static bool extend(const Pass *pass, Chain *chain) {

@@ -8,24 +8,35 @@
 #include "scheduler/passes/autotune.h"
 #include "scheduler/passes/choose.h"
 
+/* Batching rules may use composite ops, and may take an epilogue apart. */
+static Status batch(const Graph *graph, int requests, const Target *target, Graph **result,
+                    Error *error) {
+    Graph *batched = NULL;
+    Graph *expanded = NULL;
+    Status status = pass_batch(graph, requests, target, &batched, error);
+    if (status == STATUS_OK)
+        status = pass_expand(batched, target, &expanded, error);
+    if (status == STATUS_OK)
+        status = pass_epilogue(expanded, target, result, error);
+    graph_destroy(batched);
+    graph_destroy(expanded);
+    return status;
+}
+
 static Status lower(const Graph *expanded, int requests, const Target *target, Graph **result,
                     Error *error) {
     Graph *merged = NULL;
     Graph *batched = NULL;
-    Graph *again = NULL; /* batching rules may use composite ops too */
     Graph *fused = NULL;
     Status status = pass_epilogue(expanded, target, &merged, error);
     if (status == STATUS_OK && requests > 1)
-        status = pass_batch(merged, requests, target, &batched, error);
-    if (status == STATUS_OK && batched)
-        status = pass_expand(batched, target, &again, error);
+        status = batch(merged, requests, target, &batched, error);
     if (status == STATUS_OK)
-        status = pass_fuse(again ? again : merged, target, &fused, error);
+        status = pass_fuse(batched ? batched : merged, target, &fused, error);
     if (status == STATUS_OK)
         status = pass_separate_outputs(fused, target, result, error);
     graph_destroy(merged);
     graph_destroy(batched);
-    graph_destroy(again);
     graph_destroy(fused);
     return status;
 }

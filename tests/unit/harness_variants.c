@@ -130,15 +130,17 @@ Variant variant_in_type(Variant variant, DType dtype) {
     int leader = leading_input(example);
     for (int i = 0; i < example->node->input_count; i++) {
         bool alike = example->inputs[i].dtype == example->inputs[leader].dtype;
-        if (example_is_data_input(example, i) && alike &&
-            dtype_in(dtype, port_of(example, i)->types))
-            variant.inputs[i].dtype = dtype;
+        DType own = op_port_type(port_of(example, i), dtype);
+        if (example_is_data_input(example, i) && alike && dtype_in(own, port_of(example, i)->types))
+            variant.inputs[i].dtype = own;
     }
     return variant;
 }
 
 Variant variant_widened(Variant variant) {
     const Example *example = variant.example;
+    if (dtype_in(variant.inputs[leading_input(example)].dtype, TYPES_FP8))
+        return variant; /* FP8 operands decide the type of a bias */
     for (int i = 0; i < example->node->input_count; i++)
         if (example_is_data_input(example, i) && dtype_in(variant.inputs[i].dtype, TYPES_FLOAT) &&
             dtype_in(DTYPE_FP64, port_of(example, i)->types))

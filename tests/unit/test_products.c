@@ -267,7 +267,6 @@ static void check_precisions(Device *device) {
         {PRECISION_TF32, PRECISION_TF32, 128 + 0x1p-2 + 0x1p-10},
         {PRECISION_FP16, PRECISION_FP16, 128 + 0x1p-2 + 0x1p-10},
         {PRECISION_BF16, PRECISION_BF16, 128 + 0x1p-10},
-        {PRECISION_INT8, PRECISION_FP32, 128 + 0x1p-2 + 0x1p-5 + 0x1p-10},
     };
     for (int i = 0; i < COUNT_OF(rows); i++) {
         PlanOptions options = plan_options_default();
@@ -295,15 +294,23 @@ TEST(products, compute_in_the_precision_that_they_report) {
     check_precisions(test_cpu());
 }
 
-TEST(products, strict_refuses_a_fallback) {
+TEST(products, a_device_without_fp8_falls_back_unless_strict) {
     PlanOptions options = plan_options_default();
-    options.strict = true;
     options.precision = PRECISION_FP8;
-    TestRun run;
+    TestRun run, refused;
     Error error;
-    CU_ASSERT(run_telltale(test_cpu(), options, &run, &error) == STATUS_UNSUPPORTED);
+    test_cpu()->lacks_fp8 = true;
+    Status lenient = run_telltale(test_cpu(), options, &run, &error);
+    options.strict = true;
+    Status strict = run_telltale(test_cpu(), options, &refused, &error);
+    test_cpu()->lacks_fp8 = false;
+
+    REQUIRE(lenient == STATUS_OK && strict == STATUS_UNSUPPORTED);
+    CU_ASSERT(run.compute == PRECISION_FP32);
+    CU_ASSERT(dtype_load(DTYPE_FP32, run.outputs[0].data, 0) == 128 + 0x1p-2 + 0x1p-5 + 0x1p-10);
     CU_ASSERT(strstr(error.message, "fp8") && strstr(error.message, "strict"));
     test_run_destroy(&run);
+    test_run_destroy(&refused);
 }
 
 TEST(products, fall_back_within_a_workspace_limit) {

@@ -1,23 +1,16 @@
-/* MatMul, Gemm and Linear: their shape rules, and how each becomes a Product. */
+/* MatMul, Gemm and Linear: their shape rules, how each becomes a Product, and their gradients. */
+#include "kernels/ops/matmul/matmul.h"
+
 #include <inttypes.h>
 
-#include "kernels/ops/matmul/product.h"
-#include "kernels/ops/precision.h"
+#define OPERAND(name, words, more) \
+    { name, words, TYPES_PRODUCT | TYPES_FP8 | (more), .group = 1 }
+#define BIAS(name) \
+    { name, "bias", TYPES_PRODUCT, .group = 1, .flags = PORT_OPTIONAL | PORT_SUMS }
+#define RESULT \
+    { "Y", .types = TYPES_PRODUCT, .group = 1, .flags = PORT_SUMS }
 
-/* A product in the requested precision. Its sums are not narrowed before they have spec.output. */
-static const Value *multiply(Builder *builder, ProductSpec spec) {
-    DType wanted = spec.output;
-    DType operand = precision_operand_type(builder, spec.a->dtype);
-    spec.output = wanted == operand ? operand : dtype_widened(operand);
-    spec.a = build_cast(builder, spec.a, operand);
-    spec.b = build_cast(builder, spec.b, operand);
-    if (spec.bias)
-        spec.bias = build_cast(builder, spec.bias, spec.output);
-    return build_cast(builder, product_build(builder, spec), wanted);
-}
-
-/* A vector as a matrix whose new axis is at `axis`; any other shape as it is. */
-static Shape as_matrix(Shape shape, int axis) {
+Shape matmul_as_matrix(Shape shape, int axis) {
     if (shape.rank == 1)
         shape_insert(&shape, axis, 1);
     return shape;
@@ -33,13 +26,13 @@ static Status check_inner_sizes(const Node *node, int64_t columns, int64_t rows,
                    shape_text(&node->inputs[1]->shape).text, columns, rows);
 }
 
-static Status infer_matmul(const Node *node, ValueType *outputs, Error *error) {
+Status matmul_infer(const Node *node, ValueType *outputs, Error *error) {
     const Shape *given_a = &node->inputs[0]->shape, *given_b = &node->inputs[1]->shape;
     if (given_a->rank == 0 || given_b->rank == 0)
         return INVALID(error, given_a->rank == 0 ? "inputs.A" : "inputs.B",
                        "A is %s and B is %s, but each needs an axis; to scale by a number, use Mul",
                        shape_text(given_a).text, shape_text(given_b).text);
-    Shape a = as_matrix(*given_a, 0), b = as_matrix(*given_b, 1);
+    Shape a = matmul_as_matrix(*given_a, 0), b = matmul_as_matrix(*given_b, 1);
     int64_t rows = a.dims[a.rank - 2], columns = b.dims[b.rank - 1];
     TRY(check_inner_sizes(node, a.dims[a.rank - 1], b.dims[b.rank - 2], error));
 
@@ -59,13 +52,22 @@ static Status infer_matmul(const Node *node, ValueType *outputs, Error *error) {
     return STATUS_OK;
 }
 
+ProductSpec matmul_spec(Builder *builder, const Node *node) {
+    const Value *a = node->inputs[0], *b = node->inputs[1];
+    ProductSpec spec = {.alpha = 1, .output = node->outputs[0]->dtype};
+    spec.a = build_reshape(builder, a, matmul_as_matrix(a->shape, 0));
+    spec.b = build_reshape(builder, b, matmul_as_matrix(b->shape, 1));
+    return spec;
+}
+
 static bool expand_matmul(Builder *builder, const Node *node, const Value **results) {
-    const Value *a = node->inputs[0], *b = node->inputs[1], *y = node->outputs[0];
-    ProductSpec spec = {.alpha = 1, .output = y->dtype};
-    spec.a = build_reshape(builder, a, as_matrix(a->shape, 0));
-    spec.b = build_reshape(builder, b, as_matrix(b->shape, 1));
-    results[0] = build_reshape(builder, multiply(builder, spec), y->shape);
+    const Value *y = product_multiply(builder, matmul_spec(builder, node));
+    results[0] = build_reshape(builder, y, node->outputs[0]->shape);
     return true;
+}
+
+static void differentiate_matmul(Builder *builder, const Node *node, const Backward *backward) {
+    product_differentiate(builder, node, matmul_spec(builder, node), backward);
 }
 
 static const Op matmul_op = {
@@ -74,11 +76,11 @@ static const Op matmul_op = {
     .summary = "Multiplies matrices as NumPy's matmul does, broadcasting the axes before them.",
     .example = "{\"inputs\": {\"A\": [[1, 2], [3, 4]], \"B\": [[5, 6], [7, 8]]}}",
     .flags = OP_PRODUCT,
-    .inputs =
-        PORTS({"A", .types = TYPES_PRODUCT, .group = 1}, {"B", "other", TYPES_PRODUCT, .group = 1}),
-    .outputs = PORTS({"Y", .types = TYPES_PRODUCT, .group = 1}),
-    .infer = infer_matmul,
+    .inputs = PORTS(OPERAND("A", NULL, 0), OPERAND("B", "other", 0)),
+    .outputs = PORTS(RESULT),
+    .infer = matmul_infer,
     .expand = expand_matmul,
+    .gradient = differentiate_matmul,
 };
 OP_REGISTER(matmul_op);
 
@@ -110,19 +112,25 @@ static bool is_one_row(const Shape *shape, int64_t columns) {
            shape_count(shape) == columns;
 }
 
+/* Without C. */
+static ProductSpec gemm_spec(const Node *node) {
+    DType output = node->outputs[0]->dtype;
+    return (ProductSpec){
+        .a = node->inputs[0],
+        .b = node->inputs[1],
+        .transpose_a = node_int(node, "transA"),
+        .transpose_b = node_int(node, "transB"),
+        .alpha = dtype_in(output, TYPES_FLOAT) ? node_real(node, "alpha") : 1,
+        .output = output,
+    };
+}
+
 static bool expand_gemm(Builder *builder, const Node *node, const Value **results) {
     const Value *y = node->outputs[0];
     double alpha = node_real(node, "alpha"), beta = node_real(node, "beta");
     const Value *c = beta == 0 ? NULL : node->inputs[2]; /* as in BLAS, even its NaNs are ignored */
     bool floating = dtype_in(y->dtype, TYPES_FLOAT);
-    ProductSpec spec = {
-        .a = node->inputs[0],
-        .b = node->inputs[1],
-        .transpose_a = node_int(node, "transA"),
-        .transpose_b = node_int(node, "transB"),
-        .alpha = floating ? alpha : 1,
-        .output = y->dtype,
-    };
+    ProductSpec spec = gemm_spec(node);
     if (floating && c && beta == 1 && is_one_row(&c->shape, y->shape.dims[1])) {
         spec.bias = build_reshape(builder, c, SHAPE(y->shape.dims[1]));
         c = NULL;
@@ -133,11 +141,22 @@ static bool expand_gemm(Builder *builder, const Node *node, const Value **result
         spec.output = dtype_widened(y->dtype);
     if (!floating && (alpha != 1 || (c && beta != 1)))
         spec.output = DTYPE_FP64;
-    const Value *sum = scale(builder, multiply(builder, spec), floating ? 1 : alpha);
+    const Value *sum = scale(builder, product_multiply(builder, spec), floating ? 1 : alpha);
     if (c)
         sum = BUILD(builder, "Add", sum, scale(builder, build_cast(builder, c, spec.output), beta));
     results[0] = build_cast(builder, sum, y->dtype);
     return true;
+}
+
+static void differentiate_gemm(Builder *builder, const Node *node, const Backward *backward) {
+    product_differentiate(builder, node, gemm_spec(node), backward);
+    const Value *c = node->inputs[2];
+    double beta = node_real(node, "beta");
+    if (!backward->wanted[2] || beta == 0)
+        return;
+    const Value *wide = build_cast(builder, backward->output_grads[0], dtype_widened(c->dtype));
+    const Value *sum = scale(builder, build_sum_to(builder, wide, c->shape), beta);
+    backward->input_grads[2] = build_cast(builder, sum, c->dtype);
 }
 
 static const Op gemm_op = {
@@ -146,15 +165,14 @@ static const Op gemm_op = {
     .example = "{\"inputs\": {\"A\": [[1, 2], [3, 4]], \"B\": [[5, 6], [7, 8]], \"C\": [1, -1]}, "
                "\"attributes\": {\"alpha\": 0.5, \"transB\": true}}",
     .flags = OP_PRODUCT,
-    .inputs =
-        PORTS({"A", .types = TYPES_PRODUCT, .group = 1}, {"B", .types = TYPES_PRODUCT, .group = 1},
-              {"C", "bias", TYPES_PRODUCT, .group = 1, .flags = PORT_OPTIONAL}),
-    .outputs = PORTS({"Y", .types = TYPES_PRODUCT, .group = 1}),
+    .inputs = PORTS(OPERAND("A", NULL, 0), OPERAND("B", NULL, 0), BIAS("C")),
+    .outputs = PORTS(RESULT),
     .attributes = ATTRIBUTES(
         {"alpha", .kind = ATTRIBUTE_REAL, .real = 1}, {"beta", .kind = ATTRIBUTE_REAL, .real = 1},
         {"transA", .kind = ATTRIBUTE_FLAG}, {"transB", .kind = ATTRIBUTE_FLAG}),
     .infer = infer_gemm,
     .expand = expand_gemm,
+    .gradient = differentiate_gemm,
 };
 OP_REGISTER(gemm_op);
 
@@ -179,18 +197,26 @@ static Status infer_linear(const Node *node, ValueType *outputs, Error *error) {
     return STATUS_OK;
 }
 
-static bool expand_linear(Builder *builder, const Node *node, const Value **results) {
-    const Value *x = node->inputs[0], *y = node->outputs[0];
-    ProductSpec spec = {
-        .a = build_reshape(builder, x, as_matrix(x->shape, 0)),
+static ProductSpec linear_spec(Builder *builder, const Node *node) {
+    const Value *x = node->inputs[0];
+    return (ProductSpec){
+        .a = build_reshape(builder, x, matmul_as_matrix(x->shape, 0)),
         .b = node->inputs[1],
         .bias = node->inputs[2],
         .transpose_b = true,
         .alpha = 1,
-        .output = y->dtype,
+        .output = node->outputs[0]->dtype,
     };
-    results[0] = build_reshape(builder, multiply(builder, spec), y->shape);
+}
+
+static bool expand_linear(Builder *builder, const Node *node, const Value **results) {
+    const Value *y = product_multiply(builder, linear_spec(builder, node));
+    results[0] = build_reshape(builder, y, node->outputs[0]->shape);
     return true;
+}
+
+static void differentiate_linear(Builder *builder, const Node *node, const Backward *backward) {
+    product_differentiate(builder, node, linear_spec(builder, node), backward);
 }
 
 static const Op linear_op = {
@@ -199,11 +225,10 @@ static const Op linear_op = {
     .example = "{\"inputs\": {\"X\": [[1, 2]], \"W\": [[1, 0], [0, 1], [1, 1]], "
                "\"B\": [0.5, 0.5, 0.5]}}",
     .flags = OP_PRODUCT,
-    .inputs =
-        PORTS({"X", .types = TYPES_PRODUCT, .group = 1}, {"W", "weight", TYPES_PRODUCT, .group = 1},
-              {"B", "bias", TYPES_PRODUCT, .group = 1, .flags = PORT_OPTIONAL}),
-    .outputs = PORTS({"Y", .types = TYPES_PRODUCT, .group = 1}),
+    .inputs = PORTS(OPERAND("X", NULL, TYPE(INT8)), OPERAND("W", "weight", TYPE(INT8)), BIAS("B")),
+    .outputs = PORTS(RESULT),
     .infer = infer_linear,
     .expand = expand_linear,
+    .gradient = differentiate_linear,
 };
 OP_REGISTER(linear_op);

@@ -3,6 +3,7 @@
 
 #include "kernels/core/batching.h"
 #include "kernels/core/util.h"
+#include "kernels/ops/epilogue.h"
 #include "kernels/ops/precision.h"
 
 /* The size of an axis counted from the last, which is 1; an axis that is missing has size 1. */
@@ -28,6 +29,7 @@ ProductLayout product_layout(const Node *node) {
         .transpose_b = node_int(node, "transB"),
         .alpha = node_real(node, "alpha"),
         .has_bias = node->inputs[2] != NULL,
+        .activation = epilogue_activation(node),
     };
     layout.m = row_count(a, layout.transpose_a);
     layout.k = column_count(a, layout.transpose_a);
@@ -153,42 +155,75 @@ const Value *product_build(Builder *builder, ProductSpec spec) {
     return unstack_result(builder, y, &plan);
 }
 
-/* The request axis is one more that broadcasts. A bias for each request is added afterwards. */
-static bool batch_product(Builder *builder, const Node *node, const Batching *batching,
-                          const Value **results) {
-    const Value *single = node->outputs[0];
-    bool shared_bias = !batching->has_axis[2];
-    ProductSpec spec = {
-        .bias = shared_bias ? node->inputs[2] : NULL,
+static ProductSpec spec_of(const Node *node) {
+    return (ProductSpec){
+        .a = node->inputs[0],
+        .b = node->inputs[1],
+        .bias = node->inputs[2],
         .transpose_a = node_int(node, "transA"),
         .transpose_b = node_int(node, "transB"),
         .alpha = node_real(node, "alpha"),
-        .output = shared_bias ? single->dtype : dtype_widened(single->dtype),
+        .output = node->outputs[0]->dtype,
     };
+}
+
+static const Value *add_batched(Builder *builder, const Node *node, const Batching *batching,
+                                int input, const Value *y) {
+    const Value *addend = batch_align(builder, node, batching, input, node->outputs[0]->shape.rank);
+    return BUILD(builder, "Add", y, build_cast(builder, addend, y->dtype));
+}
+
+/* The request axis is one more that broadcasts. The epilogue becomes nodes again, which its pass
+ * takes back in. It cannot take a bias for each request or a residual that they share, so those are
+ * added to sums that have not been narrowed. */
+static bool batch_product(Builder *builder, const Node *node, const Batching *batching,
+                          const Value **results) {
+    const Value *single = node->outputs[0], *residual = node->inputs[3];
+    ProductSpec spec = spec_of(node);
     spec.a = batch_align(builder, node, batching, 0, single->shape.rank);
     spec.b = batch_align(builder, node, batching, 1, single->shape.rank);
+    if (batching->has_axis[2])
+        spec.bias = NULL;
+    if (batching->has_axis[2] || (residual && !batching->has_axis[3]))
+        spec.output = dtype_widened(spec.output);
+    if (spec.bias)
+        spec.bias = build_cast(builder, spec.bias, spec.output);
+
     const Value *y = product_build(builder, spec);
-    if (!shared_bias) {
-        const Value *bias = batch_align(builder, node, batching, 2, single->shape.rank);
-        y = BUILD(builder, "Add", y, build_cast(builder, bias, spec.output));
-    }
+    if (batching->has_axis[2])
+        y = add_batched(builder, node, batching, 2, y);
+    if (residual)
+        y = add_batched(builder, node, batching, 3, y);
+    if (epilogue_activation(node) != ACTIVATION_NONE)
+        y = BUILD(builder, node_attribute(node, "activation")->choice, y);
     results[0] = build_cast(builder, y, single->dtype);
     return true;
 }
 
+static void differentiate_product(Builder *builder, const Node *node, const Backward *backward) {
+    product_differentiate(builder, node, spec_of(node), backward);
+}
+
+static int last_axis(const Node *node) {
+    return node->outputs[0]->shape.rank - 1;
+}
+
 const Op product_op = {
     .name = "Product",
-    .summary = "Multiplies stacks of matrices, scales the result and adds a bias to each row.",
-    .flags = OP_INTERNAL | OP_PRODUCT,
-    .inputs =
-        PORTS({"A", .types = TYPES_PRODUCT, .group = 1}, {"B", .types = TYPES_PRODUCT, .group = 1},
-              {"bias", .types = TYPES_PRODUCT, .flags = PORT_OPTIONAL}),
+    .summary = "Multiplies stacks of matrices, scales the result and applies an epilogue.",
+    .flags = OP_INTERNAL | OP_PRODUCT | OP_EPILOGUE,
+    .inputs = PORTS({"A", .types = TYPES_PRODUCT | TYPES_QUANTIZED, .group = 1},
+                    {"B", .types = TYPES_PRODUCT | TYPES_QUANTIZED, .group = 1},
+                    {"bias", .types = TYPES_PRODUCT, .flags = PORT_OPTIONAL},
+                    {"residual", .types = TYPES_FLOAT, .flags = PORT_OPTIONAL}),
     .outputs = PORTS({"Y", .types = TYPES_PRODUCT, .type_attribute = "to"}),
     .attributes = ATTRIBUTES({"transA", .kind = ATTRIBUTE_FLAG}, {"transB", .kind = ATTRIBUTE_FLAG},
                              {"alpha", .kind = ATTRIBUTE_REAL, .real = 1},
-                             {"to", .kind = ATTRIBUTE_DTYPE, .required = true}),
+                             {"to", .kind = ATTRIBUTE_DTYPE, .required = true}, EPILOGUE_ATTRIBUTE),
     .algorithms = CHOICES("gemm", "gemv", "plain"),
+    .traits = &(const EpilogueTraits){last_axis},
     .infer = infer_product,
     .batch = batch_product,
+    .gradient = differentiate_product,
 };
 OP_REGISTER(product_op);

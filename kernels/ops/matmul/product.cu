@@ -1,30 +1,12 @@
 // Our own GPU kernels for Product: one for a few rows against a weight, and one that takes
 // anything.
-#include "kernels/cuda/common.cuh"
-#include "kernels/ops/matmul/launchers.h"
+#include <cuda_fp8.h>
+
+#include "kernels/ops/matmul/result.cuh"
 
 namespace {
 
-// The bias and the result have the operands' type T, or the sum's.
-template <typename T, typename Sum>
-__device__ Sum load_bias(const ProductLayout &layout, const ProductData &data, int64_t column) {
-    if (!layout.has_bias)
-        return Sum(0);
-    return layout.output == layout.operand ? Sum(static_cast<const T *>(data.bias)[column])
-                                           : static_cast<const Sum *>(data.bias)[column];
-}
-
-template <typename T, typename Sum>
-__device__ void store_result(const ProductLayout &layout, const ProductData &data, int64_t index,
-                             Sum sum, Sum bias) {
-    Sum result = Sum(layout.alpha) * sum + bias;
-    if (layout.output == layout.operand)
-        static_cast<T *>(data.y)[index] = T(result);
-    else
-        static_cast<Sum *>(data.y)[index] = result;
-}
-
-template <typename T, typename Sum>
+template <typename T, typename Sum, typename Narrow>
 __global__ void multiply_plain(ProductLayout layout, ProductData data, MatrixSteps a_steps,
                                MatrixSteps b_steps) {
     const T *a = static_cast<const T *>(data.a), *b = static_cast<const T *>(data.b);
@@ -36,14 +18,15 @@ __global__ void multiply_plain(ProductLayout layout, ProductData data, MatrixSte
         Sum sum = 0;
         for (int64_t i = 0; i < layout.k; i++)
             sum += Sum(a[in_a + i * a_steps.column]) * Sum(b[in_b + i * b_steps.row]);
-        store_result<T>(layout, data, index, sum, load_bias<T, Sum>(layout, data, column));
+        Sum addend = load_addend<Narrow, Sum>(layout, data, column, index);
+        store_result<Narrow>(layout, data, index, sum, addend);
     }
 }
 
-template <typename T, typename Sum>
+template <typename T, typename Sum, typename Narrow = T>
 void launch_plain(const ProductLayout &layout, ProductData data, cudaStream_t stream) {
     unsigned blocks = grid_for(layout.batches * layout.m * layout.n);
-    multiply_plain<T, Sum><<<blocks, BLOCK_THREADS, 0, stream>>>(
+    multiply_plain<T, Sum, Narrow><<<blocks, BLOCK_THREADS, 0, stream>>>(
         layout, data, matrix_steps(layout.m, layout.k, layout.transpose_a),
         matrix_steps(layout.k, layout.n, layout.transpose_b));
 }
@@ -77,9 +60,9 @@ __device__ float warp_sum(float value) {
 }
 
 // A warp takes FEATURES rows of the weight against all the rows of A. So little arithmetic leaves
-// the time to memory latency, so a lane asks for all its weights, and its bias, before using any.
-// The launch bounds keep the compiler from queueing those loads again to save registers.
-// Rows and features past the end repeat the last one, and are not stored.
+// the time to memory latency, so a lane asks for all its weights, and its addends, before using
+// any. The launch bounds keep the compiler from queueing those loads again to save registers. Rows
+// and features past the end repeat the last one, and are not stored.
 template <typename T, int ROWS, int FEATURES>
 __global__ void __launch_bounds__(GEMV_THREADS, 1)
     multiply_few_rows(ProductLayout layout, ProductData data) {
@@ -93,7 +76,8 @@ __global__ void __launch_bounds__(GEMV_THREADS, 1)
     int own_row = lane / FEATURES;
     int64_t own_feature = first + lane % FEATURES;
     bool stores = own_row < layout.m && own_feature < layout.n;
-    float bias = stores ? load_bias<T, float>(layout, data, own_feature) : 0;
+    int64_t own_index = own_row * layout.n + own_feature;
+    float addend = stores ? load_addend<T, float>(layout, data, own_feature, own_index) : 0;
 
     float sums[ROWS][FEATURES] = {};
     for (int start = lane; start < chunks; start += LOADS_IN_FLIGHT * WARP) {
@@ -125,7 +109,7 @@ __global__ void __launch_bounds__(GEMV_THREADS, 1)
         own_sum = lane == owner ? sum : own_sum;
     }
     if (stores)
-        store_result<T>(layout, data, own_row * layout.n + own_feature, own_sum, bias);
+        store_result<T>(layout, data, own_index, own_sum, addend);
 }
 
 // From four rows on, reading A again for each feature costs more than having half the warps.
@@ -150,7 +134,11 @@ cudaError_t product_plain_launch(const ProductLayout *layout, ProductData data,
             launch_plain<T, typename Widened<T>::Type>(*layout, data, stream);
         });
     // Unsigned arithmetic wraps round, and gives signed types the same bits.
-    if (dtype_size(layout->operand) == sizeof(uint32_t))
+    if (layout->operand == DTYPE_FP8E4M3)
+        launch_plain<__nv_fp8_e4m3, float, __nv_bfloat16>(*layout, data, stream);
+    else if (layout->operand == DTYPE_INT8)
+        launch_plain<int8_t, uint32_t, uint32_t>(*layout, data, stream);
+    else if (dtype_size(layout->operand) == sizeof(uint32_t))
         launch_plain<uint32_t, uint32_t>(*layout, data, stream);
     else
         launch_plain<uint64_t, uint64_t>(*layout, data, stream);

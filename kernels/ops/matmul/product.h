@@ -9,6 +9,7 @@
 #include "kernels/ops/matmul/product_layout.h"
 
 #define TYPES_PRODUCT (TYPES_FLOAT | TYPE(INT32) | TYPE(INT64) | TYPE(UINT32) | TYPE(UINT64))
+#define TYPES_QUANTIZED (TYPE(FP8E4M3) | TYPE(INT8))
 
 extern const Op product_op;
 
@@ -18,11 +19,20 @@ typedef struct ProductSpec {
     const Value *bias; /* NULL, or one number for each column, of type `output` */
     bool transpose_a, transpose_b;
     double alpha;
-    DType output; /* the operands' type, or FP32 from narrower floats */
+    /* precision_sum_type of the operands'; or theirs, if it has 16 bits; or BF16 from FP8. */
+    DType output;
 } ProductSpec;
 
 /* Builds one Product and the reshaping round it. */
 const Value *product_build(Builder *builder, ProductSpec spec);
+
+/* The product in the precision that the request asks for, with any type as spec.output. */
+const Value *product_multiply(Builder *builder, ProductSpec spec);
+
+/* Sets the gradients of the wanted ones of spec.a, spec.b and spec.bias, which are the node's first
+ * three inputs, reshaped. */
+void product_differentiate(Builder *builder, const Node *node, ProductSpec spec,
+                           const Backward *backward);
 
 ProductLayout product_layout(const Node *node);
 

@@ -1,6 +1,6 @@
-/* Product's GPU candidates: our kernel for a few rows, then cuBLASLt, then our plain kernel. */
+/* Product on our own GPU kernels: gemv is asked before cuBLASLt, and the plain one after it. */
 #include "kernels/core/util.h"
-#include "kernels/cuda/cublas_gemm.h"
+#include "kernels/cuda/context.h"
 #include "kernels/ops/matmul/launchers.h"
 #include "kernels/ops/matmul/product.h"
 #include "kernels/ops/precision.h"
@@ -11,7 +11,9 @@ typedef cudaError_t (*ProductLauncher)(const ProductLayout *layout, ProductData 
 static Status launch_ours(ProductLauncher launcher, const char *doing, const Kernel *kernel,
                           const Launch *launch, Error *error) {
     ProductLayout layout = product_layout(kernel->node);
-    ProductData data = {launch->inputs[0], launch->inputs[1], launch->inputs[2],
+    ProductData data = {launch->inputs[0],
+                        launch->inputs[1],
+                        {launch->inputs[2], launch->inputs[3]},
                         launch->outputs[0]};
     cudaError_t result = launcher(&layout, data, cuda_stream(launch->stream)->handle);
     return cuda_check(launch->stream->device, result, doing, error);
@@ -31,6 +33,7 @@ static const Candidate product_plain = {
     .device = DEVICE_CUDA,
     .algorithm = "plain",
     .provider = "tensorpost",
+    .last_resort = true,
     .prepare = prepare_plain,
     .launch = launch_plain,
 };
@@ -75,54 +78,3 @@ static const Candidate product_gemv = {
     .launch = launch_gemv,
 };
 CANDIDATE_REGISTER(product_gemv);
-
-static Status prepare_cublas(const Problem *problem, Kernel *kernel, Error *error) {
-    ProductLayout layout = product_layout(problem->node);
-    CublasProblem wanted = {
-        .operand = layout.operand,
-        .output = layout.output,
-        .tf32 = precision_compute(problem->options, layout.operand) == PRECISION_TF32,
-        .batches = layout.batches,
-        .m = layout.m,
-        .n = layout.n,
-        .k = layout.k,
-        .transpose_a = layout.transpose_a,
-        .transpose_b = layout.transpose_b,
-        .stride_a = layout.stride_a,
-        .stride_b = layout.stride_b,
-        .alpha = layout.alpha,
-        .has_bias = layout.has_bias,
-        .workspace_limit = problem->options->workspace_limit,
-    };
-    CublasGemm *gemm = NULL;
-    TRY(cublas_gemm_create(problem->device, &wanted, 0, &gemm, error));
-    Status status = product_note_precision(problem, cublas_gemm_precision(gemm), kernel, error);
-    if (status != STATUS_OK) {
-        cublas_gemm_destroy(gemm);
-        return status;
-    }
-    kernel->state = gemm;
-    kernel->workspace_bytes = cublas_gemm_workspace(gemm);
-    return STATUS_OK;
-}
-
-static Status launch_cublas(const Kernel *kernel, const Launch *launch, Error *error) {
-    return cublas_gemm_launch(kernel->state, launch->stream, launch->inputs[0], launch->inputs[1],
-                              launch->inputs[2], launch->outputs[0], launch->workspace, error);
-}
-
-static void destroy_cublas(void *state) {
-    cublas_gemm_destroy(state);
-}
-
-static const Candidate product_cublas = {
-    .op = &product_op,
-    .device = DEVICE_CUDA,
-    .algorithm = "gemm",
-    .provider = "cublaslt",
-    .preference = 1,
-    .prepare = prepare_cublas,
-    .launch = launch_cublas,
-    .destroy = destroy_cublas,
-};
-CANDIDATE_REGISTER(product_cublas);
