@@ -1,12 +1,15 @@
 /* Asks cuDNN, with no GPU, which engines fit our problems on a described one. That finds a wrong
  * descriptor, which on a GPU would only show as a slow fallback. */
+#include <dlfcn.h>
+#include <limits.h>
 #include <string.h>
 
 #include "kernels/core/util.h"
 #include "kernels/ops/conv/conv.h"
 #include "kernels/ops/conv/conv_cuda.h"
+#include "scheduler/passes/passes.h"
+#include "tests/unit/conv_layer.h"
 #include "tests/unit/test.h"
-#include "tests/unit/window_cases.h"
 
 static const char HOPPER[] =
     "{\"deviceName\": \"NVIDIA H200\", \"deviceVer\": 900, \"driverVer\": 13000, "
@@ -111,38 +114,124 @@ TEST(cudnn, lists_the_engines_within_a_workspace_limit) {
     CU_ASSERT_EQUAL(error.status, STATUS_UNSUPPORTED);
 }
 
-static CudnnTensor image(DType dtype, int64_t items, int64_t size) {
-    return (CudnnTensor){dtype, 4, {items, 64, size, size}, {64 * size * size, 1, 64 * size, 64}};
+/* Describes the convolutions that a layer becomes. Returns how many there are. */
+static int lower_layer(const ConvLayer *layer, Convolution convs[3]) {
+    TestGraph test;
+    conv_layer_build(layer, &test);
+    Target target = {test_cpu(), test.options};
+    Graph *expanded = NULL, *graph = NULL;
+    REQUIRE_OK(pass_expand(test.builder.graph, &target, &expanded, &test.error), test.error);
+    REQUIRE_OK(pass_epilogue(expanded, &target, &graph, &test.error), test.error);
+    int count = 0;
+    for (int i = 0; i < graph->node_count; i++) {
+        Problem problem = {graph->nodes[i], NULL, &test.options};
+        if (problem.node->op->flags & OP_PRODUCT)
+            REQUIRE_OK(conv_describe(&problem, &(Kernel){0}, &convs[count++], &test.error),
+                       test.error);
+    }
+    graph_destroy(graph);
+    graph_destroy(expanded);
+    test_graph_destroy(&test);
+    return count;
 }
 
-TEST(cudnn, plans_a_convolution_with_bias_and_relu) {
-    Error error;
-    CudnnBuilder builder = {.error = &error};
-    CudnnTensor data = image(DTYPE_FP16, 8, 28), filters = image(DTYPE_FP16, 64, 3);
-    CudnnTensor channels = image(DTYPE_FP16, 1, 1), wide = image(DTYPE_FP32, 8, 28);
-    CudnnDescriptor x = cudnn_add_argument(&builder, &data);
-    CudnnDescriptor w = cudnn_add_argument(&builder, &filters);
-    CudnnDescriptor bias = cudnn_add_argument(&builder, &channels);
-    CudnnDescriptor y = cudnn_add_argument(&builder, &data);
-    CudnnDescriptor sums = cudnn_add_virtual(&builder, &wide);
-    CudnnDescriptor biased = cudnn_add_virtual(&builder, &wide);
-    CudnnConvolution same = {DTYPE_FP32, 2, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
-    cudnn_add_convolution(&builder, &same, x, w, sums);
-    cudnn_add_pointwise(&builder, CUDNN_POINTWISE_ADD, DTYPE_FP32, sums, bias, biased);
-    cudnn_add_pointwise(&builder, CUDNN_POINTWISE_RELU_FWD, DTYPE_FP32, biased, NULL, y);
+/* Each of the layer's convolutions has a deterministic, precompiled engine with these notes. */
+static void expect_plans(const ConvLayer *layer, ConvForm form, CudnnNotes notes) {
+    Convolution convs[3];
+    int count = lower_layer(layer, convs);
+    CU_ASSERT_EQUAL(count, layer->gradients ? 3 : 1);
     PlanOptions options = plan_options_default();
-    CudnnQuery query = hopper_query(&options, DTYPE_FP16);
+    options.deterministic = true;
+    for (int i = 0; i < count; i++) {
+        CudnnQuery query = hopper_query(&options, convs[i].dtype);
+        CudnnPlan *plan = NULL;
+        CudnnEngine engine = {0};
+        Error error;
+        if (conv_plan_cudnn(&convs[i], form, &query, &plan, &engine, &error) != STATUS_OK)
+            window_case_fail(&layer->window, "direction %d: %s", convs[i].direction, error.message);
+        else if (engine.compiles || engine.notes & CUDNN_NOTE(NONDETERMINISTIC) ||
+                 notes & ~engine.notes)
+            window_case_fail(&layer->window, "direction %d has the notes %#x", convs[i].direction,
+                             engine.notes);
+        cudnn_plan_destroy(plan);
+    }
+}
+
+TEST(cudnn, has_engines_for_gradients_in_every_type) {
+    const ConvLayer layers[] = {
+        {window_case_square(64, 28, 3, 1, 1), 1, 64},
+        {window_case_square(3, 64, 7, 2, 3), 1, 64},
+        {window_case_square(32, 28, 5, 2, 2), 32, 32},
+        {{2, 2, 32, {28, 28}, {3, 3}, {2, 2}, {1, 1}, {0, 0, 1, 1}}, 1, 32},
+        {{1, 2, 64, {100}, {4}, {1}, {1}, {3, 0}}, 2, 64},
+        {{3, 2, 16, {8, 9, 10}, {3, 3, 3}, {1, 2, 2}, {1, 1, 1}, {1, 1, 1, 1, 1, 1}}, 1, 16},
+    };
+    for (int number = 0; number < 8 * COUNT_OF(layers); number++) {
+        ConvLayer layer = layers[number / 8];
+        layer.window.dtype = window_float_types[number / 2 % 4];
+        layer.window.channels_last = number % 2;
+        layer.gradients = true;
+        bool on_tensor_cores = number < 8 && dtype_size(layer.window.dtype) == 2;
+        expect_plans(&layer, CONV_FORM_PLAIN, on_tensor_cores ? CUDNN_NOTE(TENSOR_CORE) : 0);
+    }
+}
+
+TEST(cudnn, fuses_bias_residual_and_relu_with_no_compiling) {
+    for (int number = 4; number < 32; number++) {
+        ConvLayer layer =
+            conv_layer_typical(number % 2 ? DTYPE_FP16 : DTYPE_BF16, number / 2 % 2, 64);
+        layer.bias = number / 4 % 2;
+        layer.residual = number / 8 % 2;
+        layer.activation = number / 16 ? "Relu" : NULL;
+        expect_plans(&layer, CONV_FORM_FUSED, CUDNN_NOTE(TENSOR_CORE));
+    }
+}
+
+/* Skipping every engine counts them without compiling any. */
+static void expect_offers(const ConvLayer *layer, ConvForm form) {
+    Convolution convs[3];
+    REQUIRE(lower_layer(layer, convs) == 1);
+    PlanOptions options = plan_options_default();
+    CudnnQuery query = hopper_query(&options, convs[0].dtype);
+    query.required = CUDNN_NOTE(TENSOR_CORE);
+    query.favourites_only = dtype_size(convs[0].dtype) == 1;
+    query.skip = INT_MAX;
     CudnnPlan *plan = NULL;
-    CudnnEngine engine = {0};
-    REQUIRE_OK(cudnn_plan_create(&builder, &query, &plan, &engine), error);
-    CU_ASSERT(engine.notes & CUDNN_NOTE(TENSOR_CORE));
-    cudnn_plan_destroy(plan);
+    Error error;
+    REQUIRE(conv_plan_cudnn(&convs[0], form, &query, &plan, &(CudnnEngine){0}, &error) !=
+            STATUS_OK);
+    if (strstr(error.message, "cuDNN offers") == NULL || strstr(error.message, "offers 0") != NULL)
+        window_case_fail(&layer->window, "%s in form %d: %s", precision_name(layer->precision),
+                         form, error.message);
+}
+
+TEST(cudnn, offers_to_compile_mixed_types_and_other_activations) {
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
+    if (driver == NULL) {
+        test_skip("cuDNN lists such engines only with libcuda.so.1, for which the toolkit's stub "
+                  "will do");
+        return;
+    }
+    const Precision precisions[] = {PRECISION_FP16, PRECISION_BF16, PRECISION_INT8, PRECISION_FP8};
+    for (int number = 0; number < 16; number++) {
+        ConvLayer layer = conv_layer_typical(DTYPE_FP32, number % 2, number / 2 % 2 ? 64 : 3);
+        layer.precision = precisions[number / 4];
+        layer.bias = layer.residual = true;
+        layer.activation = "Relu";
+        expect_offers(&layer, CONV_FORM_PLAIN);
+        if (layer.window.channels_last)
+            expect_offers(&layer, CONV_FORM_COMPILED);
+    }
+    ConvLayer layer = conv_layer_typical(DTYPE_FP16, true, 64);
+    layer.activation = "Silu";
+    expect_offers(&layer, CONV_FORM_COMPILED);
+    dlclose(driver);
 }
 
 TEST(cudnn, errors_name_the_call) {
     Error error;
     CudnnBuilder builder = {.error = &error};
-    CudnnTensor negative = image(DTYPE_FP16, -1, 3);
+    CudnnTensor negative = {DTYPE_FP16, 4, {-1, 1, 1, 1}, {1, 1, 1, 1}};
     CU_ASSERT_PTR_NULL(cudnn_add_argument(&builder, &negative));
     CU_ASSERT_PTR_NOT_NULL(strstr(error.message, "TENSOR"));
     CU_ASSERT_PTR_NOT_NULL(strstr(error.message, "CUDNN_STATUS_BAD_PARAM"));

@@ -23,24 +23,17 @@ const Value *conv_build_range(Builder *builder, const Value *value, int axis, in
     if (builder->status != STATUS_OK)
         return value;
     int64_t own = value->shape.dims[axis];
-    int64_t first = max_i64(start, 0), end = min_i64(start + size, own);
-    if (end <= first)
-        return size == own && own == 0 ? value : build_zeros(builder, value, axis, size);
-    const Value *parts[3];
-    int count = 0;
-    if (start < 0)
-        parts[count++] = build_zeros(builder, value, axis, -start);
-    if (end - first < own) {
-        const Value *starts = build_integers(builder, 1, &first);
+    int64_t end = min_i64(start + size, own);
+    if (end - start < own) {
+        const Value *starts = build_integers(builder, 1, &start);
         const Value *ends = build_integers(builder, 1, &end);
         const Value *axes = build_integers(builder, 1, &(int64_t){axis});
         value = BUILD(builder, "Slice", value, starts, ends, axes);
     }
-    parts[count++] = value;
-    if (start + size > own)
-        parts[count++] = build_zeros(builder, value, axis, start + size - own);
-    Inputs inputs = {count, parts};
-    return count == 1 ? value : BUILD_WITH(builder, "Concat", inputs, SET_INT("axis", axis));
+    if (start + size <= own)
+        return value;
+    const Value *zeros = build_zeros(builder, value, axis, start + size - own);
+    return BUILD_WITH(builder, "Concat", INPUTS(value, zeros), SET_INT("axis", axis));
 }
 
 static int channel_axis(const Window *window) {

@@ -30,7 +30,8 @@ Status conv_check_ranks(const Node *node, const char *axes, Error *error);
 /* Checks B, if there is one, against Y's channels. */
 Status conv_check_bias(const Node *node, int64_t channels, Error *error);
 
-/* These take a Convolution with what conv_read sets. Results have their operands' type. */
+/* These take a Convolution with what conv_read sets, whose sizes decide the pads at the end.
+ * Results have their operands' type. */
 const Value *conv_build_forward(Builder *builder, const Convolution *conv, const Value *x,
                                 const Value *w);
 const Value *conv_build_data(Builder *builder, const Convolution *conv, const Value *y,
@@ -43,6 +44,6 @@ const Value *conv_build_bias(Builder *builder, const Node *node, const Value *y)
 void conv_build_gradients(Builder *builder, const Node *node, const Convolution *conv,
                           bool transposed, const Backward *backward);
 
-/* The `size` positions from `start` along an axis, with zeros where they lie outside `value`. */
+/* The `size` positions from `start` along an axis, with zeros past the end of `value`. */
 const Value *conv_build_range(Builder *builder, const Value *value, int axis, int64_t start,
                               int64_t size);

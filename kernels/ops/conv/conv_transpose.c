@@ -80,15 +80,27 @@ static const Value *build_as_forward(Builder *builder, const Convolution *conv, 
     forward.filters = conv->window.channels;
     forward.group_channels = conv->filters / conv->groups;
     window->channels = conv->filters;
+    int first = window->channels_last ? 1 : 2, unused = WINDOW_AXES - window->rank;
+    int64_t
+        skipped[WINDOW_AXES]; /* outputs before the first, where the pad outreaches the kernel */
     for (int i = 0; i < window->rank; i++) {
-        WindowAxis *axis = &window->axes[WINDOW_AXES - window->rank + i];
-        int at = (window->channels_last ? 1 : 2) + i;
-        int64_t reach = window_extent(axis) - 1;
-        x = spread(builder, x, at, axis->output > 1 ? axis->stride : 1);
-        x = conv_build_range(builder, x, at, axis->pad_begin - reach, axis->input + reach);
-        *axis = (WindowAxis){axis->input + reach, axis->input, axis->kernel, 1, axis->dilation};
+        WindowAxis *axis = &window->axes[unused + i];
+        int64_t stride = axis->output > 1 ? axis->stride : 1;
+        int64_t pad = window_extent(axis) - 1 - axis->pad_begin;
+        skipped[i] = max_i64(-pad, 0);
+        x = spread(builder, x, first + i, stride);
+        *axis = (WindowAxis){.input = axis->output * stride,
+                             .output = skipped[i] + axis->input,
+                             .kernel = axis->kernel,
+                             .stride = 1,
+                             .dilation = axis->dilation,
+                             .pad_begin = max_i64(pad, 0)};
     }
-    return conv_build_forward(builder, &forward, x, mirror(builder, conv, w));
+    const Value *y = conv_build_forward(builder, &forward, x, mirror(builder, conv, w));
+    for (int i = 0; i < window->rank; i++)
+        y = conv_build_range(builder, y, first + i, skipped[i],
+                             conv->window.axes[unused + i].input);
+    return y;
 }
 
 static bool read_for_rule(Builder *builder, const Node *node, Convolution *conv) {
