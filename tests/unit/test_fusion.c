@@ -87,7 +87,7 @@ TEST(fusion, a_path_through_another_op_keeps_two_kernels_apart) {
     Builder *b = &test.builder;
     const Value *x = begin_with(&test, SHAPE(4, 4));
     const Value *before = BUILD(b, "Relu", x);
-    test_output(&test, BUILD(b, "Add", before, BUILD(b, "MatMul", before, x)));
+    test_output(&test, BUILD(b, "Sub", before, BUILD(b, "MatMul", before, x)));
     CU_ASSERT_EQUAL(steps_if_results_agree(&test, 0), 3);
 }
 

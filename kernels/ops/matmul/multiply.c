@@ -25,7 +25,9 @@ static void fold_transpose(const Value **operand, bool *transposed) {
     *transposed = !*transposed;
 }
 
-static void fold_transposes(ProductSpec *spec) {
+static void fold_transposes(const Builder *builder, ProductSpec *spec) {
+    if (!builder->options->fusion)
+        return;
     fold_transpose(&spec->a, &spec->transpose_a);
     fold_transpose(&spec->b, &spec->transpose_b);
 }
@@ -86,7 +88,7 @@ enum { INT8_MOST_TERMS = INT32_MAX / (INT8_MAX * INT8_MAX) };
 const Value *product_multiply(Builder *builder, ProductSpec spec) {
     if (builder->status != STATUS_OK)
         return spec.a;
-    fold_transposes(&spec);
+    fold_transposes(builder, &spec);
     const Shape *a = &spec.a->shape;
     int64_t terms = a->dims[a->rank - (spec.transpose_a ? 2 : 1)];
     DType quantized = precision_quantized_type(builder, spec.a->dtype);
@@ -123,7 +125,7 @@ static const Value *operand_gradient(Builder *builder, Factor of, Factor left, F
     Factor a = of.transposed ? flipped(right) : left, b = of.transposed ? flipped(left) : right;
     ProductSpec spec = {a.value,      b.value, .transpose_a = a.transposed,
                         b.transposed, alpha,   of.value->dtype};
-    fold_transposes(&spec);
+    fold_transposes(builder, &spec);
     int64_t count = matrix_count(of.value);
     if (count == 1 && spec.transpose_a && !spec.transpose_b &&
         matrix_count(spec.a) == matrix_count(spec.b)) {

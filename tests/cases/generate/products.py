@@ -1,10 +1,21 @@
-"""Writes products.jsonl: MatMul, Gemm and Linear, with PyTorch's answers."""
+"""Writes products.jsonl: MatMul, Gemm, Linear and MatMulInteger, with PyTorch's answers."""
 
 from collections.abc import Iterator
 
 import torch
-from common import FLOATS, Json, datatype, error_case, op_case, random, write
-from torch.nn.functional import linear
+from common import (
+    FLOATS,
+    Json,
+    case,
+    datatype,
+    error_case,
+    expectation,
+    op_case,
+    random,
+    request,
+    write,
+)
+from torch.nn.functional import gelu, linear
 
 MATMUL_SHAPES = [
     ((3,), (3,)),
@@ -86,5 +97,131 @@ def error_cases() -> Iterator[Json]:
     )
 
 
+def rounded(x: torch.Tensor, precision: str, axes: tuple[int, ...]) -> torch.Tensor:
+    """What is left of `x` after scaling by its absolute maximum along `axes`."""
+    scale = x.abs().amax(axes, keepdim=True) / (127 if precision == "int8" else 448)
+    steps = (x / scale).round() if precision == "int8" else (x / scale).to(torch.float8_e4m3fn)
+    return steps.double() * scale.double()
+
+
+def quantising_cases() -> Iterator[Json]:
+    for precision in ("fp8", "int8"):
+        parameters = {"precision": precision, "strict": True}
+        tolerance = (1e-2, 2e-3) if precision == "fp8" else (1e-5, 1e-5)
+        a, b = random((2, 1, 3, 5)).sin(), random((3, 5, 2)).tan().clamp(-3, 3)
+        want = (rounded(a, precision, (0, 1, 2, 3)) @ rounded(b, precision, (1,))).float()
+        name = f"{precision} scales A as a whole and B by columns"
+        yield op_case(name, "MatMul", [a, b], [want], None, tolerance, parameters=parameters)
+
+        a, b, c = random((5, 2)).sin(), random((3, 5)).cos(), random((2, 3))
+        left, right = rounded(a, precision, (0, 1)).T, rounded(b, precision, (1,)).T
+        want = torch.addmm(c.double(), left, right, alpha=0.3, beta=2).float()
+        attributes = {"alpha": 0.3, "beta": 2, "transA": True, "transB": True}
+        name = f"Gemm in {precision}"
+        yield op_case(name, "Gemm", [a, b, c], [want], attributes, tolerance, parameters=parameters)
+
+        x, bias = torch.ones(1, 2), torch.tensor([1.0, 2, 3])
+        weight = torch.tensor([[0, 0], [torch.nan, 1], [4, 4]])
+        for name, inputs in [
+            ("zeros and NaN stay in their channels", [x, weight, bias]),
+            ("an input of zeros gives the bias", [0 * x, weight[[0, 2, 2]], bias]),
+            ("no features give the bias", [x[:, :0], weight[:, :0], bias]),
+        ]:
+            wanted = [linear(*inputs)]
+            yield op_case(f"{precision}: {name}", "Linear", inputs, wanted, parameters=parameters)
+
+    ones = {"datatype": "FP32", "shape": [], "data": [1]}
+    nodes = [
+        {"op": "Expand", "inputs": ["one", "shape"], "outputs": ["x"]},
+        {"op": "MatMul", "inputs": ["x", "x"], "outputs": ["y"]},
+    ]
+    body = request({"one": ones, "shape": [140000]}, nodes=nodes, parameters={"precision": "int8"})
+    yield case("int8 never overflows", "/v1/run", body, expectation([torch.tensor(140000.0)]))
+
+
+def quantised_cases() -> Iterator[Json]:
+    for dtype in (torch.float8_e4m3fn, torch.float8_e5m2):
+        x, weight = random((2, 5)).to(dtype), random((3, 5)).to(dtype)
+        bias = random((3,), torch.bfloat16)
+        want = linear(x.double(), weight.double(), bias.double()).bfloat16()
+        name = f"Linear of {datatype(dtype)} gives BF16"
+        yield op_case(name, "Linear", [x, weight, bias.tolist()], [want])
+    yield error_case(
+        "strict refuses to widen FP8E5M2",
+        "Linear",
+        [x, weight],
+        ["FP8E5M2", "bf16", "strict"],
+        parameters={"strict": True},
+    )
+    x, weight = random((2, 5), torch.int8, -128, 127), random((3, 5), torch.int8, -128, 127)
+    bias = random((3,), torch.int32, -(2**30), 2**30)
+    want = linear(x.int(), weight.int(), bias)
+    yield op_case("Linear of INT8 gives INT32", "Linear", [x, weight, bias], [want])
+    inputs = [x, weight, random((3,))]
+    yield error_case("Linear of INT8 takes no FP32 bias", "Linear", inputs, ["FP32", "INT32"])
+
+
+def integer_cases() -> Iterator[Json]:
+    def draw(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+        return random(shape, dtype, torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+
+    for left in (torch.uint8, torch.int8):
+        for right in (torch.uint8, torch.int8):
+            name = f"MatMulInteger of {datatype(left)} and {datatype(right)}"
+            a, b = draw((3, 5), left), draw((5, 3), right)
+            yield op_case(name, "MatMulInteger", [a, b], [a.int() @ b.int()])
+            rows, columns = draw((3,), left), draw((3,), right)
+            want = (a.int() - rows.int()[:, None]) @ (b.int() - columns.int())
+            yield op_case(f"{name}, by lines", "MatMulInteger", [a, b, rows, columns], [want])
+    a, b = draw((2, 3, 4), torch.uint8), draw((2, 4, 2), torch.int8)
+    rows, columns = draw((2, 3, 1), torch.uint8), draw((2, 1, 2), torch.int8)
+    want = (a.int() - rows.int()) @ (b.int() - columns.int())
+    yield op_case("MatMulInteger of stacks", "MatMulInteger", [a, b, rows, columns], [want])
+    want = (a[0, 0].int() - 7) @ b.int()
+    yield op_case("MatMulInteger of a vector", "MatMulInteger", [a[0, 0], b, 7], [want])
+    inputs = [a, b, draw((2,), torch.uint8)]
+    yield error_case("too few zero points", "MatMulInteger", inputs, ["a_zero_point", "[2, 3, 1]"])
+
+
+def gradients(y: torch.Tensor, inputs: dict[str, torch.Tensor]) -> tuple[Json, list[torch.Tensor]]:
+    """The inputs with a seed for Y, and the gradients that it gives."""
+    seed = random(y.shape)
+    wanted = torch.autograd.grad(y, list(inputs.values()), seed)
+    return {**inputs, "Y.grad": seed}, list(wanted)
+
+
+def gradient_cases() -> Iterator[Json]:
+    def leaves(**shapes: tuple[int, ...]) -> dict[str, torch.Tensor]:
+        return {name: random(shape).requires_grad_() for name, shape in shapes.items()}
+
+    for left, right in MATMUL_SHAPES:
+        v = leaves(A=left, B=right)
+        name = f"MatMul of {list(left)} and {list(right)}, backward"
+        yield op_case(name, "MatMul", *gradients(v["A"] @ v["B"], v))
+    for shape in [(), (4,), (2, 1), (2, 4)]:
+        v = leaves(A=(3, 2), B=(3, 4), C=shape)
+        y = torch.addmm(v["C"], v["A"].T, v["B"], alpha=0.3, beta=-1.7)
+        attributes = {"alpha": 0.3, "beta": -1.7, "transA": True}
+        yield op_case(f"Gemm with C {list(shape)}, backward", "Gemm", *gradients(y, v), attributes)
+    for shape in [(3,), (2, 2, 3)]:
+        v = leaves(X=shape, W=(4, 3), B=(4,))
+        name = f"Linear of {list(shape)}, backward"
+        yield op_case(name, "Linear", *gradients(linear(*v.values()), v))
+
+
+def layer_cases() -> Iterator[Json]:
+    inputs = {"x": random((2, 4)), "w": random((4, 4)), "b": random((4,))}
+    nodes = [
+        {"op": "Linear", "inputs": ["x", "w", "b"], "outputs": ["h"]},
+        {"op": "Add", "inputs": ["x", "h"], "outputs": ["sum"]},
+        {"op": "Gelu", "inputs": ["sum"], "outputs": ["y"]},
+    ]
+    want = gelu((linear(*inputs.values()) + inputs["x"]).double()).float()
+    expect = expectation([want]) | {"report": {"step_count": 1}}
+    yield case("a layer is one step", "/v1/run", request(inputs, nodes=nodes), expect)
+
+
 if __name__ == "__main__":
-    write("products", [*matmul_cases(), *gemm_cases(), *linear_cases(), *error_cases()])
+    plain = [*matmul_cases(), *gemm_cases(), *linear_cases(), *error_cases()]
+    narrow = [*quantising_cases(), *quantised_cases(), *integer_cases()]
+    write("products", [*plain, *narrow, *gradient_cases(), *layer_cases()])
