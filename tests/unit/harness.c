@@ -1,5 +1,6 @@
-/* The sweep: every public op, in every type, on awkward shapes, alone and batched. It is spread
- * over threads because on a GPU nearly all of its time goes into compiling generated kernels. */
+/* The sweep: every public op, in every type, on awkward shapes, alone and batched, and the same for
+ * its gradients. It is spread over threads because on a GPU nearly all of its time goes into
+ * compiling generated kernels. */
 #include "tests/unit/harness.h"
 
 #include <stdio.h>
@@ -27,15 +28,27 @@ typedef struct Subject {
 
 typedef struct Sweep {
     Device *device;
+    Direction direction;
     Subject *subjects;
     int subject_count;
     atomic_int next_task; /* a task is one subject in one type */
     atomic_int singles;
     atomic_int batches;
+    atomic_int differences;
 } Sweep;
+
+static DTypeSet types_to_try(const Sweep *sweep, const Subject *subject) {
+    DTypeSet types = variant_types(&subject->example);
+    return sweep->direction == DIRECTION_FORWARD ? types : types & TYPES_FLOAT;
+}
+
+static int main_type_rank(DType dtype) {
+    return __builtin_popcount(MAIN_TYPES & ((1U << dtype) - 1));
+}
 
 static void try_variant(Sweep *sweep, Subject *subject, DType dtype, int index) {
     Variant variant = variant_in_type(subject->variants[index], dtype);
+    variant.direction = sweep->direction;
     uint64_t seed = (uint64_t)dtype * HARNESS_MAX_VARIANTS + (uint64_t)index;
     Verdict verdict = trial_run(&variant, sweep->device, false, seed);
     subject->failures += verdict == VERDICT_FAILS;
@@ -47,7 +60,7 @@ static void try_variant(Sweep *sweep, Subject *subject, DType dtype, int index) 
 
     /* The three main types take turns, so that each shape is batched once with each request's own
      * operands and once with stored ones. */
-    int turn = (index + __builtin_popcount(MAIN_TYPES & ((1U << dtype) - 1))) % 3;
+    int turn = (index + main_type_rank(dtype)) % 3;
     variant.shares_operands = turn == 1;
     if (turn == 2 || (variant.shares_operands && subject->example.graph->input_count < 2))
         return;
@@ -64,16 +77,50 @@ static void try_type(Sweep *sweep, Subject *subject, DType dtype) {
             try_variant(sweep, subject, dtype, index);
 }
 
+/* FP64 meets finite differences on every shape, and is then the reference for the main types. On a
+ * GPU those take turns at the shapes, which keeps the number of kernels to compile down. */
+static void try_gradients(Sweep *sweep, Subject *subject, DType dtype) {
+    bool on_cpu = sweep->device->kind == DEVICE_CPU;
+    for (int index = 0; index < subject->variant_count; index++) {
+        if (dtype == DTYPE_FP32 && on_cpu) {
+            Verdict verdict = differences_check(&subject->variants[index], (uint64_t)index);
+            subject->failures += verdict == VERDICT_FAILS;
+            sweep->differences += verdict == VERDICT_AGREES;
+        }
+        bool has_turn = dtype == DTYPE_FP64 ? index < 2 : index % 3 == main_type_rank(dtype);
+        if (has_turn || !dtype_in(dtype, subject->types_agreed) || (on_cpu && dtype != DTYPE_FP64))
+            try_variant(sweep, subject, dtype, index);
+    }
+}
+
 static void *work(void *context) {
     Sweep *sweep = context;
     for (int task = sweep->next_task++; task < sweep->subject_count * DTYPE_END;
          task = sweep->next_task++) {
         Subject *subject = &sweep->subjects[task / DTYPE_END];
         DType dtype = (DType)(task % DTYPE_END);
-        if (dtype_in(dtype, variant_types(&subject->example)))
+        if (!dtype_in(dtype, types_to_try(sweep, subject)))
+            continue;
+        if (sweep->direction == DIRECTION_FORWARD)
             try_type(sweep, subject, dtype);
+        else
+            try_gradients(sweep, subject, dtype);
     }
     return NULL;
+}
+
+static bool is_differentiable(const Example *example) {
+    Variant variant = variant_of_example(example);
+    TestGraph test;
+    DTypeSet inputs = 0, outputs = 0;
+    REQUIRE_OK(variant_build(&variant, &test), test.error);
+    const Graph *graph = test.builder.graph;
+    for (int i = 0; i < graph->input_count; i++)
+        inputs |= 1U << graph->inputs[i]->dtype;
+    for (int i = 0; i < graph->output_count; i++)
+        outputs |= 1U << graph->outputs[i]->dtype;
+    test_graph_destroy(&test);
+    return inputs & TYPES_FLOAT && outputs & TYPES_FLOAT;
 }
 
 static void gather_subjects(Sweep *sweep) {
@@ -86,15 +133,19 @@ static void gather_subjects(Sweep *sweep) {
         bool wanted = !(op->flags & OP_INTERNAL) && (!only || names_match_any(only, op->name));
         if (!wanted || !example_decode(op, &subject->example))
             continue;
+        if (sweep->direction != DIRECTION_FORWARD && !is_differentiable(&subject->example)) {
+            example_destroy(&subject->example);
+            continue;
+        }
         subject->variant_count = variant_list(&subject->example, subject->variants);
         sweep->subject_count++;
     }
 }
 
-static void check_subject(const Subject *subject) {
+static void check_subject(const Sweep *sweep, const Subject *subject) {
     const char *name = subject->example.node->op->name;
     int shapes = __builtin_popcount(subject->shapes_agreed);
-    DTypeSet untried = variant_types(&subject->example) & ~subject->types_agreed;
+    DTypeSet untried = types_to_try(sweep, subject) & ~subject->types_agreed;
     if (subject->failures > 0)
         TEST_FAIL("%s failed %d trials, listed above", name, subject->failures);
     else if (shapes < MIN_SHAPES)
@@ -104,8 +155,8 @@ static void check_subject(const Subject *subject) {
         TEST_FAIL("%s never ran in %s", name, dtype_set_text(untried).text);
 }
 
-static void sweep_on(Device *device) {
-    Sweep sweep = {.device = device};
+static void sweep_on(Device *device, Direction direction) {
+    Sweep sweep = {.device = device, .direction = direction};
     REQUIRE(test_cpu()); /* opened here, since only this thread may assert */
     gather_subjects(&sweep);
 
@@ -120,21 +171,34 @@ static void sweep_on(Device *device) {
 
     printf("  %d ops on %s: %d single and %d batched runs agree with the reference\n",
            sweep.subject_count, device->name, sweep.singles, sweep.batches);
+    if (sweep.differences > 0)
+        printf("  %d problems agree with finite differences\n", sweep.differences);
     CU_ASSERT(sweep.singles > 0 && sweep.batches > 0);
     for (int i = 0; i < sweep.subject_count; i++) {
-        check_subject(&sweep.subjects[i]);
+        check_subject(&sweep, &sweep.subjects[i]);
         example_destroy(&sweep.subjects[i].example);
     }
     free(sweep.subjects);
 }
 
 TEST(harness, every_op_on_the_cpu) {
-    sweep_on(test_cpu());
+    sweep_on(test_cpu(), DIRECTION_FORWARD);
 }
 
 TEST(harness, every_op_on_the_gpu) {
     if (test_gpu())
-        sweep_on(test_gpu());
+        sweep_on(test_gpu(), DIRECTION_FORWARD);
+    else
+        test_skip("no GPU");
+}
+
+TEST(harness, every_gradient_on_the_cpu) {
+    sweep_on(test_cpu(), DIRECTION_BACKWARD);
+}
+
+TEST(harness, every_gradient_on_the_gpu) {
+    if (test_gpu())
+        sweep_on(test_gpu(), DIRECTION_BACKWARD);
     else
         test_skip("no GPU");
 }

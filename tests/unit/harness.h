@@ -1,5 +1,5 @@
 /* The op harness. It knows no op by name: it turns each public op's `example` into awkward
- * problems, and runs them on a device against a reference.
+ * problems, and runs them on a device against a reference, forward and backward.
  *
  * HARNESS_OPS="Conv Softmax" in the environment narrows it to those ops. */
 #pragma once
@@ -7,7 +7,7 @@
 #include "api/run.h"
 #include "tests/unit/run_graph.h"
 
-enum { HARNESS_MAX_INPUTS = 8, HARNESS_MAX_VARIANTS = 9 };
+enum { HARNESS_MAX_INPUTS = 12, HARNESS_MAX_VARIANTS = 9 };
 
 /* An op's example, decoded. */
 typedef struct Example {
@@ -27,12 +27,17 @@ bool example_is_data_input(const Example *example, int input);
 /* How many numbers the input holds if it is a list that decides a shape, like Reshape's; else 0. */
 int example_host_count(const Example *example, int input);
 
+/* What a variant's graph returns. Backward, it takes a seed for each floating output after its
+ * other inputs, and returns the gradient of each floating input after any other outputs. */
+typedef enum Direction { DIRECTION_FORWARD, DIRECTION_BACKWARD, DIRECTION_BOTH } Direction;
+
 /* A problem: the example's node on other shapes and types. */
 typedef struct Variant {
     const Example *example;
     ValueType inputs[HARNESS_MAX_INPUTS];
     int64_t host_data[HARNESS_MAX_INPUTS][SHAPE_MAX_RANK];
     bool shares_operands; /* the inputs after the first are stored, so common to a batch */
+    Direction direction;
 } Variant;
 
 Variant variant_of_example(const Example *example);
@@ -65,3 +70,10 @@ typedef enum Verdict {
 /* Runs the variant on seeded data, for one request or for a batch, and compares each request's
  * outputs with those of the widened variant run alone on the CPU. Thread-safe. */
 Verdict trial_run(const Variant *variant, Device *device, bool batched, uint64_t seed);
+
+/* Only a trial's data, and its reference's outputs, which the caller releases either way. */
+Status trial_draw(const Variant *variant, uint64_t seed, Tensor inputs[HARNESS_MAX_INPUTS],
+                  TestRun *reference, Error *error);
+
+/* Compares the widened variant's gradients with finite differences. Thread-safe. */
+Verdict differences_check(const Variant *variant, uint64_t seed);

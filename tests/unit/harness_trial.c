@@ -36,7 +36,7 @@ typedef struct Trial {
     const Variant *variant;
     TestGraph graph;
     TestGraph wide_graph;
-    int ports[HARNESS_MAX_INPUTS]; /* of each of the graph's inputs */
+    int ports[HARNESS_MAX_INPUTS]; /* of each of the graph's inputs; 0 for a seed */
     int input_count;
     int request_count;
     Request requests[BATCH];
@@ -268,7 +268,22 @@ static Status build_graphs(Trial *trial) {
     Status status = variant_build(trial->variant, &trial->graph);
     Status wide_status = variant_build(&wide, &trial->wide_graph);
     trial->error = status != STATUS_OK ? trial->graph.error : trial->wide_graph.error;
+    trial->input_count = graph_of(trial)->input_count; /* with the seeds */
     return status != STATUS_OK ? status : wide_status;
+}
+
+Status trial_draw(const Variant *variant, uint64_t seed, Tensor inputs[HARNESS_MAX_INPUTS],
+                  TestRun *reference, Error *error) {
+    Trial trial = {.variant = variant, .request_count = 1, .seed = seed};
+    Status status = build_graphs(&trial);
+    if (status == STATUS_OK)
+        status = draw_requests(&trial);
+    memcpy(inputs, trial.requests[0].inputs, sizeof trial.requests[0].inputs);
+    *reference = trial.requests[0].reference;
+    *error = trial.error;
+    test_graph_destroy(&trial.graph);
+    test_graph_destroy(&trial.wide_graph);
+    return status;
 }
 
 Verdict trial_run(const Variant *variant, Device *device, bool batched, uint64_t seed) {

@@ -63,6 +63,33 @@ Variant variant_of_example(const Example *example) {
     return variant;
 }
 
+static const Value *add_input(Builder *builder, ValueKind kind, DType dtype, Shape shape) {
+    Value *value = graph_add_value(builder->graph, NULL, kind);
+    if (builder->graph->input_count == HARNESS_MAX_INPUTS || !value ||
+        !graph_add_input(builder->graph, value))
+        return builder_fail(builder, STATUS_INTERNAL, NULL, "the example has too many inputs");
+    value->dtype = dtype;
+    value->shape = shape;
+    return value;
+}
+
+static void add_gradients(TestGraph *test, const Value *const *results, int count) {
+    Builder *builder = &test->builder;
+    const Value *asked[HARNESS_MAX_INPUTS], *seeds[2 * COUNT_OF(((TestRun *)0)->outputs)];
+    int asked_count = 0, seed_count = 0;
+    for (int i = 0; i < builder->graph->input_count; i++)
+        if (dtype_in(builder->graph->inputs[i]->dtype, TYPES_FLOAT))
+            asked[asked_count++] = builder->graph->inputs[i];
+    for (int i = 0; i < count; i++) {
+        if (!results[i] || !dtype_in(results[i]->dtype, TYPES_FLOAT))
+            continue;
+        seeds[seed_count++] = results[i];
+        seeds[seed_count++] =
+            add_input(builder, VALUE_REQUEST, results[i]->dtype, results[i]->shape);
+    }
+    test_gradients(test, (Inputs){seed_count, seeds}, (Inputs){asked_count, asked});
+}
+
 Status variant_build(const Variant *variant, TestGraph *test) {
     const Example *example = variant->example;
     Builder *builder = test_graph_begin(test);
@@ -71,13 +98,8 @@ Status variant_build(const Variant *variant, TestGraph *test) {
         const ValueType *type = &variant->inputs[i];
         if (example_is_data_input(example, i)) {
             bool stored = variant->shares_operands && builder->graph->input_count > 0;
-            Value *value =
-                graph_add_value(builder->graph, NULL, stored ? VALUE_STORED : VALUE_REQUEST);
-            if (!value || !graph_add_input(builder->graph, value))
-                return FAIL_NO_MEMORY(&test->error);
-            value->dtype = type->dtype;
-            value->shape = type->shape;
-            inputs[i] = value;
+            inputs[i] =
+                add_input(builder, stored ? VALUE_STORED : VALUE_REQUEST, type->dtype, type->shape);
         } else if (type->dtype != DTYPE_NONE) {
             const void *data =
                 example_host_count(example, i) ? variant->host_data[i] : example->inputs[i].data;
@@ -91,14 +113,17 @@ Status variant_build(const Variant *variant, TestGraph *test) {
         return FAIL(&test->error, STATUS_INTERNAL, "the example has too many outputs");
     build_like(builder, model, (Inputs){model->input_count, inputs}, NULL, results);
     for (int i = 0; i < model->output_count && builder->status == STATUS_OK; i++)
-        if (model->outputs[i])
+        if (model->outputs[i] && variant->direction != DIRECTION_BACKWARD)
             test_output(test, results[i]);
+    if (variant->direction != DIRECTION_FORWARD && builder->status == STATUS_OK)
+        add_gradients(test, results, model->output_count);
     return builder->status;
 }
 
 void variant_describe(const Variant *variant, char *text, size_t size) {
     const Node *node = variant->example->node;
-    size_t used = (size_t)snprintf(text, size, "%s(", node->op->name);
+    size_t used = (size_t)snprintf(text, size, "%s%s(", node->op->name,
+                                   variant->direction == DIRECTION_FORWARD ? "" : ".grad");
     for (int i = 0; i < node->input_count && used < size; i++) {
         const ValueType *type = &variant->inputs[i];
         Shape numbers = {.rank = example_host_count(variant->example, i)};
