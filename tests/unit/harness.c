@@ -9,6 +9,7 @@
 
 #include "kernels/core/names.h"
 #include "kernels/core/util.h"
+#include "scheduler/passes/passes.h"
 #include "tests/unit/test.h"
 
 enum { MAX_THREADS = 16, MIN_SHAPES = 4 };
@@ -123,6 +124,22 @@ static bool is_differentiable(const Example *example) {
     return inputs & TYPES_FLOAT && outputs & TYPES_FLOAT;
 }
 
+/* Says so once, rather than in every trial. */
+static bool lacks_gradient(const Example *example) {
+    Variant variant = variant_of_example(example);
+    variant.direction = DIRECTION_BACKWARD;
+    TestGraph test;
+    Target target = {test_cpu(), plan_options_default()};
+    Graph *graph = NULL;
+    bool lacks = variant_build(&variant, &test) == STATUS_OK &&
+                 pass_gradient(test.builder.graph, &target, &graph, &test.error) != STATUS_OK;
+    if (lacks)
+        printf("  %s\n", test.error.message);
+    graph_destroy(graph);
+    test_graph_destroy(&test);
+    return lacks;
+}
+
 static void gather_subjects(Sweep *sweep) {
     const char *only = getenv("HARNESS_OPS");
     sweep->subjects = calloc((size_t)op_count(), sizeof *sweep->subjects);
@@ -133,7 +150,8 @@ static void gather_subjects(Sweep *sweep) {
         bool wanted = !(op->flags & OP_INTERNAL) && (!only || names_match_any(only, op->name));
         if (!wanted || !example_decode(op, &subject->example))
             continue;
-        if (sweep->direction != DIRECTION_FORWARD && !is_differentiable(&subject->example)) {
+        if (sweep->direction != DIRECTION_FORWARD &&
+            (!is_differentiable(&subject->example) || lacks_gradient(&subject->example))) {
             example_destroy(&subject->example);
             continue;
         }

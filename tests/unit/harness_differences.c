@@ -53,6 +53,8 @@ static Estimate by_gradient(const Check *check, const Tensor *gradient) {
     double slope = 0, squares = 0;
     for (int64_t i = 0; i < shape_count(&gradient->shape); i++) {
         double term = element(gradient, i) * test_random_real(&direction);
+        if (isnan(term))
+            continue; /* trial_draw allows that only beside an empty input */
         slope += term;
         squares += term * term;
     }

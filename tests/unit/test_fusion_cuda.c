@@ -52,6 +52,7 @@ TEST(fusion_cuda, every_schedule_compiles) {
 
 /* One program applies every function to one type, each to the result of the last. */
 TEST(fusion_cuda, every_formula_compiles) {
+    _Static_assert((int)SCALAR_END <= (int)PROGRAM_MAX_INSTRUCTIONS, "split this program in two");
     static const DType types[] = {DTYPE_BF16, DTYPE_FP32, DTYPE_FP64, DTYPE_INT8, DTYPE_UINT64};
     for (int t = 0; t < COUNT_OF(types); t++) {
         Program program = {.instruction_count = 1, .load_count = 1, .access_count = 2};

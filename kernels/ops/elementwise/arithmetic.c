@@ -88,5 +88,4 @@ ELEMENTWISE(Clip, .aliases = "clamp",
             .inputs = PORTS(TYPED("input", TYPES_NUMBER),
                             {"min", .types = TYPES_NUMBER, .group = 1, .flags = PORT_OPTIONAL},
                             {"max", .types = TYPES_NUMBER, .group = 1, .flags = PORT_OPTIONAL}),
-            .outputs = PORTS(TYPED("output", TYPES_NUMBER)), .expand = expand_clip,
-            .gradient = gradient_clip);
+            .outputs = PORTS(TYPED("output", TYPES_NUMBER)), .expand = expand_clip);

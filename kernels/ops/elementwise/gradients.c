@@ -2,7 +2,6 @@
  * dropped. */
 #include "kernels/ops/elementwise/gradients.h"
 
-#include <math.h>
 #include <stdio.h>
 
 #include "kernels/ops/elementwise/elementwise.h"
@@ -112,28 +111,6 @@ void gradient_max(Builder *builder, const Node *node, const Backward *backward) 
 
 void gradient_min(Builder *builder, const Node *node, const Backward *backward) {
     share_among_winners(builder, node, backward, "Greater");
-}
-
-/* Joins "a `comparison` b" and "c `comparison` d" by And or Or. */
-static const Value *join(Builder *builder, const char *logic, const char *comparison,
-                         Inputs operands) {
-    const Value *const *each = operands.values;
-    const Value *first = BUILD(builder, comparison, each[0], each[1]);
-    return BUILD(builder, logic, first, BUILD(builder, comparison, each[2], each[3]));
-}
-
-/* An element that lies on a bound keeps its whole gradient. */
-void gradient_clip(Builder *builder, const Node *node, const Backward *backward) {
-    const Value *x = node->inputs[0], *low = node->inputs[1], *high = node->inputs[2];
-    low = low ? low : build_scalar(builder, x->dtype, -INFINITY);
-    high = high ? high : build_scalar(builder, x->dtype, INFINITY);
-    const Value *chosen[3];
-    chosen[0] = join(builder, "And", "LessOrEqual", INPUTS(low, x, x, high));
-    chosen[1] = join(builder, "And", "Less", INPUTS(x, low, low, high));
-    chosen[2] = join(builder, "Or", "Less", INPUTS(high, x, high, low));
-    for (int i = 0; i < 3; i++)
-        give(builder, node, backward, i,
-             gradient_mask(builder, chosen[i], backward->output_grads[0]));
 }
 
 void gradient_where(Builder *builder, const Node *node, const Backward *backward) {

@@ -19,5 +19,4 @@ void gradient_div(Builder *builder, const Node *node, const Backward *backward);
 void gradient_pow(Builder *builder, const Node *node, const Backward *backward);
 void gradient_max(Builder *builder, const Node *node, const Backward *backward);
 void gradient_min(Builder *builder, const Node *node, const Backward *backward);
-void gradient_clip(Builder *builder, const Node *node, const Backward *backward);
 void gradient_where(Builder *builder, const Node *node, const Backward *backward);

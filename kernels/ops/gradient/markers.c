@@ -51,7 +51,10 @@ OP_REGISTER(op_seed);
 
 static Status infer_grad(const Node *node, ValueType *outputs, Error *error) {
     outputs[0].shape = node->inputs[0]->shape;
-    return check_floating(node->inputs[0], error);
+    Status status = check_floating(node->inputs[0], error);
+    if (status != STATUS_OK)
+        error_locate(error, "outputs");
+    return status;
 }
 
 const Op op_grad = {

@@ -26,9 +26,8 @@ static const Value *build_positions(Builder *builder, int64_t count) {
     int64_t columns = (int64_t)sqrt((double)count), rows = divide_up(count, columns);
     const Value *firsts = build_steps(builder, SHAPE(rows, 1), columns);
     const Value *grid = BUILD(builder, "Add", firsts, build_steps(builder, SHAPE(columns), 1));
-    const Value *start = build_integers(builder, 1, (const int64_t[]){0});
-    const Value *end = build_integers(builder, 1, &count);
-    return BUILD(builder, "Slice", build_reshape(builder, grid, SHAPE(rows * columns)), start, end);
+    return build_slice(builder, build_reshape(builder, grid, SHAPE(rows * columns)), 0, 0, count,
+                       1);
 }
 
 static Status infer(const Node *node, ValueType *outputs, Error *error) {

@@ -20,17 +20,11 @@ static Status infer(const Node *node, ValueType *outputs, Error *error) {
     return STATUS_OK;
 }
 
-static const Value *merge_requests(Builder *builder, const Node *node, const Batching *batching,
-                                   int input) {
-    Shape shape = batch_single_shape(node, batching, input);
-    shape.dims[REQUESTS] *= batching->count;
-    return build_reshape(builder, batch_spread(builder, node, batching, input), shape);
-}
-
 static bool batch(Builder *builder, const Node *node, const Batching *batching,
                   const Value **results) {
-    const Value *updates = merge_requests(builder, node, batching, UPDATES);
-    const Value *indices = merge_requests(builder, node, batching, INDICES);
+    int64_t rows = node->outputs[0]->shape.dims[REQUESTS];
+    const Value *updates = batch_merge(builder, node, batching, UPDATES, rows);
+    const Value *indices = batch_merge(builder, node, batching, INDICES, rows);
     build_like(builder, node, INPUTS(updates, indices), NULL, results);
     results[0] =
         build_reshape(builder, results[0], batch_shape(builder, batching, node->outputs[0]->shape));
