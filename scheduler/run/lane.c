@@ -3,6 +3,7 @@
 
 #include "kernels/core/util.h"
 #include "scheduler/run/execution.h"
+#include "scheduler/run/plan_entry.h"
 
 /* The lane keeps an arena up to this size, so that its address, and the graphs captured with it,
  * stay good. A larger one goes back to the device's pool after each run. */
@@ -42,12 +43,19 @@ static Status take_arena(Lane *lane, size_t bytes, Buffer **arena, Error *error)
     return STATUS_OK;
 }
 
-static Status find_stored_inputs(const Plan *plan, Job *job, void **externals, Error *error) {
+static Status find_stored_inputs(Lane *lane, const Plan *plan, Job *job, void **externals,
+                                 Error *error) {
     for (int i = 0; i < plan->graph->input_count; i++) {
         const Place *place = &plan->places[plan->graph->inputs[i]->id];
-        if (place->space == SPACE_EXTERNAL)
-            TRY(stored_address(job->inputs[i].stored, plan->device, &externals[place->offset],
-                               error));
+        if (place->space != SPACE_EXTERNAL)
+            continue;
+        void **address = &externals[place->offset];
+        int conversion = i - job->graph->input_count;
+        if (conversion < 0)
+            TRY(stored_address(job->inputs[i].stored, plan->device, address, error));
+        else
+            TRY(conversion_address(&job->state->entry->conversions.list[conversion], job,
+                                   lane->stream, lane->staging.fault, address, error));
     }
     return STATUS_OK;
 }
@@ -135,7 +143,7 @@ static Status run_in_arena(Execution *run, Buffer **arena, Error *error) {
 
     TRY(take_arena(run->lane, plan->arena_bytes, arena, error));
     run->memory.arena = buffer_data(*arena);
-    TRY(find_stored_inputs(plan, first, run->memory.externals, error));
+    TRY(find_stored_inputs(run->lane, plan, first, run->memory.externals, error));
     for (int i = 0; i < run->count; i++)
         TRY(allocate_outputs(plan, run->jobs[i], run->memory.externals, error));
     TRY(execution_run(run, error));

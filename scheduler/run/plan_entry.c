@@ -33,6 +33,7 @@ void plan_entry_release(PlanEntry *entry) {
         return;
     for (int bucket = 0; bucket < BUCKETS; bucket++)
         variant_destroy(entry->variants[bucket]);
+    conversions_destroy(&entry->conversions);
     graph_destroy(entry->expanded);
     text_destroy(&entry->key);
     free(entry);
@@ -46,6 +47,7 @@ Status plan_entry_build_first(PlanEntry *entry, const Job *job, const Target *ta
     Status status = pass_expand(inferred, target, &entry->expanded, error);
     graph_destroy(inferred);
     TRY(status);
+    TRY(conversions_extract(&entry->conversions, job, target, &entry->expanded, error));
 
     /* Labels are stored from the host, where their text is. */
     bool *kept = REGION_NEW(&entry->expanded->region, bool, graph->output_count);

@@ -4,6 +4,7 @@
  * The fields that change are guarded by the lock of the device's Worker. */
 #pragma once
 
+#include "scheduler/run/conversion.h"
 #include "scheduler/run/job_state.h"
 #include "scheduler/run/variant.h"
 
@@ -15,6 +16,7 @@ typedef struct PlanEntry {
     uint64_t hash;
     Target target;
     Graph *expanded;
+    Conversions conversions;    /* they supply its inputs past the job's own */
     const bool *kept;           /* by output: it stays on the device */
     Variant *variants[BUCKETS]; /* the first is set once the entry is built */
     int bucket_limit;           /* the buckets from this one on cannot be had */

@@ -75,13 +75,13 @@ static void put_node(Text *key, const Node *node) {
 
 static void put_inputs(Text *key, const Job *job, const bool *deciding) {
     const Graph *graph = job->graph;
-    put_values(key, graph->inputs, graph->input_count);
     for (int i = 0; i < graph->input_count; i++) {
         const Value *input = graph->inputs[i];
-        put_type(key, input);
         /* With the name, two layers of one shape do not take turns at one captured graph. */
-        if (input->kind == VALUE_STORED)
+        if (input->kind == VALUE_STORED) {
             put_string(key, stored_info(job->inputs[i].stored)->name);
+            put(key, stored_info(job->inputs[i].stored)->persistent);
+        }
         put(key, deciding[input->id]);
         if (deciding[input->id])
             text_append(key, job->state->data[i], value_bytes(input));
@@ -93,10 +93,22 @@ static void put_constants(Text *key, const Graph *graph) {
         const Value *value = graph->values[id];
         if (value->kind != VALUE_CONSTANT)
             continue;
-        put(key, id);
+        put(key, id + 1);
         put_type(key, value);
         text_append(key, value->constant, value_bytes(value));
     }
+    put(key, 0);
+}
+
+void plan_key_add_graph(Text *key, const Graph *graph) {
+    put_values(key, graph->inputs, graph->input_count);
+    for (int i = 0; i < graph->input_count; i++)
+        put_type(key, graph->inputs[i]);
+    put(key, graph->node_count);
+    for (int i = 0; i < graph->node_count; i++)
+        put_node(key, graph->nodes[i]);
+    put_values(key, graph->outputs, graph->output_count);
+    put_constants(key, graph);
 }
 
 Status plan_key_write(Job *job, const bool *deciding, Error *error) {
@@ -105,13 +117,9 @@ Status plan_key_write(Job *job, const bool *deciding, Error *error) {
     Text *key = &state->key;
     put_string(key, job->owner);
     put_options(key, &job->parameters.plan);
+    plan_key_add_graph(key, graph);
     put_inputs(key, job, deciding);
-    put(key, graph->node_count);
-    for (int i = 0; i < graph->node_count; i++)
-        put_node(key, graph->nodes[i]);
-    put_values(key, graph->outputs, graph->output_count);
     text_append(key, state->kept, (size_t)graph->output_count * sizeof(bool));
-    put_constants(key, graph);
     if (key->failed)
         return FAIL_NO_MEMORY(error);
     state->hash = XXH3_64bits(key->data, key->length);

@@ -6,3 +6,6 @@
 
 /* Sets job->state's key and hash. `deciding` is from pass_mark_deciding. */
 Status plan_key_write(Job *job, const bool *deciding, Error *error);
+
+/* Appends the part of a key that stands for a graph and the types of its inputs. */
+void plan_key_add_graph(Text *key, const Graph *graph);

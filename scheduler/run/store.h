@@ -7,6 +7,7 @@
 
 #include "kernels/core/device.h"
 #include "kernels/core/tensor.h"
+#include "kernels/core/text.h"
 
 typedef struct Store Store;
 typedef struct StoredTensor StoredTensor; /* one version */
@@ -75,3 +76,11 @@ Status stored_read(StoredTensor *stored, Tensor *tensor, Error *error);
 /* The data on a device, loaded at first use, and valid while the version is pinned. Cheap once
  * loaded. Not for BYTES. */
 Status stored_address(StoredTensor *stored, Device *device, void **address, Error *error);
+
+/* A copy of the data in another type or layout, told apart by its recipe; NULL when there is none.
+ * It is valid while the version is pinned, and is evicted like the data itself. */
+void *stored_find_conversion(const StoredTensor *stored, const Device *device, const Text *recipe);
+
+/* Takes a reference to `buffer`, unless such a copy exists already. Gives the copy that stays. */
+Status stored_keep_conversion(StoredTensor *stored, const Device *device, const Text *recipe,
+                              Buffer *buffer, void **address, Error *error);

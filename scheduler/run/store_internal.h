@@ -3,6 +3,7 @@
  *   store.c          commits, pins, deletion and expiry
  *   store_table.c    names to versions
  *   store_version.c  a version's life, and its data on the host and on devices
+ *   store_conversion.c  a version's copies in other types and layouts
  *   store_disk.c     the directory: loading it, and freeing its space
  *   store_pack.c     the format of one file
  *
@@ -39,6 +40,8 @@ typedef struct DeviceCopy {
     Buffer *buffer;
 } DeviceCopy;
 
+typedef struct Converted Converted;
+
 struct StoredTensor {
     StoredInfo info;
     Store *store;
@@ -55,6 +58,7 @@ struct StoredTensor {
     Tensor host;  /* the data of a version put from the host, or a cache of a small one */
     pthread_mutex_t load_lock;
     DeviceCopy copies[DEVICES_MAX];
+    _Atomic(Converted *) converted;
     char strings[]; /* the owner and the name */
 };
 
@@ -154,3 +158,9 @@ int store_pack_sync(const Store *store, const Pack *pack);
 
 /* Gives back a dead version's blocks, where the file system can. */
 void store_pack_free_space(const StoredTensor *stored);
+
+/* store_conversion.c */
+
+/* Moves the device's copies onto `taken`. Nothing may pin the version. */
+void stored_take_conversions(StoredTensor *stored, const Device *device, Converted **taken);
+void stored_free_conversions(Converted *list);

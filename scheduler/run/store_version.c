@@ -61,6 +61,7 @@ void stored_release(StoredTensor *stored) {
         return;
     for (int i = 0; i < DEVICES_MAX; i++)
         buffer_release(stored->copies[i].buffer);
+    stored_free_conversions(stored->converted);
     tensor_release(&stored->host);
     pthread_mutex_destroy(&stored->load_lock);
     if (!stored->place.pack) {
@@ -176,9 +177,10 @@ Status stored_address(StoredTensor *stored, Device *device, void **address, Erro
 }
 
 /* Under the store's lock, so that nothing can pin it meanwhile. */
-static Buffer *take_idle_copy(StoredTensor *stored, const Device *device) {
+static Buffer *take_idle_copy(StoredTensor *stored, const Device *device, Converted **converted) {
     if (!stored || stored->references > 1 || stored->home == device)
         return NULL;
+    stored_take_conversions(stored, device, converted);
     int slot = find_copy(stored, device);
     if (slot < 0)
         return NULL;
@@ -192,17 +194,19 @@ void store_evict(Store *store, Device *device) {
     do {
         /* Freeing device memory can be slow, so it happens outside the lock. */
         Buffer *buffers[EVICTIONS_AT_ONCE + 1];
+        Converted *converted = NULL;
         count = 0;
         pthread_mutex_lock(&store->lock);
         StoredTensor *stored = NULL;
         while (count < EVICTIONS_AT_ONCE && (stored = store_table_next(&store->table, stored))) {
-            buffers[count] = take_idle_copy(stored, device);
+            buffers[count] = take_idle_copy(stored, device, &converted);
             count += buffers[count] != NULL;
-            buffers[count] = take_idle_copy(stored->hidden, device);
+            buffers[count] = take_idle_copy(stored->hidden, device, &converted);
             count += buffers[count] != NULL;
         }
         pthread_mutex_unlock(&store->lock);
         for (int i = 0; i < count; i++)
             buffer_release(buffers[i]);
+        stored_free_conversions(converted);
     } while (count >= EVICTIONS_AT_ONCE);
 }
