@@ -106,9 +106,11 @@ static void check_batch(const ConvLayer *layer) {
             memcpy(test.inputs[i].data, (char *)inputs[i].data + at, bytes);
         }
         REQUIRE_OK(test_graph_run(&test, test_cpu(), &alone), test.error);
-        Tensor part = alone.outputs[0];
-        part.data = (char *)batch.outputs[0].data + request * part.bytes;
-        CU_ASSERT(test_close(&part, &alone.outputs[0], 1e-4, 1e-5));
+        for (int i = 0; i < graph->output_count; i++) {
+            Tensor part = alone.outputs[i];
+            part.data = (char *)batch.outputs[i].data + request * part.bytes;
+            CU_ASSERT(test_close(&part, &alone.outputs[i], 1e-4, 1e-5));
+        }
         test_run_destroy(&alone);
     }
     test_run_destroy(&batch);
@@ -124,6 +126,15 @@ TEST(conv_layer, each_request_of_a_batch_keeps_its_residual_and_its_scale) {
         layer.activation = "Relu";
         layer.transposed = number / 2 % 2;
         layer.precision = number < 4 ? PRECISION_NATIVE : PRECISION_INT8;
+        check_batch(&layer);
+    }
+}
+
+TEST(conv_layer, each_request_of_a_batch_keeps_its_gradients) {
+    for (int number = 0; number < 8; number++) {
+        ConvLayer layer = {window_case_square(4, 4, 3, 1, 1), 1 + number / 4, 6, .gradients = true};
+        layer.window.channels_last = number % 2;
+        layer.transposed = number / 2 % 2;
         check_batch(&layer);
     }
 }

@@ -128,7 +128,36 @@ const Op convolve_data_op = {
 };
 OP_REGISTER(convolve_data_op);
 
-/* It sums over rows, so it has no batching rule. */
+/* An input with the requests' channels side by side. */
+static const Value *as_channels(Builder *builder, const Node *node, const Batching *batching,
+                                int input) {
+    Shape shape = batch_single_shape(node, batching, input);
+    int axis = node_int(node, "channels_last") ? shape.rank - 1 : 1;
+    Shape parts =
+        SHAPE(batching->count, shape_span(&shape, 0, axis), shape_span(&shape, axis, shape.rank));
+    const Value *value =
+        build_reshape(builder, batch_spread(builder, node, batching, input), parts);
+    shape.dims[axis] *= batching->count;
+    return build_reshape(builder, build_transpose(builder, value, (const int64_t[]){1, 0, 2}),
+                         shape);
+}
+
+/* It sums over rows, so requests become more groups. */
+static bool batch_filter(Builder *builder, const Node *node, const Batching *batching,
+                         const Value **results) {
+    if (shape_count(&node->outputs[0]->shape) == 0) /* then nothing bounds the groups */
+        return false;
+    const Value *dy = as_channels(builder, node, batching, 0);
+    const Value *x = as_channels(builder, node, batching, 1);
+    build_like(builder, node, INPUTS(dy, x),
+               SETTINGS(SET_INT("group", node_int(node, "group") * batching->count),
+                        SET_INT("channels", node_int(node, "channels") * batching->count)),
+               results);
+    Shape shape = batch_shape(builder, batching, node->outputs[0]->shape);
+    results[0] = build_reshape(builder, results[0], shape);
+    return true;
+}
+
 const Op convolve_filter_op = {
     .name = "ConvolveBackwardFilter",
     .summary = "The gradient of Convolve at W.",
@@ -139,6 +168,7 @@ const Op convolve_filter_op = {
     .attributes = backward_attributes,
     .algorithms = backward_algorithms,
     .infer = infer_backward,
+    .batch = batch_filter,
 };
 OP_REGISTER(convolve_filter_op);
 
