@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "api/run/decoder.h"
+#include "kernels/core/builder.h"
 #include "kernels/ops/gradient/markers.h"
 
 static const char SUFFIX[] = ".grad";
@@ -20,22 +21,22 @@ Status gradients_stem(Decoder *decoder, const char *name, char **stem) {
 }
 
 /* Adds a Seed or a Grad, which is no node of the request and so has no origin. */
-static Status add_marker(Decoder *decoder, const Op *op, const Value *const *inputs,
-                         const char *name, const Value **result) {
+static Status add_marker(Decoder *decoder, const Op *op, Inputs inputs, const char *name,
+                         const Value **result) {
     Node *node = graph_add_node(decoder->graph, op, 0, 0);
     if (!node)
         return FAIL_NO_MEMORY(decoder->error);
     node->origin_count = 0;
-    for (int i = 0; i < node->input_count; i++)
-        node->inputs[i] = inputs[i];
+    for (int i = 0; i < inputs.count; i++)
+        node->inputs[i] = inputs.values[i];
     *result = graph_add_result(decoder->graph, node, 0, name);
     return *result ? STATUS_OK : FAIL_NO_MEMORY(decoder->error);
 }
 
 Status gradients_seed(Decoder *decoder, const Value *value, PendingInput *seed) {
     seed->is_seed = true;
-    const Value *inputs[] = {value, seed->value, decoder->seeds};
-    return add_marker(decoder, &op_seed, inputs, NULL, &decoder->seeds);
+    return add_marker(decoder, &op_seed, INPUTS(value, seed->value, decoder->seeds), NULL,
+                      &decoder->seeds);
 }
 
 Status gradients_ask(Decoder *decoder, const Value *value, const char *name,
@@ -45,7 +46,7 @@ Status gradients_ask(Decoder *decoder, const Value *value, const char *name,
                     "\"%.80s\" is a gradient, which needs a seed: an input named after the value "
                     "to differentiate, like \"loss.grad\": 1",
                     name);
-    return add_marker(decoder, &op_grad, (const Value *[]){value, decoder->seeds}, name, gradient);
+    return add_marker(decoder, &op_grad, INPUTS(value, decoder->seeds), name, gradient);
 }
 
 static Status add_default(Decoder *decoder, const Value *input) {

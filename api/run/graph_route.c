@@ -56,16 +56,23 @@ static Status define(Wiring *wiring, const char *name, int node, Definition **de
                 name, wiring->definitions[earlier].node);
 }
 
-static Status refuse_name(const Wiring *wiring, const char *name) {
-    if (name[0] == '@')
-        return FAIL(wiring->error, STATUS_INVALID_ARGUMENT,
-                    "a stored tensor needs a name in the request's `inputs` first, like "
-                    "{\"w\": \"%.80s\"}",
-                    name);
+static void explain_name(const Wiring *wiring, const char *name) {
+    if (name[0] == '@') {
+        error_format(wiring->error, STATUS_INVALID_ARGUMENT,
+                     "a stored tensor needs a name in the request's `inputs` first, like "
+                     "{\"w\": \"%.80s\"}",
+                     name);
+        return;
+    }
     ValidNames valid = {.search.typed = name};
     for (int i = 0; i < wiring->definition_count && i < SUGGESTIONS_MAX; i++)
         field_offer(&valid, wiring->definitions[i].name);
-    return FIELD_UNKNOWN(&valid, "the graph", "value", wiring->error);
+    field_explain_unknown(&valid, "the graph", "value", wiring->error);
+}
+
+static Status refuse_name(const Wiring *wiring, const char *name) {
+    explain_name(wiring, name);
+    return STATUS_INVALID_ARGUMENT;
 }
 
 /* For a name "V.grad": V, and its definition if it is an input or a node's output, else NULL. */

@@ -21,13 +21,13 @@ static int find_position(const Port *ports, char *stem) {
     return first >= 0 && ports[first].flags & PORT_VARIADIC && fits ? first + (int)place : -1;
 }
 
-static Status refuse_stem(const Op *op, const char *stem, Error *error) {
+static void explain_stem(const Op *op, const char *stem, Error *error) {
     ValidNames valid = {.search.typed = stem};
     for (const Port *port = op->outputs; port->name; port++)
         field_offer(&valid, port->name);
     for (const Port *port = op->inputs; port->name; port++)
         field_offer(&valid, port->name);
-    return FIELD_UNKNOWN(&valid, op->name, "value", error);
+    field_explain_unknown(&valid, op->name, "value", error);
 }
 
 /* The value whose gradient `name` is. An optional output becomes wanted. */
@@ -40,8 +40,10 @@ static Status find_value(Decoder *decoder, Node *node, const char *name, bool ou
     int input = find_position(op->inputs, stem);
     if (input < 0 && output < 0 && op->inputs[0].name && names_match_any("x input", stem))
         input = 0;
-    if (input < 0 && output < 0)
-        return refuse_stem(op, stem, decoder->error);
+    if (input < 0 && output < 0) {
+        explain_stem(op, stem, decoder->error);
+        return STATUS_INVALID_ARGUMENT;
+    }
     *value = NULL;
     if (output >= 0 && output < node->output_count && (outputs_first || input < 0)) {
         TRY(op_route_add_result(decoder, node, output));

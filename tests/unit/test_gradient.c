@@ -7,9 +7,10 @@
 #include "tests/unit/run_graph.h"
 #include "tests/unit/test.h"
 
-static void check_output(const TestRun *run, int index, const double *want) {
+static void check_output(const TestRun *run, int index, int64_t count, const double *want) {
     const Tensor *got = &run->outputs[index];
-    for (int64_t i = 0; i < shape_count(&got->shape); i++)
+    REQUIRE(shape_count(&got->shape) == count);
+    for (int64_t i = 0; i < count; i++)
         CU_ASSERT_DOUBLE_EQUAL(dtype_load(got->dtype, got->data, i), want[i], 1e-12);
 }
 
@@ -36,9 +37,9 @@ TEST(gradient, sums_what_meets_and_gives_zeros_where_no_seed_reaches) {
     test_gradients(&test, INPUTS(square, ten, cube, one), INPUTS(x, square, unused));
     TestRun run;
     REQUIRE_OK(test_graph_run(&test, test_cpu(), &run), test.error);
-    check_output(&run, 0, (double[]){3 * 4 + 20 * 2, 3 * 9 + 20 * 3});
-    check_output(&run, 1, (double[]){10 + 2, 10 + 3});
-    check_output(&run, 2, (double[]){0, 0});
+    check_output(&run, 0, 2, (double[]){3 * 4 + 20 * 2, 3 * 9 + 20 * 3});
+    check_output(&run, 1, 2, (double[]){10 + 2, 10 + 3});
+    check_output(&run, 2, 2, (double[]){0, 0});
     test_run_destroy(&run);
     test_graph_destroy(&test);
 }
@@ -54,8 +55,8 @@ TEST(gradient, keeps_a_value_apart_from_the_one_that_it_expands_into) {
     test_gradients(&test, INPUTS(y, build_scalar(builder, DTYPE_FP64, 1)), INPUTS(same, x));
     TestRun run;
     REQUIRE_OK(test_graph_run(&test, test_cpu(), &run), test.error);
-    check_output(&run, 0, (double[]){1});
-    check_output(&run, 1, (double[]){2});
+    check_output(&run, 0, 1, (double[]){1});
+    check_output(&run, 1, 1, (double[]){2});
     test_run_destroy(&run);
     test_graph_destroy(&test);
 }
@@ -128,7 +129,7 @@ static void check_scatter(Device *device, DType dtype, int64_t inner, uint64_t *
     test_gradients(&test, INPUTS(y, test_input(&test, dtype, y->shape, updates)), INPUTS(data));
     TestRun run;
     if (test_graph_run(&test, device, &run) == STATUS_OK)
-        check_output(&run, 0, want);
+        check_output(&run, 0, inner * OUTER * ROWS, want);
     else
         TEST_FAIL("%s: %s", dtype_name(dtype), test.error.message);
     test_run_destroy(&run);
