@@ -8,8 +8,9 @@
 #include "api/json_write.h"
 
 static const char *const KIND_NAMES[] = {
-    [ATTRIBUTE_INT] = "integer", [ATTRIBUTE_FLAG] = "flag",     [ATTRIBUTE_DTYPE] = "datatype",
-    [ATTRIBUTE_REAL] = "number", [ATTRIBUTE_CHOICE] = "choice", [ATTRIBUTE_INTS] = "integers",
+    [ATTRIBUTE_INT] = "integer",   [ATTRIBUTE_FLAG] = "flag",       [ATTRIBUTE_DTYPE] = "datatype",
+    [ATTRIBUTE_REAL] = "number",   [ATTRIBUTE_CHOICE] = "choice",   [ATTRIBUTE_INTS] = "integers",
+    [ATTRIBUTE_REALS] = "numbers", [ATTRIBUTE_CHOICES] = "choices",
 };
 
 /* Opens an object with its name, and the list of its space-separated aliases. */
@@ -74,7 +75,8 @@ static void write_default(Text *text, const AttributeSpec *spec) {
                     (size_t)(element_print(number, DTYPE_FP64, &spec->real, 0) - number));
     else if (spec->kind == ATTRIBUTE_CHOICE)
         json_write_string(text, spec->choices[0]);
-    else if (spec->kind == ATTRIBUTE_INTS)
+    else if (spec->kind == ATTRIBUTE_INTS || spec->kind == ATTRIBUTE_REALS ||
+             spec->kind == ATTRIBUTE_CHOICES)
         text_add(text, "[]");
     else if (spec->kind != ATTRIBUTE_DTYPE)
         json_write_integer(text, spec->integer);

@@ -30,7 +30,7 @@ static Status read_integer(const json_t *value, const char *name, int64_t *resul
     return STATUS_OK;
 }
 
-/* A list of INT64 or FP32 numbers, in the graph's region. */
+/* A list of INT64, FP32 or FP64 numbers, in the graph's region. */
 static Status read_list(Decoder *decoder, const json_t *value, const char *name, DType dtype,
                         Tensor *list) {
     size_t count = field_list_size(value);
@@ -51,6 +51,26 @@ static Status read_list(Decoder *decoder, const json_t *value, const char *name,
         dtype_store(dtype, data, (int64_t)i, real);
     }
     *list = (Tensor){dtype, SHAPE((int64_t)count), data, count * dtype_size(dtype)};
+    return STATUS_OK;
+}
+
+static Status read_choices(Decoder *decoder, const AttributeSpec *spec, const json_t *value,
+                           Attribute *attribute) {
+    size_t count = field_list_size(value);
+    if (count > LIST_MAX)
+        return INVALID(decoder->error, spec->name, "%s lists %zu names; the most is %d", spec->name,
+                       count, LIST_MAX);
+    int64_t *positions = REGION_NEW(&decoder->graph->region, int64_t, count);
+    if (!positions)
+        return FAIL_NO_MEMORY(decoder->error);
+    for (size_t i = 0; i < count; i++) {
+        int choice = 0;
+        TRY(field_choice(field_list_at(value, i), spec->name, spec->choices, &choice,
+                         decoder->error));
+        positions[i] = choice;
+    }
+    attribute->count = (int)count;
+    attribute->integers = positions;
     return STATUS_OK;
 }
 
@@ -91,6 +111,13 @@ static Status read_value(Decoder *decoder, const AttributeSpec *spec, const json
         attribute->count = (int)list.shape.dims[0];
         attribute->integers = list.data;
         break;
+    case ATTRIBUTE_REALS:
+        TRY(read_list(decoder, value, spec->name, DTYPE_FP64, &list));
+        attribute->count = (int)list.shape.dims[0];
+        attribute->reals = list.data;
+        break;
+    case ATTRIBUTE_CHOICES:
+        return read_choices(decoder, spec, value, attribute);
     }
     return STATUS_OK;
 }

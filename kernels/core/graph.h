@@ -36,7 +36,10 @@ struct Attribute {
     double real;
     const char *choice; /* one of the declaration's own strings */
     int count;
-    const int64_t *integers;
+    union { /* of one size, so a list of either is copied and compared as integers */
+        const int64_t *integers;
+        const double *reals;
+    };
 };
 
 /* A node of the request, which errors and the report name. */

@@ -41,7 +41,9 @@ typedef enum AttributeKind {
     ATTRIBUTE_DTYPE, /* an integer that is a DType; a request may give the name */
     ATTRIBUTE_REAL,
     ATTRIBUTE_CHOICE,
-    ATTRIBUTE_INTS, /* one number arrives as a list of one; the default is an empty list */
+    ATTRIBUTE_INTS,    /* one number arrives as a list of one; the default is an empty list */
+    ATTRIBUTE_REALS,   /* likewise */
+    ATTRIBUTE_CHOICES, /* likewise; its integers are positions among the choices */
 } AttributeKind;
 
 typedef struct AttributeSpec {
