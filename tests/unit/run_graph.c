@@ -209,6 +209,9 @@ static Status collect(const GuardedRun *run, TestRun *result, Error *error) {
     result->step_count = plan->step_count;
     for (int i = plan->step_count - 1, product = 0; i >= 0; i--) {
         const Kernel *kernel = &plan->steps[i].kernel;
+        if (i < COUNT_OF(result->steps))
+            result->steps[i] =
+                (TestStep){kernel->node->op, kernel->algorithm, kernel->provider, kernel->compute};
         if (product && !(kernel->node->op->flags & OP_PRODUCT))
             continue;
         product = (kernel->node->op->flags & OP_PRODUCT) != 0;

@@ -35,10 +35,17 @@ void test_output(TestGraph *test, const Value *value);
  *     test_gradients(&test, INPUTS(y, dy), INPUTS(x, w));   // run.outputs[0] and [1] */
 void test_gradients(TestGraph *test, Inputs seeds, Inputs asked);
 
+typedef struct TestStep {
+    const Op *op;
+    const char *algorithm, *provider;
+    Precision compute;
+} TestStep;
+
 /* What a run did. */
 typedef struct TestRun {
     Tensor outputs[16];
     int step_count;
+    TestStep steps[64];    /* the first of them */
     const char *algorithm; /* of the first step of an OP_PRODUCT, else of the first step */
     const char *provider;
     Precision compute;
