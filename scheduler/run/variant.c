@@ -10,7 +10,8 @@
 #define BYTES_PER_CAPTURE (192 * KIB)
 
 static ChosenBy chosen_by(const Step *step) {
-    if (step->kernel.node->algorithm)
+    const Origin *expansion = node_algorithm_origin(step->kernel.node);
+    if (step->kernel.node->algorithm || (expansion && expansion->forced))
         return CHOSEN_BY_REQUEST;
     return step->measurement_count > 0 ? CHOSEN_BY_AUTOTUNE : CHOSEN_BY_HEURISTIC;
 }

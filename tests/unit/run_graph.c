@@ -207,6 +207,9 @@ static Status collect(const GuardedRun *run, TestRun *result, Error *error) {
         memcpy(tensor->data, run->after + plan->places[output->id].offset, tensor->bytes);
     }
     result->step_count = plan->step_count;
+    for (int i = 0; i < plan->step_count; i++)
+        if (plan->steps[i].kernel.node->op->flags & OP_PRODUCT)
+            result->last_provider = plan->steps[i].kernel.provider;
     for (int i = plan->step_count - 1, product = 0; i >= 0; i--) {
         const Kernel *kernel = &plan->steps[i].kernel;
         if (i < COUNT_OF(result->steps))

@@ -49,6 +49,7 @@ typedef struct TestRun {
     const char *algorithm; /* of the first step of an OP_PRODUCT, else of the first step */
     const char *provider;
     Precision compute;
+    const char *last_provider; /* of the last step of an OP_PRODUCT, such as a backward one */
 } TestRun;
 
 /* Plans and runs. A builder's error, a Fault or a damaged guard comes back in test->error. */

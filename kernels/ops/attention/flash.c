@@ -1,0 +1,223 @@
+/* Flash attention's ops: how Attention becomes one, and their rules. */
+#include "kernels/ops/attention/flash.h"
+
+#include "kernels/core/batching.h"
+#include "kernels/core/util.h"
+#include "kernels/ops/attention/attention.h"
+#include "kernels/ops/precision.h"
+
+/* The backward op's inputs that follow the operands. */
+enum { IN_Y = FLASH_OPERANDS, IN_LSE, IN_DY, MOST_INPUTS };
+
+static Heads heads_of(const Node *node, int input) {
+    return (Heads){node->inputs[input],
+                   node_int(node, input == FLASH_Q ? "packed_q" : "packed_kv")};
+}
+
+static HeadStrides strides_of(Heads heads, int64_t size) {
+    int64_t count = heads_count(heads), length = heads_length(heads), item = count * length * size;
+    return heads.packed ? (HeadStrides){item, size, count * size}
+                        : (HeadStrides){item, length * size, size};
+}
+
+static void describe_bias(const Value *bias, Flash *flash) {
+    flash->bias_dtype = bias->dtype;
+    flash->bias_items = bias->shape.dims[0];
+    flash->bias_heads = bias->shape.dims[1];
+    flash->bias_rows = bias->shape.dims[2];
+    HeadStrides dense = strides_of((Heads){bias}, flash->keys);
+    flash->bias =
+        (HeadStrides){flash->bias_items > 1 ? dense.item : 0,
+                      flash->bias_heads > 1 ? dense.head : 0, flash->bias_rows > 1 ? dense.row : 0};
+}
+
+Flash flash_layout(const Node *node) {
+    Heads q = heads_of(node, FLASH_Q), k = heads_of(node, FLASH_K), v = heads_of(node, FLASH_V);
+    Flash flash = {
+        .dtype = q.value->dtype,
+        .batch = q.value->shape.dims[0],
+        .heads = heads_count(q),
+        .key_heads = heads_count(k),
+        .queries = heads_length(q),
+        .keys = heads_length(k),
+        .head_size = heads_size(q),
+        .value_size = heads_size(v),
+        .q = strides_of(q, heads_size(q)),
+        .k = strides_of(k, heads_size(k)),
+        .v = strides_of(v, heads_size(v)),
+        .y = strides_of(q, heads_size(v)),
+        .diagonal = node_int(node, "diagonal"),
+        .scale = node_real(node, "scale"),
+        .softcap = node_real(node, "softcap"),
+    };
+    if (node->inputs[FLASH_BIAS])
+        describe_bias(node->inputs[FLASH_BIAS], &flash);
+    return flash;
+}
+
+FlashTensors flash_tensors(const Node *node, const Launch *launch) {
+    const void *const *in = launch->inputs;
+    void *const *out = launch->outputs;
+    FlashTensors tensors = {in[FLASH_Q], in[FLASH_K], in[FLASH_V], in[FLASH_BIAS]};
+    if (node->op == &flash_op) {
+        tensors.y = out[0];
+        tensors.lse = out[1];
+        return tensors;
+    }
+    tensors.y = (void *)in[IN_Y];
+    tensors.lse = (void *)in[IN_LSE];
+    tensors.dy = in[IN_DY];
+    tensors.dq = out[FLASH_Q];
+    tensors.dk = out[FLASH_K];
+    tensors.dv = out[FLASH_V];
+    tensors.dbias = out[FLASH_BIAS];
+    return tensors;
+}
+
+Status flash_note_precision(const Problem *problem, Precision compute, Kernel *kernel,
+                            Error *error) {
+    DType dtype = problem->node->inputs[FLASH_Q]->dtype;
+    kernel->compute = compute;
+    kernel->accumulate = precision_accumulate(dtype);
+    return precision_check_strict(problem->options, dtype, compute, error);
+}
+
+static Status infer_forward(const Node *node, ValueType *outputs, Error *error) {
+    (void)error;
+    Heads q = heads_of(node, FLASH_Q);
+    outputs[0].shape = q.value->shape;
+    outputs[0].shape.dims[3] = heads_size(heads_of(node, FLASH_V));
+    outputs[1] = (ValueType){dtype_widened(q.value->dtype),
+                             SHAPE(q.value->shape.dims[0], heads_count(q), heads_length(q))};
+    return STATUS_OK;
+}
+
+static Status infer_backward(const Node *node, ValueType *outputs, Error *error) {
+    (void)error;
+    for (int i = 0; i < FLASH_OPERANDS; i++)
+        if (node->inputs[i])
+            outputs[i] = (ValueType){node->inputs[i]->dtype, node->inputs[i]->shape};
+    return STATUS_OK;
+}
+
+/* An input with the requests as more items of its batch. */
+static const Value *merge_requests(Builder *builder, const Node *node, const Batching *batching,
+                                   int input) {
+    const Value *value = node->inputs[input];
+    if (input == FLASH_BIAS && !batching->has_axis[input] && value->shape.dims[0] == 1)
+        return value;
+    int64_t items = batch_single_shape(node, batching, FLASH_Q).dims[0];
+    return batch_merge(builder, node, batching, input, items);
+}
+
+/* Shared keys and values may be a whole cache, too large to repeat, and the gradient of a bias
+ * would be summed over the requests. */
+static bool batch(Builder *builder, const Node *node, const Batching *batching,
+                  const Value **results) {
+    if (!batching->has_axis[FLASH_K] || !batching->has_axis[FLASH_V] ||
+        (node->op == &flash_backward_op && node->outputs[FLASH_BIAS]))
+        return false;
+    const Value *inputs[MOST_INPUTS] = {0};
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i])
+            inputs[i] = merge_requests(builder, node, batching, i);
+    build_like(builder, node, (Inputs){node->input_count, inputs}, NULL, results);
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i])
+            results[i] = build_reshape(builder, results[i],
+                                       batch_shape(builder, batching, node->outputs[i]->shape));
+    return true;
+}
+
+static void build_backward(Builder *builder, const Node *node, const Value *dy, bool for_bias,
+                           const Value **gradients) {
+    const Value *const *in = node->inputs;
+    build_many(builder, flash_backward_op.name,
+               INPUTS(in[FLASH_Q], in[FLASH_K], in[FLASH_V], in[FLASH_BIAS], node->outputs[0],
+                      node->outputs[1], dy),
+               SETTINGS(SET_INT("packed_q", node_int(node, "packed_q")),
+                        SET_INT("packed_kv", node_int(node, "packed_kv")),
+                        SET_INT("diagonal", node_int(node, "diagonal")),
+                        SET_REAL("scale", node_real(node, "scale")),
+                        SET_REAL("softcap", node_real(node, "softcap")),
+                        SET_INT("for_bias", for_bias)),
+               for_bias ? FLASH_OPERANDS : FLASH_BIAS, gradients);
+}
+
+/* The bias gets a node of its own, so that an engine without that gradient can do the others. */
+static void differentiate(Builder *builder, const Node *node, const Backward *backward) {
+    const Value *dy = backward->output_grads[0];
+    if (backward->wanted[FLASH_BIAS])
+        build_backward(builder, node, dy, true, backward->input_grads);
+    build_backward(builder, node, dy, false, backward->input_grads);
+}
+
+/* clang-format off */
+#define OPERAND_PORTS                                                                  \
+    {"Q", NULL, TYPES_FLOAT, 1}, {"K", NULL, TYPES_FLOAT, 1}, {"V", NULL, TYPES_FLOAT, 1}, \
+    {"bias", NULL, TYPES_FLOAT, .flags = PORT_OPTIONAL}
+/* clang-format on */
+
+static const AttributeSpec attributes[] = {
+    {"packed_q", .kind = ATTRIBUTE_FLAG},
+    {"packed_kv", .kind = ATTRIBUTE_FLAG},
+    {"diagonal", .kind = ATTRIBUTE_INT},
+    {"scale", .kind = ATTRIBUTE_REAL},
+    {"softcap", .kind = ATTRIBUTE_REAL},
+    {"for_bias", .kind = ATTRIBUTE_FLAG}, /* keeps the two backward nodes from merging */
+    {0},
+};
+
+const Op flash_op = {
+    .name = "FlashAttention",
+    .summary = "Attention that keeps, of the scores, only each row's log-sum-exp.",
+    .flags = OP_INTERNAL | OP_PRODUCT,
+    .inputs = PORTS(OPERAND_PORTS),
+    .outputs = PORTS({"Y", NULL, TYPES_FLOAT, 1}, {"lse", NULL, TYPES_FLOAT}),
+    .attributes = attributes,
+    .algorithms = CHOICES("flash"),
+    .infer = infer_forward,
+    .batch = batch,
+    .gradient = differentiate,
+};
+OP_REGISTER(flash_op);
+
+const Op flash_backward_op = {
+    .name = "FlashAttentionBackward",
+    .summary = "The gradients of FlashAttention's inputs.",
+    .flags = OP_INTERNAL | OP_PRODUCT,
+    .inputs = PORTS(OPERAND_PORTS, {"Y", NULL, TYPES_FLOAT, 1}, {"lse", NULL, TYPES_FLOAT},
+                    {"dY", NULL, TYPES_FLOAT, 1}),
+    .outputs = PORTS({"dQ", NULL, TYPES_FLOAT, 1, PORT_OPTIONAL},
+                     {"dK", NULL, TYPES_FLOAT, 1, PORT_OPTIONAL},
+                     {"dV", NULL, TYPES_FLOAT, 1, PORT_OPTIONAL},
+                     {"dbias", NULL, TYPES_FLOAT, .flags = PORT_OPTIONAL}),
+    .attributes = attributes,
+    .algorithms = CHOICES("flash"),
+    .infer = infer_backward,
+    .batch = batch,
+};
+OP_REGISTER(flash_backward_op);
+
+/* In the operands' type, with the zeros after each 16-bit head that tensor cores would need. */
+static const Value *build_operand(Builder *builder, const Attention *attention, Heads heads) {
+    int64_t step = dtype_size(attention->operand) == 2 ? FLASH_HEAD_ALIGNMENT : 1;
+    int64_t size = heads_size(heads);
+    const Value *operand = build_cast(builder, heads.value, attention->operand);
+    return attention_pad(builder, operand, divide_up(size, step) * step - size, 0);
+}
+
+const Value *attention_build_flash(Builder *builder, const Attention *attention) {
+    const Value *q = build_operand(builder, attention, attention->q);
+    const Value *k = build_operand(builder, attention, attention->k);
+    const Value *v = build_operand(builder, attention, attention->v);
+    const Value *results[2];
+    build_many(builder, flash_op.name, INPUTS(q, k, v, attention->bias),
+               SETTINGS(SET_INT("packed_q", attention->q.packed),
+                        SET_INT("packed_kv", attention->k.packed),
+                        SET_INT("diagonal", attention->diagonal),
+                        SET_REAL("scale", attention->scale),
+                        SET_REAL("softcap", attention->softcap)),
+               COUNT_OF(results), results);
+    return build_slice(builder, results[0], 3, 0, heads_size(attention->v), 1);
+}

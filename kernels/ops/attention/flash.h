@@ -1,0 +1,27 @@
+/* The two internal ops of flash attention. The forward one keeps only each row's log-sum-exp, from
+ * which the backward one computes the weights again, so neither holds the matrix of scores. */
+#pragma once
+
+#include "kernels/core/candidate.h"
+#include "kernels/ops/attention/flash_layout.h"
+
+extern const Op flash_op, flash_backward_op;
+
+/* The outputs of flash_backward_op, in the order of the inputs that they are gradients of. */
+enum { FLASH_Q, FLASH_K, FLASH_V, FLASH_BIAS, FLASH_OPERANDS };
+
+/* The head sizes that cuDNN's fused engines take, forward and backward, on Hopper. */
+enum { FLASH_HEAD_ALIGNMENT = 8, FLASH_FUSED_MAX_HEAD_SIZE = 256 };
+
+/* Both take a node of either op. */
+Flash flash_layout(const Node *node);
+FlashTensors flash_tensors(const Node *node, const Launch *launch);
+
+/* For `prepare`: notes that the kernel multiplies in `compute`, unless `strict` refuses that. */
+Status flash_note_precision(const Problem *problem, Precision compute, Kernel *kernel,
+                            Error *error);
+
+/* Registers a candidate of one of the two ops; the arguments after `name` are its other fields. */
+#define FLASH_CANDIDATE(name, ...)                                     \
+    static const Candidate name = {.algorithm = "flash", __VA_ARGS__}; \
+    CANDIDATE_REGISTER(name)

@@ -1,0 +1,132 @@
+// Flash attention's forward pass on CUDA cores, for any type, head size and mask.
+#include "kernels/ops/attention/flash_tiles.cuh"
+
+namespace {
+
+// The online softmax of a thread's rows: their largest scores so far, the thread's part of their
+// sums of weights, and their sums of weighted values, both relative to those scores.
+template <typename W> struct Softmax {
+    W top[CELL<W>], sum[CELL<W>];
+    Band<W> y;
+
+    __device__ Softmax() : y{} {
+        FOR_CELL (i) {
+            top[i] = W(-INFINITY);
+            sum[i] = 0;
+        }
+    }
+
+    __device__ void scale_row(int i, W factor) {
+        FOR_BAND (t) {
+            FOR_CELL (j) {
+                y.tiles[t].at[i][j] *= factor;
+            }
+        }
+    }
+
+    // Turns scores into weights, and rescales the sums to match them.
+    __device__ void weigh(Cells<W> &scores) {
+        FOR_CELL (i) {
+            W largest = top[i];
+            FOR_CELL (j) {
+                largest = fmax(largest, scores.at[i][j]);
+            }
+            largest = max_across<SIDE>(largest);
+            W origin = largest == W(-INFINITY) ? 0 : largest, shrink = exp(top[i] - origin);
+            top[i] = largest;
+            sum[i] *= shrink;
+            scale_row(i, shrink);
+            FOR_CELL (j) {
+                scores.at[i][j] = exp(scores.at[i][j] - origin);
+                sum[i] += scores.at[i][j];
+            }
+        }
+    }
+};
+
+// One tile of queries and one band of the values' columns.
+template <typename T, typename W>
+__device__ void attend(Shared<W> &shared, const Head<T> &head, const FlashTensors &tensors,
+                       int64_t first_query, int64_t first_column) {
+    Softmax<W> softmax;
+    Matrix<T> q = head.q(tensors.q).from_row(first_query);
+    Matrix<T> k = head.k(tensors.k), v = head.v(tensors.v);
+    int64_t key_end = head.keys_before(first_query + TILE<W>);
+    for (int64_t first_key = 0; first_key < key_end; first_key += TILE<W>) {
+        Cells<W> tile = dot_rows(shared, q, k.from_row(first_key));
+        FOR_CELL (i) {
+            FOR_CELL (j) {
+                int64_t query = first_query + cell_row<W>(i), key = first_key + cell_column<W>(j);
+                tile.at[i][j] = score_of(head, tensors.bias, query, key, tile.at[i][j]).value;
+            }
+        }
+        softmax.weigh(tile);
+        mix_rows(shared, softmax.y, tile, v.from_row(first_key), first_column);
+    }
+    FOR_CELL (i) {
+        W sum = sum_across<SIDE>(softmax.sum[i]);
+        softmax.scale_row(i, sum == 0 ? 0 : 1 / sum);
+        int64_t query = first_query + cell_row<W>(i);
+        if (first_column == 0 && thread_column() == 0 && query < head.flash.queries)
+            static_cast<W *>(tensors.lse)[head.row(query)] =
+                sum == 0 ? W(INFINITY) : softmax.top[i] + log(sum);
+    }
+    store_band(head.y(tensors.y).from_row(first_query), first_column, softmax.y);
+}
+
+// The last queries see the most keys, so they start first.
+template <typename T>
+__global__ void __launch_bounds__(BLOCK_THREADS, 2)
+    forward(const __grid_constant__ Flash flash, const __grid_constant__ FlashTensors tensors,
+            int64_t count) {
+    using W = Wide<T>;
+    __shared__ Shared<W> shared;
+    int64_t tiles = tiles_in(flash.queries, TILE<W>);
+    for (int64_t work = blockIdx.x; work < count; work += gridDim.x) {
+        int64_t rest = work, band = take(rest, tiles_in(flash.value_size, BAND<W>));
+        int64_t tile = tiles - 1 - take(rest, tiles), head = take(rest, flash.heads);
+        attend(shared, Head<T>{flash, rest, head}, tensors, tile * TILE<W>, band * BAND<W>);
+    }
+}
+
+// A warp reads a row of the bias as far as the first key that it sees, which is seldom far.
+template <typename T>
+__global__ void clear_masked(const __grid_constant__ Flash flash, FlashTensors tensors) {
+    using W = Wide<T>;
+    FOR_EACH_INDEX (index, flash.batch * flash.heads * flash.queries * WARP) {
+        int64_t rest = index, lane = take(rest, WARP), query = take(rest, flash.queries);
+        Head<T> head = {flash, rest / flash.heads, rest % flash.heads};
+        int64_t key_end = head.keys_before(query + 1);
+        bool sees = false;
+        for (int64_t key = lane; key - lane < key_end && !sees; key += WARP)
+            sees = __any_sync(~0U,
+                              key < key_end && head.bias(tensors.bias, query, key) != W(-INFINITY));
+        if (sees)
+            continue;
+        T *y = head.y(tensors.y).from_row(query).data;
+        for (int64_t column = lane; column < flash.value_size; column += WARP)
+            y[column] = T(W(0));
+        if (lane == 0)
+            static_cast<W *>(tensors.lse)[head.row(query)] = W(INFINITY);
+    }
+}
+
+} // namespace
+
+cudaError_t flash_launch_forward(const Flash *flash, const FlashTensors *tensors,
+                                 cudaStream_t stream) {
+    return with_float_type(flash->dtype, [&](auto zero) {
+        using T = decltype(zero);
+        int64_t count = flash->batch * flash->heads * tiles_in(flash->queries, TILE<Wide<T>>) *
+                        tiles_in(flash->value_size, BAND<Wide<T>>);
+        forward<T><<<blocks_for(count), BLOCK_THREADS, 0, stream>>>(*flash, *tensors, count);
+    });
+}
+
+cudaError_t flash_launch_clear_masked(const Flash *flash, const FlashTensors *tensors,
+                                      cudaStream_t stream) {
+    unsigned blocks = grid_for(flash->batch * flash->heads * flash->queries * WARP);
+    return with_float_type(flash->dtype, [&](auto zero) {
+        clear_masked<decltype(zero)><<<blocks, BLOCK_THREADS, 0, stream>>>(*flash, *tensors);
+    });
+}
