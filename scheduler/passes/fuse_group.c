@@ -3,6 +3,7 @@
 #include "scheduler/passes/fuse_group.h"
 
 #include <limits.h>
+#include <string.h>
 
 #include "kernels/core/util.h"
 
@@ -142,11 +143,28 @@ static void grow_backward(Growth *growth) {
     }
 }
 
-/* Adds an elementwise reader of term `model` to the trial. */
-static bool add_reader(Growth *growth, const Node *reader, int model) {
+/* A member that reduces a value laid out like term `input` over the same axes as `reader`; or -1.
+ */
+static int find_sibling(const Terms *terms, const Node *reader, int input) {
+    for (int t = 0; t < terms->count; t++) {
+        const Term *term = &terms->list[t];
+        if (term->role == ROLE_REDUCE && term->operand_count == 1 &&
+            shape_equal(&term->value->shape, &reader->outputs[0]->shape) &&
+            shape_equal(&term->value->producer->inputs[0]->shape, &reader->inputs[0]->shape) &&
+            memcmp(terms->list[term->operands[0]].strides, terms->list[input].strides,
+                   sizeof term->strides) == 0)
+            return t;
+    }
+    return -1;
+}
+
+/* Adds a reader of term `input` to the trial: an elementwise op, or a member's sibling. */
+static bool add_reader(Growth *growth, const Node *reader, int input) {
     Terms *trial = &growth->trial;
     const Value *result = reader->outputs[0];
-    if (growth->fusion->roles[reader->id] != ROLE_ELEMENTWISE || !may_join(growth, reader) ||
+    bool reduces = growth->fusion->roles[reader->id] == ROLE_REDUCE;
+    int model = reduces ? find_sibling(trial, reader, input) : input;
+    if (model < 0 || !may_join(growth, reader) ||
         shape_count(&result->shape) != shape_count(&trial->list[model].value->shape))
         return false;
 
@@ -180,16 +198,26 @@ static bool add_followers(Growth *growth) {
     return true;
 }
 
+/* Of the readers of a value that is loaded, only a sibling is worth taking: it saves a pass. */
+static bool is_worth_trying(const Growth *growth, const Node *reader, int input) {
+    if (!fuse_awaits_group(growth->fusion, reader))
+        return false;
+    return growth->terms->list[input].role != ROLE_OTHER ||
+           (growth->fusion->roles[reader->id] == ROLE_REDUCE &&
+            find_sibling(growth->terms, reader, input) >= 0);
+}
+
 static void grow_forward(Growth *growth) {
     const Fusion *fusion = growth->fusion;
     int tries = 0;
     for (int t = 0; t < growth->terms->count; t++) {
-        if (growth->terms->list[t].role == ROLE_OTHER)
-            continue;
         int id = growth->terms->list[t].value->id;
-        for (int r = fusion->first_reader[id]; r < fusion->first_reader[id + 1]; r++) {
+        int end = fusion->first_reader[id + 1];
+        if (growth->terms->list[t].role == ROLE_OTHER)
+            end = (int)min_i64(end, fusion->first_reader[id] + MAX_FORWARD_TRIES);
+        for (int r = fusion->first_reader[id]; r < end; r++) {
             const Node *reader = fusion->readers[r];
-            if (!fuse_awaits_group(fusion, reader))
+            if (!is_worth_trying(growth, reader, t))
                 continue;
             if (tries++ == MAX_FORWARD_TRIES)
                 return;

@@ -5,13 +5,73 @@
 
 #include "kernels/ops/fused/fused.h"
 
+enum { TILED_SIDE = 16, TILED_ELEMENTS = 1 << 18 };
+
+/* Consecutive axes of a tensor, as one. */
+typedef struct Run {
+    int64_t size;
+    int64_t stride; /* in the node's input */
+} Run;
+
+typedef struct Runs {
+    int count;
+    Run list[SHAPE_MAX_RANK]; /* the innermost first */
+} Runs;
+
+/* Merges what it can, since each border between runs must fall between axes of the domain. */
+static Runs merge_runs(const Shape *shape, const int64_t *strides) {
+    Runs runs = {0};
+    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+        if (shape->dims[axis] == 1)
+            continue;
+        Run *last = runs.count > 0 ? &runs.list[runs.count - 1] : NULL;
+        if (last && last->stride * last->size == strides[axis])
+            last->size *= shape->dims[axis];
+        else
+            runs.list[runs.count++] = (Run){shape->dims[axis], strides[axis]};
+    }
+    return runs;
+}
+
+/* How far one step along each axis of a node's output moves in one of its inputs. */
+static void input_strides(const Node *node, const Shape *input, int64_t strides[SHAPE_MAX_RANK]) {
+    int rank = node->outputs[0]->shape.rank;
+    const Attribute *order =
+        strcmp(node->op->name, "Transpose") == 0 ? node_attribute(node, "perm") : NULL;
+    int64_t dense[SHAPE_MAX_RANK];
+    shape_strides(input, dense);
+    for (int axis = 0; axis < rank; axis++) {
+        int64_t source = axis - (rank - input->rank);
+        if (order)
+            source = order->count == 0 ? rank - 1 - axis : (order->integers[axis] + rank) % rank;
+        strides[axis] = source < 0 || input->dims[source] == 1 ? 0 : dense[source];
+    }
+}
+
+/* Whether a Transpose is large, and swaps a long innermost axis for another. As a strided load it
+ * would use one element of each memory sector, which costs more than a tiled step of its own. */
+static bool needs_tiles(const Node *node) {
+    const Shape *shape = &node->outputs[0]->shape;
+    if (shape_count(shape) < TILED_ELEMENTS)
+        return false;
+    int64_t strides[SHAPE_MAX_RANK];
+    input_strides(node, &node->inputs[0]->shape, strides);
+    Runs runs = merge_runs(shape, strides);
+    for (int r = 1; r < runs.count; r++)
+        if (runs.list[r].stride == 1)
+            return runs.list[r].size >= TILED_SIDE && runs.list[0].size >= TILED_SIDE;
+    return false;
+}
+
 Role fuse_role(const Node *node) {
     const Op *op = node->op;
     if (op->flags & OP_VIEW)
         return node->outputs[0]->dtype == node->inputs[0]->dtype ? ROLE_VIEW : ROLE_OTHER;
     if (op == &op_reduce)
         return ROLE_REDUCE;
-    if (strcmp(op->name, "Transpose") == 0 || strcmp(op->name, "Expand") == 0)
+    if (strcmp(op->name, "Transpose") == 0)
+        return needs_tiles(node) ? ROLE_OTHER : ROLE_MOVE;
+    if (strcmp(op->name, "Expand") == 0)
         return ROLE_MOVE;
     return scalar_named(op->name) != SCALAR_NONE ? ROLE_ELEMENTWISE : ROLE_OTHER;
 }
@@ -90,32 +150,6 @@ static bool cut_axis(Terms *terms, int axis, int64_t inner) {
     return true;
 }
 
-/* Consecutive axes of a tensor, as one. */
-typedef struct Run {
-    int64_t size;
-    int64_t stride; /* in the node's input */
-} Run;
-
-typedef struct Runs {
-    int count;
-    Run list[SHAPE_MAX_RANK]; /* the innermost first */
-} Runs;
-
-/* Merges what it can, since each border between runs must fall between axes of the domain. */
-static Runs merge_runs(const Shape *shape, const int64_t *strides) {
-    Runs runs = {0};
-    for (int axis = shape->rank - 1; axis >= 0; axis--) {
-        if (shape->dims[axis] == 1)
-            continue;
-        Run *last = runs.count > 0 ? &runs.list[runs.count - 1] : NULL;
-        if (last && last->stride * last->size == strides[axis])
-            last->size *= shape->dims[axis];
-        else
-            runs.list[runs.count++] = (Run){shape->dims[axis], strides[axis]};
-    }
-    return runs;
-}
-
 /* Sets the strides of term `to` along the axes where term `from` changes. `runs` describes the
  * elements of `from`. */
 static bool follow_runs(Terms *terms, int from, int to, const Runs *runs) {
@@ -134,21 +168,6 @@ static bool follow_runs(Terms *terms, int from, int to, const Runs *runs) {
         start = end;
     }
     return true;
-}
-
-/* How far one step along each axis of a node's output moves in one of its inputs. */
-static void input_strides(const Node *node, const Shape *input, int64_t strides[SHAPE_MAX_RANK]) {
-    int rank = node->outputs[0]->shape.rank;
-    const Attribute *order =
-        strcmp(node->op->name, "Transpose") == 0 ? node_attribute(node, "perm") : NULL;
-    int64_t dense[SHAPE_MAX_RANK];
-    shape_strides(input, dense);
-    for (int axis = 0; axis < rank; axis++) {
-        int64_t source = axis - (rank - input->rank);
-        if (order)
-            source = order->count == 0 ? rank - 1 - axis : (order->integers[axis] + rank) % rank;
-        strides[axis] = source < 0 || input->dims[source] == 1 ? 0 : dense[source];
-    }
 }
 
 /* Gives each reduced run an axis of its own, placed as in the memory of term `input`. */

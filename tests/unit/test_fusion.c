@@ -110,6 +110,31 @@ TEST(fusion, reductions_over_different_axes_stay_apart) {
     CU_ASSERT_EQUAL(steps_if_results_agree(&test, 0), 2);
 }
 
+TEST(fusion, reductions_of_one_value_share_a_pass) {
+    TestGraph test;
+    const Value *x = begin_with(&test, SHAPE(5, 6, 7));
+    Builder *builder = &test.builder;
+    test_output(&test, fusion_reduce(builder, x, "max", 5));
+    test_output(&test, fusion_reduce(builder, x, "min", 5));
+    test_output(&test, fusion_reduce(builder, BUILD(builder, "Abs", x), "sum", 5));
+    CU_ASSERT_EQUAL(steps_if_results_agree(&test, 0), 1);
+}
+
+static int steps_to_transpose_and_negate(Shape shape, const int64_t *order) {
+    TestGraph test;
+    const Value *x = begin_with(&test, shape);
+    test_output(&test, BUILD(&test.builder, "Neg", build_transpose(&test.builder, x, order)));
+    return steps_if_results_agree(&test, 0);
+}
+
+TEST(fusion, a_transpose_that_needs_tiles_keeps_its_step) {
+    const int64_t channels_last[] = {0, 2, 1};
+    CU_ASSERT_EQUAL(steps_to_transpose_and_negate(SHAPE(4, 64, 1024), channels_last), 2);
+    CU_ASSERT_EQUAL(steps_to_transpose_and_negate(SHAPE(4, 64, 64), channels_last), 1);
+    CU_ASSERT_EQUAL(steps_to_transpose_and_negate(SHAPE(4, 3, 32768), channels_last), 1);
+    CU_ASSERT_EQUAL(steps_to_transpose_and_negate(SHAPE(64, 64, 64), (int64_t[]){1, 0, 2}), 1);
+}
+
 TEST(fusion, it_sees_through_the_reshapes_of_a_group_norm) {
     TestGraph test;
     Builder *b = &test.builder;

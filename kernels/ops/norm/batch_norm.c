@@ -1,12 +1,12 @@
 /* BatchNormalization, with given statistics or, in training mode, the batch's own. */
-#include "kernels/ops/norm/moments.h"
+#include "kernels/ops/norm/norm.h"
 
-enum { INPUT_X, INPUT_SCALE, INPUT_BIAS, INPUT_MEAN, INPUT_VARIANCE, INPUT_COUNT };
+enum { INPUT_MEAN = NORM_BIAS + 1, INPUT_VARIANCE, INPUT_COUNT };
 enum { OUTPUT_Y, OUTPUT_MEAN, OUTPUT_VARIANCE };
 
 /* Every axis but the channels'. An X of rank 1 is one channel. */
 static Axes sample_axes(const Node *node) {
-    int rank = node->inputs[INPUT_X]->shape.rank;
+    int rank = node->inputs[NORM_X]->shape.rank;
     int channel_axis = rank > 1 && node_int(node, "channels_last") ? rank - 1 : 1;
     Axes axes = {0};
     for (int axis = 0; axis < rank; axis++)
@@ -18,35 +18,19 @@ static Axes sample_axes(const Node *node) {
 /* The shape in which one number for each channel broadcasts against X. */
 static Shape channel_shape(const Node *node) {
     Axes axes = sample_axes(node);
-    return axes_reduced_shape(&axes, node->inputs[INPUT_X]->shape, true);
-}
-
-static Status check_channels(const Node *node, int input, const Shape *wanted, Error *error) {
-    const Value *value = node->inputs[input];
-    if (!value || shape_equal(&value->shape, wanted))
-        return STATUS_OK;
-    const char *name = node->op->inputs[input].name;
-    error_format(error, STATUS_INVALID_ARGUMENT,
-                 "%s has shape %s, but must be %s: one number for each channel of X %s, whose "
-                 "channels are %s",
-                 name, shape_text(&value->shape).text, shape_text(wanted).text,
-                 shape_text(&node->inputs[INPUT_X]->shape).text,
-                 node_int(node, "channels_last") ? "last"
-                                                 : "on axis 1 unless channels_last is set");
-    error_locate(error, "inputs.%s", name);
-    return STATUS_INVALID_ARGUMENT;
+    return axes_reduced_shape(&axes, node->inputs[NORM_X]->shape, true);
 }
 
 static Status infer(const Node *node, ValueType *outputs, Error *error) {
-    if (node->inputs[INPUT_X]->shape.rank == 0)
+    if (node->inputs[NORM_X]->shape.rank == 0)
         return INVALID(error, "inputs.X", "X is a single number; it must be [N, C, ...] or [N]");
-    TRY(moments_check_epsilon(node, error));
+    TRY(norm_check_epsilon(node, error));
     Shape spread = channel_shape(node);
     Shape channels = SHAPE(shape_count(&spread));
-    for (int input = INPUT_SCALE; input < INPUT_COUNT; input++)
-        TRY(check_channels(node, input, &channels, error));
+    for (int input = NORM_SCALE; input < INPUT_COUNT; input++)
+        TRY(norm_check_channels(node, input, channels.dims[0], error));
 
-    outputs[OUTPUT_Y].shape = node->inputs[INPUT_X]->shape;
+    outputs[OUTPUT_Y].shape = node->inputs[NORM_X]->shape;
     outputs[OUTPUT_MEAN].shape = channels;
     outputs[OUTPUT_VARIANCE].shape = channels;
     return STATUS_OK;
@@ -65,50 +49,76 @@ static const Value *by_channel(Builder *builder, const Node *node, int input) {
     return build_cast(builder, spread, working_type(node));
 }
 
-/* The mean is subtracted from X, not folded into the bias, where it would cancel far from zero. */
-static Moments given_moments(Builder *builder, const Node *node) {
-    const Value *mean = by_channel(builder, node, INPUT_MEAN);
-    const Value *variance = by_channel(builder, node, INPUT_VARIANCE);
-    const Value *x = build_cast(builder, node->inputs[INPUT_X], mean->dtype);
-    return (Moments){BUILD(builder, "Sub", x, mean), mean, variance};
+static Norm describe(Builder *builder, const Node *node) {
+    Norm norm = {node, node->inputs[NORM_X]};
+    norm.scale = norm_reshape_input(builder, node, NORM_SCALE, channel_shape(node));
+    norm.bias = norm_reshape_input(builder, node, NORM_BIAS, channel_shape(node));
+    norm.axes = norm.shared = sample_axes(node);
+    if (node_int(node, "training_mode")) {
+        norm.moments = moments_build_in_one_pass(builder, norm.x, working_type(node), &norm.axes);
+        return norm;
+    }
+    if (node->outputs[OUTPUT_MEAN] || node->outputs[OUTPUT_VARIANCE])
+        builder_fail(builder, STATUS_INVALID_ARGUMENT, "attributes.training_mode",
+                     "running_mean and running_var exist only with training_mode 1; set it, or "
+                     "ask for Y alone");
+    norm.moments.mean = by_channel(builder, node, INPUT_MEAN);
+    norm.moments.variance = by_channel(builder, node, INPUT_VARIANCE);
+    norm.moments.centred = moments_centre(builder, &norm.moments, norm.x);
+    return norm;
 }
 
 /* Moves the running statistic in `input` towards the batch's. */
 static const Value *update_running(Builder *builder, const Node *node, int input,
                                    const Value *current) {
     double momentum = node_real(node, "momentum");
-    const Value *old = by_channel(builder, node, input);
-    const Value *kept = BUILD(builder, "Mul", old, build_scalar(builder, old->dtype, momentum));
-    const Value *rate = build_scalar(builder, old->dtype, 1 - momentum);
-    const Value *updated = BUILD(builder, "Add", kept, BUILD(builder, "Mul", current, rate));
+    const Value *kept = norm_times(builder, by_channel(builder, node, input), momentum);
+    const Value *updated = BUILD(builder, "Add", kept, norm_times(builder, current, 1 - momentum));
     const Value *model = node->inputs[input];
     return build_reshape(builder, build_cast(builder, updated, model->dtype), model->shape);
 }
 
 static bool expand(Builder *builder, const Node *node, const Value **results) {
-    const Value *x = node->inputs[INPUT_X];
-    bool training = node_int(node, "training_mode");
-    if (!training && (node->outputs[OUTPUT_MEAN] || node->outputs[OUTPUT_VARIANCE]))
-        builder_fail(builder, STATUS_INVALID_ARGUMENT, "attributes.training_mode",
-                     "running_mean and running_var exist only with training_mode 1; set it, or "
-                     "ask for Y alone");
-
-    Axes axes = sample_axes(node);
-    Moments moments = training ? moments_build(builder, x, working_type(node), &axes)
-                               : given_moments(builder, node);
-    const Value *factor = moments_inverse_deviation(builder, node, moments.variance);
-    if (node->inputs[INPUT_SCALE])
-        factor = BUILD(builder, "Mul", factor, by_channel(builder, node, INPUT_SCALE));
-    const Value *y = BUILD(builder, "Mul", moments.centred, factor);
-    if (node->inputs[INPUT_BIAS])
-        y = BUILD(builder, "Add", y, by_channel(builder, node, INPUT_BIAS));
-
-    results[OUTPUT_Y] = build_cast(builder, y, x->dtype);
+    Norm norm = describe(builder, node);
+    const Moments *moments = &norm.moments;
+    results[OUTPUT_Y] = norm_result(builder, &norm, norm_inverse_deviation(builder, &norm));
     if (node->outputs[OUTPUT_MEAN])
-        results[OUTPUT_MEAN] = update_running(builder, node, INPUT_MEAN, moments.mean);
+        results[OUTPUT_MEAN] =
+            update_running(builder, node, INPUT_MEAN, moments_mean(builder, moments));
     if (node->outputs[OUTPUT_VARIANCE])
-        results[OUTPUT_VARIANCE] = update_running(builder, node, INPUT_VARIANCE, moments.variance);
+        results[OUTPUT_VARIANCE] = update_running(builder, node, INPUT_VARIANCE, moments->variance);
     return true;
+}
+
+/* `share` of the gradients at the running statistics. */
+static MomentGrads running_grads(Builder *builder, const Node *node, const Backward *backward,
+                                 double share) {
+    const Value *grads[] = {backward->output_grads[OUTPUT_MEAN],
+                            backward->output_grads[OUTPUT_VARIANCE]};
+    for (int i = 0; i < 2; i++) {
+        if (!grads[i])
+            continue;
+        const Value *spread = build_reshape(builder, grads[i], channel_shape(node));
+        grads[i] = norm_times(builder, build_cast(builder, spread, working_type(node)), share);
+    }
+    return (MomentGrads){grads[0], grads[1]};
+}
+
+static void gradient(Builder *builder, const Node *node, const Backward *backward) {
+    Norm norm = describe(builder, node);
+    if (builder->status != STATUS_OK)
+        return;
+    MomentGrads given;
+    if (node_int(node, "training_mode")) {
+        double momentum = node_real(node, "momentum");
+        norm_gradient(builder, &norm, running_grads(builder, node, backward, 1 - momentum),
+                      backward);
+        given = running_grads(builder, node, backward, momentum);
+    } else {
+        given = norm_gradient_given(builder, &norm, backward);
+    }
+    norm_set_gradient(builder, node, backward, INPUT_MEAN, given.mean);
+    norm_set_gradient(builder, node, backward, INPUT_VARIANCE, given.variance);
 }
 
 static const Op batch_norm = {
@@ -125,10 +135,11 @@ static const Op batch_norm = {
     .outputs =
         PORTS({"Y", NULL, TYPES_FLOAT, 1}, {"running_mean", NULL, TYPES_FLOAT, 3, PORT_OPTIONAL},
               {"running_var", NULL, TYPES_FLOAT, 3, PORT_OPTIONAL}),
-    .attributes = ATTRIBUTES(MOMENTS_EPSILON, {"momentum", NULL, ATTRIBUTE_REAL, .real = 0.9},
+    .attributes = ATTRIBUTES(NORM_EPSILON, {"momentum", NULL, ATTRIBUTE_REAL, .real = 0.9},
                              {"training_mode", NULL, ATTRIBUTE_FLAG},
                              {"channels_last", NULL, ATTRIBUTE_FLAG}),
     .infer = infer,
     .expand = expand,
+    .gradient = gradient,
 };
 OP_REGISTER(batch_norm);

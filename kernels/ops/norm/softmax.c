@@ -1,4 +1,5 @@
 /* Softmax and LogSoftmax. */
+#include "kernels/ops/fused/afresh.h"
 #include "kernels/ops/reduce/axes.h"
 
 static Status infer(const Node *node, ValueType *outputs, Error *error) {
@@ -7,29 +8,64 @@ static Status infer(const Node *node, ValueType *outputs, Error *error) {
     return op_infer_same(node, outputs, error);
 }
 
-/* The widened input less each row's maximum, so that no exponential overflows. */
-static const Value *shift_rows(Builder *builder, const Value *input, const Axes *axes) {
-    const Value *x = build_cast(builder, input, dtype_widened(input->dtype));
-    return BUILD(builder, "Sub", x, axes_reduce(builder, x, "max", axes));
+static const Value *widened(Builder *builder, const Value *value) {
+    return build_cast(builder, value, dtype_widened(value->dtype));
+}
+
+typedef struct Rows {
+    Axes axes;
+    const Value *top;     /* each row's maximum */
+    const Value *shifted; /* the widened input less that, so that no exponential overflows */
+    const Value *powers;
+    const Value *sum;
+} Rows;
+
+static Rows exponentiate(Builder *builder, const Node *node) {
+    const Value *x = widened(builder, node->inputs[0]);
+    Rows rows = {axes_of_attribute(node)};
+    rows.top = axes_reduce(builder, x, "max", &rows.axes);
+    rows.shifted = BUILD(builder, "Sub", x, rows.top);
+    rows.powers = BUILD(builder, "Exp", rows.shifted);
+    rows.sum = axes_reduce(builder, rows.powers, "sum", &rows.axes);
+    return rows;
 }
 
 static bool expand_softmax(Builder *builder, const Node *node, const Value **results) {
-    Axes axes = axes_of_attribute(node);
-    const Value *powers = BUILD(builder, "Exp", shift_rows(builder, node->inputs[0], &axes));
-    const Value *sum = axes_reduce(builder, powers, "sum", &axes);
+    Rows rows = exponentiate(builder, node);
     /* One division for a row, not one for each element. */
-    const Value *share = BUILD(builder, "Div", build_scalar(builder, sum->dtype, 1), sum);
-    results[0] = build_cast(builder, BUILD(builder, "Mul", powers, share), node->inputs[0]->dtype);
+    const Value *share = BUILD(builder, "Div", build_scalar(builder, rows.sum->dtype, 1), rows.sum);
+    const Value *y = BUILD(builder, "Mul", rows.powers, share);
+    results[0] = build_cast(builder, y, node->inputs[0]->dtype);
     return true;
 }
 
 static bool expand_log_softmax(Builder *builder, const Node *node, const Value **results) {
-    Axes axes = axes_of_attribute(node);
-    const Value *shifted = shift_rows(builder, node->inputs[0], &axes);
-    const Value *sum = axes_reduce(builder, BUILD(builder, "Exp", shifted), "sum", &axes);
-    const Value *y = BUILD(builder, "Sub", shifted, BUILD(builder, "Log", sum));
+    Rows rows = exponentiate(builder, node);
+    const Value *y = BUILD(builder, "Sub", rows.shifted, BUILD(builder, "Log", rows.sum));
     results[0] = build_cast(builder, y, node->inputs[0]->dtype);
     return true;
+}
+
+/* It comes from the result, so the input need not be kept. */
+static void gradient_softmax(Builder *builder, const Node *node, const Backward *backward) {
+    Axes axes = axes_of_attribute(node);
+    const Value *y = widened(builder, node->outputs[0]);
+    const Value *dy = widened(builder, backward->output_grads[0]);
+    const Value *mean = axes_reduce(builder, BUILD(builder, "Mul", dy, y), "sum", &axes);
+    const Value *dx = BUILD(builder, "Mul", y, BUILD(builder, "Sub", dy, mean));
+    backward->input_grads[0] = build_cast(builder, dx, node->inputs[0]->dtype);
+}
+
+/* It comes from the input, since Exp would magnify the rounding of a 16-bit result. */
+static void gradient_log_softmax(Builder *builder, const Node *node, const Backward *backward) {
+    Rows rows = exponentiate(builder, node);
+    const Value *dy = widened(builder, backward->output_grads[0]);
+    const Value *share =
+        BUILD(builder, "Div", axes_reduce(builder, dy, "sum", &rows.axes), rows.sum);
+    const Value *x = widened(builder, build_afresh(builder, node->inputs[0], 0));
+    const Value *powers = BUILD(builder, "Exp", BUILD(builder, "Sub", x, rows.top));
+    const Value *dx = BUILD(builder, "Sub", dy, BUILD(builder, "Mul", powers, share));
+    backward->input_grads[0] = build_cast(builder, dx, node->inputs[0]->dtype);
 }
 
 static const Port inputs[] = {{"input", NULL, TYPES_FLOAT, 1}, {0}};
@@ -47,6 +83,7 @@ static const Op softmax = {
     .attributes = attributes,
     .infer = infer,
     .expand = expand_softmax,
+    .gradient = gradient_softmax,
 };
 OP_REGISTER(softmax);
 
@@ -59,5 +96,6 @@ static const Op log_softmax = {
     .attributes = attributes,
     .infer = infer,
     .expand = expand_log_softmax,
+    .gradient = gradient_log_softmax,
 };
 OP_REGISTER(log_softmax);

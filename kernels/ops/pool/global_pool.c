@@ -1,5 +1,6 @@
 /* GlobalAveragePool and GlobalMaxPool: reductions over the spatial axes, which can then fuse. */
 #include "kernels/core/builder.h"
+#include "kernels/ops/pool/pool.h"
 
 typedef struct SpatialAxes {
     int count;
@@ -49,6 +50,24 @@ static bool expand_global_average(Builder *builder, const Node *node, const Valu
     return true;
 }
 
+static void gradient_average(Builder *builder, const Node *node, const Backward *backward) {
+    backward->input_grads[0] =
+        pool_spread_evenly(builder, backward->output_grads[0], node->inputs[0]->shape);
+}
+
+/* As a pool, and unlike ReduceMax, it gives all to the first of equal maxima. */
+static void gradient_max(Builder *builder, const Node *node, const Backward *backward) {
+    const Value *x = node->inputs[0];
+    if (shape_count(&x->shape) == 0)
+        return;
+    int64_t axis = spatial_axes(node).axes[0];
+    Shape flat = SHAPE(x->shape.dims[0], x->shape.dims[axis == 1 ? x->shape.rank - 1 : 1]);
+    shape_insert(&flat, (int)axis, shape_count(&x->shape) / shape_count(&flat));
+    const Value *dx = pool_route_to_maxima(builder, build_reshape(builder, x, flat),
+                                           backward->output_grads[0], axis == 1);
+    backward->input_grads[0] = build_reshape(builder, dx, x->shape);
+}
+
 #define GLOBAL_POOL                                                             \
     .example = "{\"inputs\": {\"X\": [[[[1, 2], [3, 4]], [[8, 7], [6, 5]]]]}}", \
     .inputs = PORTS({"X", .types = TYPES_FLOAT, .group = 1}),                   \
@@ -61,6 +80,7 @@ static const Op global_average_pool_op = {
     .aliases = "global_avg_pool",
     .summary = "The mean of each channel over all spatial axes, which stay with size 1.",
     .expand = expand_global_average,
+    .gradient = gradient_average,
     GLOBAL_POOL,
 };
 OP_REGISTER(global_average_pool_op);
@@ -69,6 +89,7 @@ static const Op global_max_pool_op = {
     .name = "GlobalMaxPool",
     .summary = "The largest value of each channel over all spatial axes, which stay with size 1.",
     .expand = expand_global_max,
+    .gradient = gradient_max,
     GLOBAL_POOL,
 };
 OP_REGISTER(global_max_pool_op);

@@ -1,29 +1,10 @@
 // Pooling kernels. They are bound by memory, so a thread takes 16 bytes of channels where it can,
 // and issues a whole tile of its window's loads before it uses any of them.
-#include <type_traits>
-
-#include "kernels/ops/window/window.cuh"
-
-extern "C" {
-#include "kernels/ops/pool/pool_kernel.h"
-}
+#include "kernels/ops/pool/pool.cuh"
 
 namespace {
 
 constexpr int TILE = 3; // covers the usual 2 x 2 and 3 x 3 windows in one round
-constexpr int VECTOR_BYTES = 16;
-
-template <typename T, int LANES> struct alignas(sizeof(T) * LANES) Pack { T lanes[LANES]; };
-
-// Assigning a Pack of pairs would copy them one at a time, so whole vectors move as uint4.
-template <typename Item> using Bits = std::conditional_t<sizeof(Item) == VECTOR_BYTES, uint4, Item>;
-
-// `from` is a copy: through a reference, memcpy would read device memory a byte at a time.
-template <typename To, typename From> __device__ To same_bits(From from) {
-    To to;
-    memcpy(static_cast<void *>(&to), &from, sizeof to);
-    return to;
-}
 
 // 16-bit floats are compared in pairs, which takes one instruction and no unpacking.
 template <typename T> struct Paired { using Type = T; };
@@ -124,7 +105,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 4)
     FOR_EACH_INDEX (index, int64_t(count)) {
         Span<Index> spans[WINDOW_AXES];
         Index pixel = Index(index) / width;
-        Index image = clip_window(pooling.window, pixel, spans);
+        Index image = clip_pool(pooling, pixel, spans);
         Index first = (image * Index(axes[0].input) + spans[0].input) * plane_size +
                       spans[1].input * row_size + spans[2].input * width +
                       (Index(index) - pixel * width);
@@ -148,40 +129,78 @@ __device__ int64_t column_major(const Window &window, int64_t position) {
     return result;
 }
 
-// Finds the first of the largest values, or the first NaN.
-template <typename T>
-__global__ void pool_with_indices(Pooling pooling, int64_t count, int64_t image_size,
-                                  const T *__restrict__ x, T *y, int64_t *indices) {
-    int64_t channels = pooling.window.channels;
-    FOR_EACH_INDEX (index, count) {
-        Span<uint64_t> spans[WINDOW_AXES];
-        int64_t image = clip_window<uint64_t>(pooling.window, index / channels, spans);
-        int64_t first = image * image_size + index % channels;
-        T best = lowest<T>();
-        int64_t found = -1;
-        for_each_tap(pooling.window, spans, [&](int64_t input, int64_t) {
-            T value = x[first + input * channels];
-            if (found < 0 || (best == best && !(value <= best))) {
-                best = value;
-                found = input;
+// The first of the largest values, or the first NaN, and its position in the image.
+template <typename T, int LANES, typename Index> struct Search {
+    static constexpr Index NOWHERE = ~Index(0);
+    Maximum<T, LANES> maximum;
+    Index found[LANES];
+
+    __device__ Search() {
+#pragma unroll
+        for (int i = 0; i < LANES; i++)
+            found[i] = NOWHERE;
+    }
+
+    __device__ void take(Pack<T, LANES> values, Index position) {
+#pragma unroll
+        for (int i = 0; i < LANES; i++) {
+            T &best = maximum.best.lanes[i];
+            if (found[i] == NOWHERE || (best == best && !(values.lanes[i] <= best))) {
+                best = values.lanes[i];
+                found[i] = position;
             }
-        });
-        if (found >= 0 && pooling.column_major)
-            found = column_major(pooling.window, found);
-        indices[index] = found < 0 ? -1 : first + found * channels;
+        }
+    }
+};
+
+template <typename T, int LANES, typename Index>
+__global__ void pool_with_indices(Pooling pooling, Index count, Index width, Index image_size,
+                                  const Bits<Pack<T, LANES>> *__restrict__ x,
+                                  Bits<Pack<T, LANES>> *y, Pack<int64_t, LANES> *indices) {
+    const WindowAxis *axes = pooling.window.axes;
+    FOR_EACH_INDEX (index, int64_t(count)) {
+        Span<Index> spans[WINDOW_AXES];
+        Index pixel = Index(index) / width;
+        Index first =
+            clip_pool(pooling, pixel, spans) * image_size + (Index(index) - pixel * width);
+        auto tap = [&](int i, Index step) {
+            return spans[i].input + step * Index(axes[i].dilation);
+        };
+        Search<T, LANES, Index> search;
+        for (Index d = 0; spans[1].count != 0 && spans[2].count != 0 && d < spans[0].count; d++) {
+            for (Index h = 0; h < spans[1].count; h++) {
+                Index row = (tap(0, d) * Index(axes[1].input) + tap(1, h)) * Index(axes[2].input);
+                for (Index w = 0; w < spans[2].count; w++) {
+                    Index position = row + tap(2, w);
+                    search.take(same_bits<Pack<T, LANES>>(x[first + position * width]), position);
+                }
+            }
+        }
+        Pack<int64_t, LANES> flat;
+#pragma unroll
+        for (int i = 0; i < LANES; i++) {
+            Index found = search.found[i];
+            if (found != search.NOWHERE && pooling.column_major)
+                found = Index(column_major(pooling.window, found));
+            flat.lanes[i] =
+                found == search.NOWHERE ? -1 : int64_t(first + found * width) * LANES + i;
+        }
+        indices[index] = flat;
         if (y != nullptr)
-            y[index] = best;
+            y[index] = same_bits<Bits<Pack<T, LANES>>>(search.maximum.best);
     }
 }
 
-bool fits_32_bits(const Pooling &pooling) {
-    const Window &window = pooling.window;
-    for (const WindowAxis &axis : window.axes) {
-        if (axis.pad_begin + axis.input + axis.pad_end > INT32_MAX)
-            return false;
-    }
-    return window.batch * window_inputs(&window) * window.channels <= INT32_MAX &&
-           pooling_outputs(&pooling) <= INT32_MAX;
+template <typename T, int LANES, typename Index>
+void launch_search(const Pooling &pooling, const void *x, void *y, void *indices,
+                   cudaStream_t stream) {
+    using Item = Bits<Pack<T, LANES>>;
+    int64_t count = pooling_outputs(&pooling) / LANES;
+    int64_t width = pooling.window.channels / LANES;
+    pool_with_indices<T, LANES, Index><<<grid_for(count), BLOCK_THREADS, 0, stream>>>(
+        pooling, Index(count), Index(width), Index(window_inputs(&pooling.window) * width),
+        static_cast<const Item *>(x), static_cast<Item *>(y),
+        static_cast<Pack<int64_t, LANES> *>(indices));
 }
 
 template <template <typename, int> class Reducer, typename T, int LANES, typename Index>
@@ -197,12 +216,13 @@ void launch_items(const Pooling &pooling, const void *x, void *y, cudaStream_t s
 // `Lane` is what a 16-byte vector of T is cut into.
 template <template <typename, int> class Reducer, typename T, typename Lane = T>
 void launch_values(const Pooling &pooling, const void *x, void *y, cudaStream_t stream) {
-    if (!fits_32_bits(pooling))
-        launch_items<Reducer, T, 1, uint64_t>(pooling, x, y, stream);
-    else if (pooling.window.channels * sizeof(T) % VECTOR_BYTES == 0)
-        launch_items<Reducer, Lane, VECTOR_BYTES / sizeof(Lane), uint32_t>(pooling, x, y, stream);
-    else
-        launch_items<Reducer, T, 1, uint32_t>(pooling, x, y, stream);
+    with_layout<T>(pooling, [&](auto lanes, auto index) {
+        if constexpr (decltype(lanes)::value == 1)
+            launch_items<Reducer, T, 1, decltype(index)>(pooling, x, y, stream);
+        else
+            launch_items<Reducer, Lane, VECTOR_BYTES / sizeof(Lane), uint32_t>(pooling, x, y,
+                                                                               stream);
+    });
 }
 
 template <typename T>
@@ -212,10 +232,9 @@ void launch_max(const Pooling &pooling, const void *x, void *y, int64_t *indices
         launch_values<Maximum, T, typename Paired<T>::Type>(pooling, x, y, stream);
         return;
     }
-    int64_t count = pooling_outputs(&pooling);
-    pool_with_indices<<<grid_for(count), BLOCK_THREADS, 0, stream>>>(
-        pooling, count, window_inputs(&pooling.window) * pooling.window.channels,
-        static_cast<const T *>(x), static_cast<T *>(y), indices);
+    with_layout<T>(pooling, [&](auto lanes, auto index) {
+        launch_search<T, decltype(lanes)::value, decltype(index)>(pooling, x, y, indices, stream);
+    });
 }
 
 } // namespace

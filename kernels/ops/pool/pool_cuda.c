@@ -1,4 +1,4 @@
-/* MaxPool and AveragePool on a GPU. */
+/* The pools on a GPU. */
 #include "kernels/cuda/context.h"
 #include "kernels/ops/pool/pool.h"
 #include "kernels/ops/pool/pool_kernel.h"
@@ -10,22 +10,17 @@ static Status launch_pool(const Kernel *kernel, const Launch *launch, Error *err
     return cuda_check(launch->stream->device, result, "launching a pool", error);
 }
 
-static const Candidate max_pool_cuda = {
-    .op = &max_pool_op,
-    .device = DEVICE_CUDA,
-    .algorithm = "direct",
-    .provider = "tensorpost",
-    .prepare = pool_prepare,
-    .launch = launch_pool,
-};
-CANDIDATE_REGISTER(max_pool_cuda);
+static Status launch_backward(const Kernel *kernel, const Launch *launch, Error *error) {
+    cudaError_t result =
+        pool_launch_backward(kernel->state, launch->inputs[0], launch->inputs[1],
+                             launch->outputs[0], cuda_stream(launch->stream)->handle);
+    return cuda_check(launch->stream->device, result, "launching a pool's gradient", error);
+}
 
-static const Candidate average_pool_cuda = {
-    .op = &average_pool_op,
-    .device = DEVICE_CUDA,
-    .algorithm = "direct",
-    .provider = "tensorpost",
-    .prepare = pool_prepare,
-    .launch = launch_pool,
-};
-CANDIDATE_REGISTER(average_pool_cuda);
+POOL_CANDIDATE(max_pool_cuda, max_pool_op, DEVICE_CUDA, pool_prepare, launch_pool);
+POOL_CANDIDATE(average_pool_cuda, average_pool_op, DEVICE_CUDA, pool_prepare, launch_pool);
+POOL_CANDIDATE(adaptive_max_pool_cuda, adaptive_max_pool_op, DEVICE_CUDA, pool_prepare,
+               launch_pool);
+POOL_CANDIDATE(adaptive_average_pool_cuda, adaptive_average_pool_op, DEVICE_CUDA, pool_prepare,
+               launch_pool);
+POOL_CANDIDATE(pool_backward_cuda, pool_backward_op, DEVICE_CUDA, pool_prepare, launch_backward);

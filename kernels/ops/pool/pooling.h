@@ -18,7 +18,14 @@ typedef struct Pooling {
     PoolKind kind;
     DType dtype;
     bool column_major; /* indices count the first spatial axis fastest */
+    /* Window i of n, on an axis of size m, is from floor(i m / n) up to ceil((i + 1) m / n). */
+    bool adaptive;
+    int64_t request_inputs; /* backward, indices start again after this many elements of X */
 } Pooling;
+
+static inline int64_t pooling_inputs(const Pooling *pooling) {
+    return pooling->window.batch * window_inputs(&pooling->window) * pooling->window.channels;
+}
 
 static inline int64_t pooling_outputs(const Pooling *pooling) {
     return pooling->window.batch * window_outputs(&pooling->window) * pooling->window.channels;

@@ -8,6 +8,21 @@ Axes axes_range(int first, int end) {
     return axes;
 }
 
+bool axes_contain(const Axes *axes, int64_t axis) {
+    for (int i = 0; i < axes->count; i++)
+        if (axes->list[i] == axis)
+            return true;
+    return false;
+}
+
+Axes axes_without(const Axes *axes, const Axes *removed) {
+    Axes rest = {0};
+    for (int i = 0; i < axes->count; i++)
+        if (!axes_contain(removed, axes->list[i]))
+            rest.list[rest.count++] = axes->list[i];
+    return rest;
+}
+
 Status axes_from_attribute(const Node *node, Axes *axes, Error *error) {
     int rank = node->inputs[0]->shape.rank;
     int axis = 0;

@@ -22,6 +22,11 @@ typedef struct Axes {
 /* The axes in [first, end). */
 Axes axes_range(int first, int end);
 
+bool axes_contain(const Axes *axes, int64_t axis);
+
+/* Those of `axes` that are not among `removed`. */
+Axes axes_without(const Axes *axes, const Axes *removed);
+
 /* The one axis in a node's `axis` attribute, which counts within its first input. */
 Status axes_from_attribute(const Node *node, Axes *axes, Error *error);
 

@@ -2,6 +2,7 @@
  * neighbours and batches with no code of its own. */
 #include <math.h>
 
+#include "kernels/ops/fused/afresh.h"
 #include "kernels/ops/reduce/axes.h"
 #include "kernels/ops/shape/axes.h"
 
@@ -62,14 +63,21 @@ static const Value *log_sum(Builder *builder, const Value *x, const Axes *axes) 
 /* Shifting by the maximum keeps Exp from overflowing. An infinite maximum would give inf - inf, so
  * such a row is not shifted, and comes out as that infinity. The result does not depend on the
  * shift, so no gradient need go through it. */
-static const Value *log_sum_exp(Builder *builder, const Value *x, const Axes *axes) {
-    const Value *top = BUILD(builder, "Detach", largest(builder, x, axes));
+static const Value *safe_shift(Builder *builder, const Value *x, const Axes *axes) {
+    const Value *top = largest(builder, x, axes);
     const Value *infinity = build_scalar(builder, x->dtype, INFINITY);
     const Value *is_infinite = BUILD(builder, "Equal", BUILD(builder, "Abs", top), infinity);
     const Value *zero = build_scalar(builder, x->dtype, 0);
-    const Value *shift = BUILD(builder, "Where", is_infinite, zero, top);
-    const Value *powers = BUILD(builder, "Exp", BUILD(builder, "Sub", x, shift));
-    return BUILD(builder, "Add", log_sum(builder, powers, axes), shift);
+    return BUILD(builder, "Where", is_infinite, zero, top);
+}
+
+static const Value *shifted_exp(Builder *builder, const Value *x, const Value *shift) {
+    return BUILD(builder, "Exp", BUILD(builder, "Sub", x, shift));
+}
+
+static const Value *log_sum_exp(Builder *builder, const Value *x, const Axes *axes) {
+    const Value *shift = safe_shift(builder, x, axes);
+    return BUILD(builder, "Add", log_sum(builder, shifted_exp(builder, x, shift), axes), shift);
 }
 
 static Status read_axes(const Node *node, Axes *axes, Error *error) {
@@ -99,17 +107,63 @@ static Status infer(const Node *node, ValueType *outputs, Error *error) {
     return STATUS_OK;
 }
 
+/* For a node that has passed its `infer`. */
+static Axes axes_of(const Node *node) {
+    Axes axes = {0};
+    Error unused;
+    read_axes(node, &axes, &unused);
+    return axes;
+}
+
 static bool expand(Builder *builder, const Node *node, const Value **results) {
     const Reduction *reduction = node->op->traits;
     const Value *data = node->inputs[INPUT_DATA];
-    Axes axes = {0};
-    Error unused; /* `infer` has accepted them */
-    read_axes(node, &axes, &unused);
-
+    Axes axes = axes_of(node);
     const Value *x = build_cast(builder, data, reduction->working_type(data->dtype));
     const Value *reduced = build_cast(builder, reduction->formula(builder, x, &axes), data->dtype);
     results[0] = build_reshape(builder, reduced, node->outputs[0]->shape);
     return true;
+}
+
+/* What a gradient starts from, all widened. Reductions of `x` are shared with the forward work. */
+typedef struct Operands {
+    Axes axes;
+    const Value *x;
+    const Value *own_x; /* for elementwise work, which is repeated */
+    const Value *dy;    /* with the reduced axes kept */
+} Operands;
+
+static Operands operands_of(Builder *builder, const Node *node, const Backward *backward) {
+    const Value *data = node->inputs[INPUT_DATA];
+    DType wide = dtype_widened(data->dtype);
+    Operands operands = {axes_of(node), build_cast(builder, data, wide)};
+    operands.own_x = build_cast(builder, build_afresh(builder, data, 0), wide);
+    Shape kept = axes_reduced_shape(&operands.axes, data->shape, true);
+    operands.dy =
+        build_cast(builder, build_reshape(builder, backward->output_grads[0], kept), wide);
+    return operands;
+}
+
+/* At zero the norm has a corner, whose gradient is taken as 0. */
+static void l2_gradient(Builder *builder, const Node *node, const Backward *backward) {
+    Operands given = operands_of(builder, node, backward);
+    const Value *norm = l2_norm(builder, given.x, &given.axes);
+    const Value *zero = build_scalar(builder, norm->dtype, 0);
+    const Value *at_corner = BUILD(builder, "Equal", norm, zero);
+    const Value *slope =
+        BUILD(builder, "Where", at_corner, zero, BUILD(builder, "Div", given.dy, norm));
+    const Value *dx = BUILD(builder, "Mul", given.own_x, slope);
+    backward->input_grads[INPUT_DATA] = build_cast(builder, dx, node->inputs[INPUT_DATA]->dtype);
+}
+
+/* A softmax. Taking it as exp(x - result) would carry the result's rounding, far from zero. */
+static void log_sum_exp_gradient(Builder *builder, const Node *node, const Backward *backward) {
+    Operands given = operands_of(builder, node, backward);
+    const Value *shift = safe_shift(builder, given.x, &given.axes);
+    const Value *total = sum(builder, shifted_exp(builder, given.x, shift), &given.axes);
+    const Value *slope = BUILD(builder, "Div", given.dy, total);
+    const Value *dx = BUILD(builder, "Mul", shifted_exp(builder, given.own_x, shift), slope);
+    backward->input_grads[INPUT_DATA] = build_cast(builder, dx, node->inputs[INPUT_DATA]->dtype);
 }
 
 static const AttributeSpec attributes[] = {
@@ -121,7 +175,8 @@ static const AttributeSpec attributes[] = {
 #define SUMMED (TYPES_FLOAT | TYPES_INDEX | TYPE(UINT32) | TYPE(UINT64))
 #define COMPARED (SUMMED | TYPE(INT8) | TYPE(UINT8) | TYPE(BOOL))
 
-#define REDUCTION(op, alias, types, formula, working_type, what)                                \
+/* With no `rule`, the gradient is that of the formula. */
+#define REDUCTION(op, alias, types, formula, working_type, rule, what)                          \
     static const Op op = {                                                                      \
         .name = #op,                                                                            \
         .aliases = (alias),                                                                     \
@@ -135,17 +190,18 @@ static const AttributeSpec attributes[] = {
         .traits = &(const Reduction){(formula), (working_type)},                                \
         .infer = infer,                                                                         \
         .expand = expand,                                                                       \
+        .gradient = (rule),                                                                     \
     };                                                                                          \
     OP_REGISTER(op)
 
-REDUCTION(ReduceSum, NULL, SUMMED, sum, as_number, "The sum");
-REDUCTION(ReduceMean, NULL, SUMMED, axes_mean, as_long_number, "The mean");
-REDUCTION(ReduceMax, "amax", COMPARED, largest, as_number, "The largest element");
-REDUCTION(ReduceMin, "amin", COMPARED, smallest, as_number, "The smallest element");
-REDUCTION(ReduceProd, "prod", SUMMED, product, as_number, "The product");
-REDUCTION(ReduceL1, NULL, SUMMED, l1_norm, as_number, "The sum of absolute values");
-REDUCTION(ReduceL2, NULL, SUMMED, l2_norm, as_float, "The Euclidean norm");
-REDUCTION(ReduceSumSquare, NULL, SUMMED, sum_square, as_number, "The sum of squares");
-REDUCTION(ReduceLogSum, NULL, SUMMED, log_sum, as_float, "The logarithm of the sum");
-REDUCTION(ReduceLogSumExp, "logsumexp", SUMMED, log_sum_exp, as_float,
+REDUCTION(ReduceSum, NULL, SUMMED, sum, as_number, NULL, "The sum");
+REDUCTION(ReduceMean, NULL, SUMMED, axes_mean, as_long_number, NULL, "The mean");
+REDUCTION(ReduceMax, "amax", COMPARED, largest, as_number, NULL, "The largest element");
+REDUCTION(ReduceMin, "amin", COMPARED, smallest, as_number, NULL, "The smallest element");
+REDUCTION(ReduceProd, "prod", SUMMED, product, as_number, NULL, "The product");
+REDUCTION(ReduceL1, NULL, SUMMED, l1_norm, as_number, NULL, "The sum of absolute values");
+REDUCTION(ReduceL2, NULL, SUMMED, l2_norm, as_float, l2_gradient, "The Euclidean norm");
+REDUCTION(ReduceSumSquare, NULL, SUMMED, sum_square, as_number, NULL, "The sum of squares");
+REDUCTION(ReduceLogSum, NULL, SUMMED, log_sum, as_float, NULL, "The logarithm of the sum");
+REDUCTION(ReduceLogSumExp, "logsumexp", SUMMED, log_sum_exp, as_float, log_sum_exp_gradient,
           "The logarithm of the sum of exponentials");
