@@ -31,7 +31,13 @@ void blas_gemm(const BlasGemm *gemm, const void *a, const void *b, void *c) {
     enum CBLAS_TRANSPOSE order_a = gemm->transpose_a ? CblasTrans : CblasNoTrans;
     enum CBLAS_TRANSPOSE order_b = gemm->transpose_b ? CblasTrans : CblasNoTrans;
 
-    if (gemm->dtype == DTYPE_FP64)
+    if (gemm->dtype == DTYPE_COMPLEX128)
+        cblas_zgemm(CblasRowMajor, order_a, order_b, m, n, k, (double[]){gemm->alpha, 0}, a, lda, b,
+                    ldb, (double[]){gemm->beta, 0}, c, ldc);
+    else if (gemm->dtype == DTYPE_COMPLEX64)
+        cblas_cgemm(CblasRowMajor, order_a, order_b, m, n, k, (float[]){(float)gemm->alpha, 0}, a,
+                    lda, b, ldb, (float[]){(float)gemm->beta, 0}, c, ldc);
+    else if (gemm->dtype == DTYPE_FP64)
         cblas_dgemm(CblasRowMajor, order_a, order_b, m, n, k, gemm->alpha, a, lda, b, ldb,
                     gemm->beta, c, ldc);
     else

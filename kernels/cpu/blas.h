@@ -10,7 +10,7 @@
 /* C = alpha A B + beta C, all row-major, where A is [m, k] and B is [k, n]. A transposed operand is
  * stored the other way round. With a beta of 0, C is not read. Any size may be 0. */
 typedef struct BlasGemm {
-    DType dtype; /* FP32 or FP64 */
+    DType dtype; /* FP32, FP64, or their complex types */
     int64_t m, n, k;
     bool transpose_a, transpose_b;
     int64_t lda, ldb, ldc; /* elements from one stored row to the next; 0 for dense */

@@ -10,6 +10,7 @@
 
 #include "kernels/core/util.h"
 
+#define TYPES_64_BIT (TYPE(FP64) | TYPE(COMPLEX128))
 #define MOST_WORKSPACE (32 * MIB)
 enum { ADDRESS_ALIGNMENT = 256, MOST_ALGORITHMS = 16 };
 
@@ -46,6 +47,10 @@ static cudaDataType_t data_type(DType dtype) {
         return CUDA_R_16BF;
     case DTYPE_FP64:
         return CUDA_R_64F;
+    case DTYPE_COMPLEX64:
+        return CUDA_C_32F;
+    case DTYPE_COMPLEX128:
+        return CUDA_C_64F;
     case DTYPE_FP8E4M3:
         return CUDA_R_8F_E4M3;
     case DTYPE_INT8:
@@ -74,7 +79,7 @@ static Status check_8_bits(const CublasProblem *p, Error *error) {
 static Status check_problem(const CublasProblem *problem, Error *error) {
     if (problem->operand == DTYPE_FP8E4M3 || problem->operand == DTYPE_INT8)
         TRY(check_8_bits(problem, error));
-    else if (!dtype_in(problem->operand, TYPES_FLOAT))
+    else if (!dtype_in(problem->operand, TYPES_FLOAT | TYPES_COMPLEX))
         return FAIL(error, STATUS_UNSUPPORTED, "cuBLASLt does not multiply %s",
                     dtype_name(problem->operand));
     const int64_t sizes[] = {problem->batches, problem->m, problem->n, problem->k};
@@ -105,7 +110,7 @@ static Status describe_operation(CublasGemm *gemm, Error *error) {
     const CublasProblem *problem = &gemm->problem;
     cublasComputeType_t compute = problem->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
     cudaDataType_t scale = data_type(dtype_widened(problem->operand));
-    if (problem->operand == DTYPE_FP64)
+    if (dtype_in(problem->operand, TYPES_64_BIT))
         compute = CUBLAS_COMPUTE_64F;
     if (problem->operand == DTYPE_INT8) {
         compute = CUBLAS_COMPUTE_32I;
@@ -280,17 +285,19 @@ Precision cublas_gemm_precision(const CublasGemm *gemm) {
     return gemm->precision;
 }
 
-/* alpha or beta, in the operation's scale type. */
+/* alpha or beta, in the operation's scale type. A complex one has two parts. */
 typedef union Factor {
-    float narrow;
-    double wide;
+    float narrow[2];
+    double wide[2];
     int32_t integer;
 } Factor;
 
 static Factor factor(DType operand, double number) {
     if (operand == DTYPE_INT8)
         return (Factor){.integer = (int32_t)number};
-    return operand == DTYPE_FP64 ? (Factor){.wide = number} : (Factor){.narrow = (float)number};
+    if (dtype_in(operand, TYPES_64_BIT))
+        return (Factor){.wide = {number, 0}};
+    return (Factor){.narrow = {(float)number, 0}};
 }
 
 Status cublas_gemm_launch(CublasGemm *gemm, Stream *stream, const void *a, const void *b,

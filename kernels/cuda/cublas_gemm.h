@@ -13,7 +13,7 @@ typedef enum CublasActivation {
 
 /* Y = activation(alpha A B + bias + residual) for each of `batches` dense matrices, where A is
  * [m, k], B is [k, n] and the bias is [n]. Sums are carried in FP32 until they are stored; in FP64
- * for FP64 operands, and in INT32 for INT8.
+ * for FP64 operands, and in INT32 for INT8. Complex operands take no epilogue.
  *
  * FP8E4M3 and INT8 need a B that is transposed, an A that is not, and n and k in multiples of
  * CUBLAS_SIZE_MULTIPLE. INT8 takes no alpha and no epilogue, and FP8 a bias only in 16 bits. */
