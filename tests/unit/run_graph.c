@@ -238,8 +238,22 @@ static Status run_guarded(GuardedRun *run, const Tensor *inputs, TestRun *result
     return collect(run, result, error);
 }
 
-Status test_run(const Graph *graph, const Tensor *inputs, int requests, const PlanOptions *options,
-                Device *device, TestRun *result, Error *error) {
+static Status impose(const Candidate *candidate, Plan *plan, const PlanOptions *options,
+                     Error *error) {
+    for (int i = 0; i < plan->step_count; i++) {
+        Kernel *kernel = &plan->steps[i].kernel;
+        Problem problem = {kernel->node, plan->device, options};
+        if (problem.node->op != candidate->op)
+            continue;
+        kernel_destroy(kernel);
+        TRY(kernel_prepare(candidate, &problem, kernel, error));
+    }
+    return STATUS_OK;
+}
+
+static Status run_with(const Candidate *candidate, const Graph *graph, const Tensor *inputs,
+                       int requests, const PlanOptions *options, Device *device, TestRun *result,
+                       Error *error) {
     *result = (TestRun){0};
     Target target = {device, *options};
     const void **data = calloc((size_t)graph->input_count + 1, sizeof *data);
@@ -255,6 +269,8 @@ Status test_run(const Graph *graph, const Tensor *inputs, int requests, const Pl
         status = pass_expand(inferred, &target, &expanded, error);
     if (status == STATUS_OK)
         status = plan_create(expanded, requests, NULL, &target, &run.plan, error);
+    if (status == STATUS_OK && candidate)
+        status = impose(candidate, run.plan, options, error);
     if (status == STATUS_OK)
         status = run_guarded(&run, inputs, result, error);
     if (status != STATUS_OK)
@@ -268,11 +284,16 @@ Status test_run(const Graph *graph, const Tensor *inputs, int requests, const Pl
     return status;
 }
 
+Status test_run(const Graph *graph, const Tensor *inputs, int requests, const PlanOptions *options,
+                Device *device, TestRun *result, Error *error) {
+    return run_with(NULL, graph, inputs, requests, options, device, result, error);
+}
+
 Status test_graph_run(TestGraph *test, Device *device, TestRun *run) {
     *run = (TestRun){0};
     TRY(test->builder.status);
-    return test_run(test->builder.graph, test->inputs, 1, &test->options, device, run,
-                    &test->error);
+    return run_with(test->candidate, test->builder.graph, test->inputs, 1, &test->options, device,
+                    run, &test->error);
 }
 
 void test_run_destroy(TestRun *run) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/core/builder.h"
+#include "kernels/core/candidate.h"
 #include "kernels/core/device.h"
 #include "kernels/core/tensor.h"
 
@@ -13,7 +14,8 @@ Device *test_gpu(void);
 /* A graph being written with the Builder's calls. It must not move after test_graph_begin. */
 typedef struct TestGraph {
     Builder builder;
-    PlanOptions options; /* the defaults; change them before running */
+    PlanOptions options;        /* the defaults; change them before running */
+    const Candidate *candidate; /* if set, it runs the steps of its op, whatever was chosen */
     Error error;
     Tensor inputs[32];
 } TestGraph;
