@@ -262,7 +262,7 @@ static Status launch_direct(const Kernel *kernel, const Launch *launch, Error *e
     CANDIDATE_REGISTER(name##_direct)
 
 /* These precede cuDNN's special engines: where it has no plain one, it has none of those. */
-DIRECT_CANDIDATE(few, convolve_op, .preference = 3, .prepare = prepare_few_channels);
+DIRECT_CANDIDATE(few, convolve_op, .preference = 4, .prepare = prepare_few_channels);
 DIRECT_CANDIDATE(any, convolve_op, .preference = 2, .last_resort = true, .prepare = conv_prepare);
 DIRECT_CANDIDATE(data, convolve_data_op, .last_resort = true, .prepare = conv_prepare);
 DIRECT_CANDIDATE(filter, convolve_filter_op, .last_resort = true, .prepare = conv_prepare);
