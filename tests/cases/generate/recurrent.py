@@ -201,7 +201,7 @@ def layer_case(
 
 
 def pytorch_cases(algorithm: str) -> Iterator[Json]:
-    order = {"gate_order": "pytorch"}
+    order: Json = {"gate_order": "pytorch"}
     both = {"direction": "bidirectional"}
     for op, form in [("LSTM", order), ("GRU", order | {"linear_before_reset": 1}), ("RNN", {})]:
         yield layer_case(pytorch_layer, op, f"{STATES} sequence_lens", form | both, algorithm)
