@@ -124,7 +124,7 @@ static bool is_differentiable(const Example *example) {
     return inputs & TYPES_FLOAT && outputs & TYPES_FLOAT;
 }
 
-/* Says so once, rather than in every trial. */
+/* Fails the test once, rather than in every trial. */
 static bool lacks_gradient(const Example *example) {
     Variant variant = variant_of_example(example);
     variant.direction = DIRECTION_BACKWARD;
@@ -134,7 +134,7 @@ static bool lacks_gradient(const Example *example) {
     bool lacks = variant_build(&variant, &test) == STATUS_OK &&
                  pass_gradient(test.builder.graph, &target, &graph, &test.error) != STATUS_OK;
     if (lacks)
-        printf("  %s\n", test.error.message);
+        TEST_FAIL("%s", test.error.message);
     graph_destroy(graph);
     test_graph_destroy(&test);
     return lacks;

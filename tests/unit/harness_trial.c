@@ -199,6 +199,13 @@ static bool agrees(const Trial *trial, const Tensor *got, const Tensor *want) {
     Tolerance tolerance = tolerances[got->dtype];
     if (tolerance.relative == 0)
         return test_close(got, want, 0, 0);
+    /* A chain of products, like attention's gradient, rounds its operands to 16 bits at each.
+     * That error follows the terms, which are drawn near 1, however small their sum is. */
+    bool chains_products = trial->variant->direction != DIRECTION_FORWARD &&
+                           trial->variant->example->node->op->flags & OP_PRODUCT;
+    double typical = root_mean_square(want);
+    if (chains_products && dtype_size(got->dtype) == 2)
+        typical = 4 * fmax(typical, 1);
 
     int64_t longest = 1;
     for (int i = 0; i < trial->input_count; i++) {
@@ -206,8 +213,7 @@ static bool agrees(const Trial *trial, const Tensor *got, const Tensor *want) {
         for (int axis = 0; axis < shape->rank; axis++)
             longest = max_i64(longest, shape->dims[axis]);
     }
-    double absolute =
-        tolerance.relative * root_mean_square(want) + tolerance.noise * sqrt((double)longest);
+    double absolute = tolerance.relative * typical + tolerance.noise * sqrt((double)longest);
     return test_close(got, want, absolute, tolerance.relative);
 }
 
