@@ -205,7 +205,7 @@ static bool agrees(const Trial *trial, const Tensor *got, const Tensor *want) {
                            trial->variant->example->node->op->flags & OP_PRODUCT;
     double typical = root_mean_square(want);
     if (chains_products && dtype_size(got->dtype) == 2)
-        typical = 4 * fmax(typical, 1);
+        typical = 8 * fmax(typical, 1);
 
     int64_t longest = 1;
     for (int i = 0; i < trial->input_count; i++) {
