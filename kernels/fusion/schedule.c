@@ -12,7 +12,9 @@ enum {
     RESIDENT_THREADS = 1024,
     LOOPING_TEAM = 512,
     MAX_SPLITS = 1024,
-    PARTIAL_BYTES = 16, /* a value and a position */
+    GATHERED_PARTIALS = 4, /* that a thread should have to read */
+    LINE_ELEMENTS = 64,    /* fill a cache line, at 16 bits each */
+    PARTIAL_BYTES = 16,    /* a value and a position */
 };
 
 static int64_t clamp(int64_t value, int64_t low, int64_t high) {
@@ -146,17 +148,26 @@ static void plan_rows(Schedule *schedule, int64_t resident) {
     schedule->blocks = divide_up(rows, schedule->teams);
 }
 
-static void plan_columns(Schedule *schedule, int64_t resident) {
+/* A block is at least `across` vectors wide, if the tensor is. */
+static void shape_columns(Schedule *schedule, int across, int64_t resident) {
     int64_t vectors = schedule->walk.rows.count / schedule->width;
     int64_t length = schedule->walk.span.count;
-    schedule->loops = true;
-    schedule->chunks = choose_chunks(schedule);
-    int largest = SCHEDULE_BLOCK / power_of_two_from(vectors, WARP);
+    int largest = SCHEDULE_BLOCK / power_of_two_from(vectors, across);
     int64_t useful = min_i64(divide_up(length, schedule->chunks), divide_up(resident, vectors));
     schedule->team = power_of_two_from(useful, largest);
     schedule->teams = SCHEDULE_BLOCK / schedule->team;
     schedule->blocks = divide_up(vectors, schedule->teams);
     split_rows(schedule, length, resident);
+}
+
+/* Each block reads all the partial totals of its rows. Where those are many, narrower blocks need
+ * fewer splits, and have more threads to read them. */
+static void plan_columns(Schedule *schedule, int64_t resident) {
+    schedule->loops = true;
+    schedule->chunks = choose_chunks(schedule);
+    shape_columns(schedule, WARP, resident);
+    if (schedule->splits > GATHERED_PARTIALS * schedule->team)
+        shape_columns(schedule, (int)min_i64(LINE_ELEMENTS / schedule->width, WARP), resident);
 }
 
 size_t schedule_partials_bytes(const Schedule *schedule) {

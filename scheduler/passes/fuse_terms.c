@@ -54,7 +54,7 @@ static bool needs_tiles(const Node *node) {
     const Shape *shape = &node->outputs[0]->shape;
     if (shape_count(shape) < TILED_ELEMENTS)
         return false;
-    int64_t strides[SHAPE_MAX_RANK];
+    int64_t strides[SHAPE_MAX_RANK] = {0};
     input_strides(node, &node->inputs[0]->shape, strides);
     Runs runs = merge_runs(shape, strides);
     for (int r = 1; r < runs.count; r++)

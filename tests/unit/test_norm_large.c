@@ -86,6 +86,7 @@ static const Sample samples[] = {
     {"BatchNormalization", {4, {2, 48, 48, 64}}, true, 2, 2},
     {"BatchNormalization", {4, {2, 64, 48, 48}}, false, 2, 2},
     {"LayerNormalization", {2, {300, 64}}, true, 1, 2},
+    {"BatchNormalization", {2, {4100, 256}}, true, 2, 2},
     {"RMSNormalization", {2, {300, 64}}, true, 1, 2},
 };
 
@@ -95,8 +96,9 @@ static void begin_sample(TestGraph *test, const Sample *sample, DType dtype, boo
     const Op *op = op_named(sample->op);
     const Value *inputs[5] = {offset_input(test, dtype, sample->shape, 100)};
     int count = op_port_count(op->inputs);
+    int64_t channels = sample->shape.dims[sample->channels_last ? sample->shape.rank - 1 : 1];
     for (int i = 1; i < count; i++)
-        inputs[i] = test_random_input(test, dtype, SHAPE(64), &seed);
+        inputs[i] = test_random_input(test, dtype, SHAPE(channels), &seed);
 
     const Setting wishes[] = {SET_INT("num_groups", 4), SET_INT("training_mode", 1),
                               SET_INT("channels_last", sample->channels_last)};

@@ -149,8 +149,8 @@ def pools() -> Iterator[Json]:
         ("avg_pool2d", window | {"count_include_pad": False}),
     ]
     for kind in ("avg", "max"):
-        for size in ([3, 4], [2, 3], 1, [5, 1]):
-            plans.append((f"adaptive_{kind}_pool2d", {"output_size": size}))
+        for sizes in ([3, 4], [2, 3], 1, [5, 1]):
+            plans.append((f"adaptive_{kind}_pool2d", {"output_size": sizes}))
         plans.append((f"adaptive_{kind}_pool1d", {"output_size": 4}))
         plans.append((f"adaptive_{kind}_pool3d", {"output_size": 2}))
     shapes = {"1d": (2, 2, 7), "2d": (1, 2, 4, 6), "3d": (1, 2, 3, 2, 3)}
