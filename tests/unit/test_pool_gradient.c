@@ -1,5 +1,6 @@
 /* The pools backward, and the adaptive ones, on seeded geometries. */
 #include <math.h>
+#include <string.h>
 
 #include "kernels/core/util.h"
 #include "tests/unit/test.h"
@@ -57,6 +58,28 @@ TEST(pool, gradient_is_the_adjoint) {
         test_run_destroy(&run);
         test_graph_destroy(&test);
     }
+}
+
+TEST(pool, batched_indices_count_from_each_request) {
+    static const double numbers[] = {1, 9, 3, 2, 8, 4, 5, 7};
+    static const int64_t wanted[] = {-1, 1, 2, -1, 0, 3};
+    TestGraph test;
+    Builder *builder = test_graph_begin(&test);
+    const Value *results[2];
+    build_many(builder, "MaxPool", INPUTS(test_input(&test, DTYPE_FP64, SHAPE(1, 1, 4), numbers)),
+               SETTINGS(SET_INTS("kernel_shape", 1, (int64_t[]){2}),
+                        SET_INTS("strides", 1, (int64_t[]){2}),
+                        SET_INTS("pads", 2, ((int64_t[]){2, 0}))),
+               2, results);
+    test_output(&test, results[1]);
+    Tensor both = {DTYPE_FP64, SHAPE(2, 1, 1, 4), (void *)numbers, sizeof numbers};
+    TestRun run;
+    REQUIRE_OK(test_run(builder->graph, &both, 2, &test.options, test_cpu(), &run, &test.error),
+               test.error);
+    REQUIRE(shape_count(&run.outputs[0].shape) == COUNT_OF(wanted));
+    CU_ASSERT(memcmp(run.outputs[0].data, wanted, sizeof wanted) == 0);
+    test_run_destroy(&run);
+    test_graph_destroy(&test);
 }
 
 static void compare_devices(const WindowCase *c, int flavour) {
