@@ -105,6 +105,10 @@ static void add_inputs(Trial *trial) {
         counts[item] = test_random_between(&seed, 0, c->keys);
 }
 
+static double scale_of(const AttentionCase *c) {
+    return c->scale != 0 ? c->scale : 1 / sqrt((double)c->head_size);
+}
+
 static bool has_gradient(const Trial *trial, int which) {
     const Value *value = trial->values[which];
     return trial->c->backward && value && dtype_in(value->dtype, TYPES_FLOAT);
@@ -117,10 +121,10 @@ static void run_trial(Trial *trial, Device *device, TestRun *run) {
     trial->test.options.deterministic = c->deterministic;
     trial->test.options.precision = c->precision;
     add_inputs(trial);
-    const Value *y =
-        BUILD_WITH(builder, "Attention", ((Inputs){DY, trial->values}),
-                   SET_INT("is_causal", c->causal), SET_REAL("softcap", c->softcap),
-                   SET_INT("q_num_heads", c->heads), SET_INT("kv_num_heads", c->key_heads));
+    const Value *y = BUILD_WITH(builder, "Attention", ((Inputs){DY, trial->values}),
+                                SET_INT("is_causal", c->causal), SET_REAL("softcap", c->softcap),
+                                SET_REAL("scale", scale_of(c)), SET_INT("q_num_heads", c->heads),
+                                SET_INT("kv_num_heads", c->key_heads));
     REQUIRE_OK(builder->status, trial->test.error);
     builder->graph->nodes[y->producer->id]->algorithm = op_algorithm(y->producer->op, c->algorithm);
     test_output(&trial->test, y);
@@ -200,7 +204,7 @@ typedef struct Key {
 static void add_query(const Trial *trial, int64_t item, int64_t head, int64_t query, Key *keys) {
     const AttentionCase *c = trial->c;
     Row q = row_of(trial, Q, item, head, query), dy = row_of(trial, DY, item, head, query);
-    double scale = 1 / sqrt((double)c->head_size), sum = 0, mean = 0;
+    double scale = scale_of(c), sum = 0, mean = 0;
     for (int64_t j = 0; j < c->keys; j++) {
         double score = scale * dot(q, row_of(trial, K, item, head, j), c->head_size);
         keys[j].slope = c->softcap > 0 ? scale / pow(cosh(score / c->softcap), 2) : scale;

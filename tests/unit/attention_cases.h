@@ -9,6 +9,7 @@ typedef struct AttentionCase {
     bool causal;
     bool packed;  /* Q, K and V have three axes */
     int64_t past; /* how many of the keys come from past_key */
+    double scale; /* 0 stands for one over the root of the head size */
     double softcap;
     DType mask; /* DTYPE_NONE for none. Some of its rows hide every key */
     int64_t mask_items, mask_heads, mask_rows, mask_columns;

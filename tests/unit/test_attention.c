@@ -49,7 +49,7 @@ static void check_precisions(Device *device, const char *algorithm, Precision la
 }
 
 TEST(attention, runs_in_each_precision) {
-    check_precisions(test_cpu(), "flash", PRECISION_BF16);
+    check_precisions(test_cpu(), "flash", PRECISION_FP8);
     check_precisions(test_cpu(), "unfused", PRECISION_INT8);
 }
 
@@ -238,6 +238,29 @@ TEST(attention_gpu, flash_reports_its_fallback_from_tf32) {
         .algorithm = "flash"};
     if (has_gpu())
         check(c, test_gpu(), PRECISION_FP32);
+}
+
+/* cuDNN is not given a negative scale, so that is what the tiled kernel gets. */
+TEST(attention_gpu, flash_runs_in_fp8) {
+    for (int i = 0; i < 2 && has_gpu() && !test_gpu()->lacks_fp8; i++) {
+        AttentionCase c = {DTYPE_BF16,
+                           2,
+                           4,
+                           2,
+                           200,
+                           200,
+                           56,
+                           64,
+                           .causal = true,
+                           .precision = PRECISION_FP8,
+                           .algorithm = "flash"};
+        c.scale = i == 0 ? 0.1 : -0.1;
+        TestRun run;
+        attention_case_check(&c, test_gpu(), &run);
+        CU_ASSERT_EQUAL(run.compute, PRECISION_FP8);
+        CU_ASSERT(run.provider && strcmp(run.provider, i == 0 ? "cudnn" : "tensorpost") == 0);
+        test_run_destroy(&run);
+    }
 }
 
 TEST(attention_gpu, deterministic_flash_repeats_its_bits) {

@@ -1,6 +1,5 @@
 /* Asks cuDNN, with no GPU, which engines fit our problems on a described one. That finds a wrong
  * descriptor, which on a GPU would only show as a slow fallback. */
-#include <dlfcn.h>
 #include <limits.h>
 #include <string.h>
 
@@ -9,24 +8,7 @@
 #include "kernels/ops/conv/conv_cuda.h"
 #include "scheduler/passes/passes.h"
 #include "tests/unit/conv_layer.h"
-#include "tests/unit/test.h"
-
-static const char HOPPER[] =
-    "{\"deviceName\": \"NVIDIA H200\", \"deviceVer\": 900, \"driverVer\": 13000, "
-    "\"cudaDeviceId\": 0, \"pciDeviceId\": 0, \"isTccDriver\": 0, \"supportCoopLaunch\": 1, "
-    "\"multiProcessorCount\": 132, \"warpSize\": 32, \"maxCtasPerSM\": 32, "
-    "\"maxThreadsPerSM\": 2048, \"maxThreadsPerBlock\": 1024, \"maxBlockSize\": [1024, 1024, 64], "
-    "\"maxGridSize\": [2147483647, 65535, 65535], \"maxRegistersPerSM\": 65536, "
-    "\"regsPerBlock\": 65536, \"maxSharedMemoryPerBlock\": 49152, "
-    "\"maxSharedMemoryPerBlockOptin\": 232448, \"reservedSharedMemoryPerBlock\": 1024, "
-    "\"totalGlobalMem\": 150109880320, \"l2CacheSize\": 62914560, \"smClockRateKHz\": 1980000, "
-    "\"memClockRateKHz\": 3201000}";
-
-static CudnnQuery hopper_query(const PlanOptions *options, DType dtype) {
-    CudnnQuery query = cudnn_query(NULL, options, dtype);
-    query.description = HOPPER;
-    return query;
-}
+#include "tests/unit/hopper_cuda.h"
 
 /* Plans the convolution with as many filters as channels. */
 static Status find_engine(const WindowCase *c, int64_t groups, const CudnnQuery *query,
@@ -206,12 +188,8 @@ static void expect_offers(const ConvLayer *layer, ConvForm form) {
 }
 
 TEST(cudnn, offers_to_compile_mixed_types_and_other_activations) {
-    void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
-    if (driver == NULL) {
-        test_skip("cuDNN lists such engines only with libcuda.so.1, for which the toolkit's stub "
-                  "will do");
+    if (!hopper_has_driver())
         return;
-    }
     const Precision precisions[] = {PRECISION_FP16, PRECISION_BF16, PRECISION_INT8, PRECISION_FP8};
     for (int number = 0; number < 16; number++) {
         ConvLayer layer = conv_layer_typical(DTYPE_FP32, number % 2, number / 2 % 2 ? 64 : 3);
@@ -225,7 +203,6 @@ TEST(cudnn, offers_to_compile_mixed_types_and_other_activations) {
     ConvLayer layer = conv_layer_typical(DTYPE_FP16, true, 64);
     layer.activation = "Silu";
     expect_offers(&layer, CONV_FORM_COMPILED);
-    dlclose(driver);
 }
 
 TEST(cudnn, errors_name_the_call) {

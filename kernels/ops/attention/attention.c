@@ -18,6 +18,9 @@ enum { BATCH, HEADS, LENGTH, SIZE };
 /* Above this many bytes of scores, memory matters more than speed. */
 #define LARGE_SCORES (256 * MIB)
 
+/* Up to this many multiplications, flash takes a CPU a few milliseconds at most. */
+enum { SMALL_WORK = 1 << 22 };
+
 static const char *heads_attribute(int input) {
     return input == IN_Q ? "q_num_heads" : "kv_num_heads";
 }
@@ -209,24 +212,30 @@ static const char *flash_obstacle(const Builder *builder, const Node *node,
         return "it never holds the scores, which qk_matmul_output asks for";
     if (attention->softmax != dtype_widened(attention->operand))
         return "softmax_precision is FP64, and its softmax is in FP32 for these operands";
-    if (builder->options->strict && precision_quantized_type(builder, attention->operand))
-        return "it has no 8-bit precision, and strict forbids falling back";
+    if (builder->options->strict && precision_quantized_type(builder, attention->operand) &&
+        !attention_flash_in_fp8(builder, attention))
+        return "strict forbids falling back, and it has no int8, and fp8 only with no mask, "
+               "softcap or causal past";
     return NULL;
 }
 
-/* Flash is the faster where a GPU has a fused engine. Elsewhere a library's products beat it. */
+/* Flash is the faster where a GPU has a fused engine. Elsewhere a library's products beat it, but
+ * on 16-bit operands they round the weights, which a small problem need not put up with. */
 static bool flash_is_better(const Builder *builder, const Attention *attention) {
     bool on_gpu = builder->device && builder->device->kind == DEVICE_CUDA;
     if (on_gpu && builder->options->strict && builder->options->precision == PRECISION_TF32)
         return false; /* only products have TF32 there */
-    double rows = (double)shape_span(&attention->q.value->shape, 0, 3);
-    double row_bytes = (double)heads_length(attention->k) * (double)dtype_size(attention->softmax);
-    if (rows * row_bytes > (double)LARGE_SCORES)
+    double scores =
+        (double)shape_span(&attention->q.value->shape, 0, 3) * (double)heads_length(attention->k);
+    if (scores * (double)dtype_size(attention->softmax) > (double)LARGE_SCORES)
         return true;
-    int64_t head_size = max_i64(heads_size(attention->q), heads_size(attention->v));
-    return on_gpu && !precision_quantized_type(builder, attention->operand) &&
-           dtype_size(attention->operand) == 2 && attention->softcap == 0 &&
-           head_size <= FLASH_FUSED_MAX_HEAD_SIZE;
+    if (dtype_size(attention->operand) != 2 ||
+        precision_quantized_type(builder, attention->operand))
+        return false;
+    int64_t head_size = heads_size(attention->q), value_size = heads_size(attention->v);
+    return scores * (double)(head_size + value_size) <= SMALL_WORK ||
+           (on_gpu && attention->softcap == 0 &&
+            max_i64(head_size, value_size) <= FLASH_FUSED_MAX_HEAD_SIZE);
 }
 
 static bool chooses_flash(Builder *builder, const Node *node, const Attention *attention) {

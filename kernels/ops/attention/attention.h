@@ -62,5 +62,8 @@ const Value *attention_build_unfused(Builder *builder, const Attention *attentio
                                      const Value *stages[STAGE_COUNT]);
 const Value *attention_build_flash(Builder *builder, const Attention *attention);
 
+/* Whether the request asks for FP8, and flash has it for this problem. */
+bool attention_flash_in_fp8(const Builder *builder, const Attention *attention);
+
 /* `value` with `count` more entries of `filling` along its last axis. */
 const Value *attention_pad(Builder *builder, const Value *value, int64_t count, double filling);

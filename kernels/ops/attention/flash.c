@@ -60,6 +60,7 @@ FlashTensors flash_tensors(const Node *node, const Launch *launch) {
     void *const *out = launch->outputs;
     FlashTensors tensors = {in[FLASH_Q], in[FLASH_K], in[FLASH_V], in[FLASH_BIAS]};
     if (node->op == &flash_op) {
+        tensors.factor = in[FLASH_FACTOR];
         tensors.y = out[0];
         tensors.lse = out[1];
         return tensors;
@@ -110,12 +111,12 @@ static const Value *merge_requests(Builder *builder, const Node *node, const Bat
     return batch_merge(builder, node, batching, input, items);
 }
 
-/* Shared keys and values may be a whole cache, too large to repeat, and the gradient of a bias
- * would be summed over the requests. */
+/* Shared keys and values may be a whole cache, too large to repeat. A kernel has one FP8 factor,
+ * and would sum the gradient of a bias over the requests. */
 static bool batch(Builder *builder, const Node *node, const Batching *batching,
                   const Value **results) {
     if (!batching->has_axis[FLASH_K] || !batching->has_axis[FLASH_V] ||
-        (node->op == &flash_backward_op && node->outputs[FLASH_BIAS]))
+        (node->op == &flash_op ? node->inputs[FLASH_FACTOR] : node->outputs[FLASH_BIAS]))
         return false;
     const Value *inputs[MOST_INPUTS] = {0};
     for (int i = 0; i < node->input_count; i++)
@@ -129,32 +130,39 @@ static bool batch(Builder *builder, const Node *node, const Batching *batching,
     return true;
 }
 
-static void build_backward(Builder *builder, const Node *node, const Value *dy, bool for_bias,
-                           const Value **gradients) {
+/* `saved` are Y, the log-sum-exp and the gradient of Y. */
+static void build_backward(Builder *builder, const Node *node, const Value *const saved[3],
+                           bool for_bias, const Value **gradients) {
     const Value *const *in = node->inputs;
-    build_many(builder, flash_backward_op.name,
-               INPUTS(in[FLASH_Q], in[FLASH_K], in[FLASH_V], in[FLASH_BIAS], node->outputs[0],
-                      node->outputs[1], dy),
-               SETTINGS(SET_INT("packed_q", node_int(node, "packed_q")),
-                        SET_INT("packed_kv", node_int(node, "packed_kv")),
-                        SET_INT("diagonal", node_int(node, "diagonal")),
-                        SET_REAL("scale", node_real(node, "scale")),
-                        SET_REAL("softcap", node_real(node, "softcap")),
-                        SET_INT("for_bias", for_bias)),
-               for_bias ? FLASH_OPERANDS : FLASH_BIAS, gradients);
+    build_many(
+        builder, flash_backward_op.name,
+        INPUTS(in[FLASH_Q], in[FLASH_K], in[FLASH_V], in[FLASH_BIAS], saved[0], saved[1], saved[2]),
+        SETTINGS(SET_INT("packed_q", node_int(node, "packed_q")),
+                 SET_INT("packed_kv", node_int(node, "packed_kv")),
+                 SET_INT("diagonal", node_int(node, "diagonal")),
+                 SET_REAL("scale", node_real(node, "scale")),
+                 SET_REAL("softcap", node_real(node, "softcap")), SET_INT("for_bias", for_bias)),
+        for_bias ? FLASH_OPERANDS : FLASH_BIAS, gradients);
 }
 
-/* The bias gets a node of its own, so that an engine without that gradient can do the others. */
+/* FP8 is passed straight through, which takes the forward pass again without it. The bias gets a
+ * node of its own, so that an engine without that gradient can do the others. */
 static void differentiate(Builder *builder, const Node *node, const Backward *backward) {
-    const Value *dy = backward->output_grads[0];
+    const Value *saved[] = {node->outputs[0], node->outputs[1], backward->output_grads[0]};
+    precision_operand_type(builder, saved[0]->dtype); /* `strict` refuses that */
+    if (node_int(node, "in_fp8"))
+        build_like(builder, node, (Inputs){node->input_count, node->inputs},
+                   SETTINGS(SET_INT("in_fp8", false)), saved);
     if (backward->wanted[FLASH_BIAS])
-        build_backward(builder, node, dy, true, backward->input_grads);
-    build_backward(builder, node, dy, false, backward->input_grads);
+        build_backward(builder, node, saved, true, backward->input_grads);
+    build_backward(builder, node, saved, false, backward->input_grads);
 }
+
+#define TYPES_OPERAND (TYPES_FLOAT | TYPE(FP8E4M3))
 
 /* clang-format off */
-#define OPERAND_PORTS                                                                  \
-    {"Q", NULL, TYPES_FLOAT, 1}, {"K", NULL, TYPES_FLOAT, 1}, {"V", NULL, TYPES_FLOAT, 1}, \
+#define OPERAND_PORTS                                                                            \
+    {"Q", NULL, TYPES_OPERAND, 1}, {"K", NULL, TYPES_OPERAND, 1}, {"V", NULL, TYPES_OPERAND, 1}, \
     {"bias", NULL, TYPES_FLOAT, .flags = PORT_OPTIONAL}
 /* clang-format on */
 
@@ -164,6 +172,7 @@ static const AttributeSpec attributes[] = {
     {"diagonal", .kind = ATTRIBUTE_INT},
     {"scale", .kind = ATTRIBUTE_REAL},
     {"softcap", .kind = ATTRIBUTE_REAL},
+    {"in_fp8", .kind = ATTRIBUTE_FLAG},   /* the operands are yet to be quantised */
     {"for_bias", .kind = ATTRIBUTE_FLAG}, /* keeps the two backward nodes from merging */
     {0},
 };
@@ -172,11 +181,13 @@ const Op flash_op = {
     .name = "FlashAttention",
     .summary = "Attention that keeps, of the scores, only each row's log-sum-exp.",
     .flags = OP_INTERNAL | OP_PRODUCT,
-    .inputs = PORTS(OPERAND_PORTS),
-    .outputs = PORTS({"Y", NULL, TYPES_FLOAT, 1}, {"lse", NULL, TYPES_FLOAT}),
+    .inputs = PORTS(OPERAND_PORTS, {"factor", NULL, TYPE(FP32), .flags = PORT_OPTIONAL},
+                    {"constants", NULL, TYPE(FP32), .flags = PORT_OPTIONAL}),
+    .outputs = PORTS({"Y", NULL, TYPES_OPERAND, 1}, {"lse", NULL, TYPES_FLOAT}),
     .attributes = attributes,
     .algorithms = CHOICES("flash"),
     .infer = infer_forward,
+    .expand = flash_expand_fp8,
     .batch = batch,
     .gradient = differentiate,
 };
@@ -199,10 +210,11 @@ const Op flash_backward_op = {
 };
 OP_REGISTER(flash_backward_op);
 
-/* In the operands' type, with the zeros after each 16-bit head that tensor cores would need. */
+/* In the operands' type, with the zeros after each head that tensor cores would need. */
 static const Value *build_operand(Builder *builder, const Attention *attention, Heads heads) {
-    int64_t step = dtype_size(attention->operand) == 2 ? FLASH_HEAD_ALIGNMENT : 1;
-    int64_t size = heads_size(heads);
+    int64_t bytes =
+        attention_flash_in_fp8(builder, attention) ? 1 : (int64_t)dtype_size(attention->operand);
+    int64_t size = heads_size(heads), step = bytes <= 2 ? FLASH_HEAD_BYTES / bytes : 1;
     const Value *operand = build_cast(builder, heads.value, attention->operand);
     return attention_pad(builder, operand, divide_up(size, step) * step - size, 0);
 }
@@ -217,7 +229,8 @@ const Value *attention_build_flash(Builder *builder, const Attention *attention)
                         SET_INT("packed_kv", attention->k.packed),
                         SET_INT("diagonal", attention->diagonal),
                         SET_REAL("scale", attention->scale),
-                        SET_REAL("softcap", attention->softcap)),
+                        SET_REAL("softcap", attention->softcap),
+                        SET_INT("in_fp8", attention_flash_in_fp8(builder, attention))),
                COUNT_OF(results), results);
     return build_slice(builder, results[0], 3, 0, heads_size(attention->v), 1);
 }

@@ -10,8 +10,17 @@ extern const Op flash_op, flash_backward_op;
 /* The outputs of flash_backward_op, in the order of the inputs that they are gradients of. */
 enum { FLASH_Q, FLASH_K, FLASH_V, FLASH_BIAS, FLASH_OPERANDS };
 
-/* The head sizes that cuDNN's fused engines take, forward and backward, on Hopper. */
-enum { FLASH_HEAD_ALIGNMENT = 8, FLASH_FUSED_MAX_HEAD_SIZE = 256 };
+/* The forward op's further inputs when its operands, and so Y, are FP8. The constants are for
+ * cuDNN, which reads them from the device, each at an aligned address. */
+enum { FLASH_FACTOR = FLASH_OPERANDS, FLASH_CONSTANTS };
+enum { FLASH_ONE = 0, FLASH_GAIN = 8, FLASH_INVERSE_GAIN = 16, FLASH_CONSTANT_COUNT };
+
+/* The forward op's `expand`, which quantises the operands of a node marked `in_fp8`. */
+bool flash_expand_fp8(Builder *builder, const Node *node, const Value **results);
+
+/* cuDNN's fused engines take heads of a multiple of so many bytes, and on Hopper up to this size.
+ */
+enum { FLASH_HEAD_BYTES = 16, FLASH_FUSED_MAX_HEAD_SIZE = 256 };
 
 /* Both take a node of either op. */
 Flash flash_layout(const Node *node);

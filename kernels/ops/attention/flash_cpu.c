@@ -38,6 +38,8 @@ static Status prepare(const Problem *problem, Kernel *kernel, Error *error) {
 static Work start_work(const Kernel *kernel, const Launch *launch) {
     Work work = {flash_layout(kernel->node), flash_tensors(kernel->node, launch),
                  kernel->compute == PRECISION_TF32};
+    if (work.tensors.factor)
+        work.flash.scale *= *work.tensors.factor;
     const Flash *flash = &work.flash;
     work.k = launch->workspace;
     work.v = work.k + flash->keys * flash->head_size;
@@ -104,8 +106,13 @@ static double score_of(const Work *work, const Row *row, int64_t key, double *sl
     return score;
 }
 
-/* The online softmax: the sums so far are rescaled whenever a larger score comes. */
-static void forward_row(const Work *work, const Row *row) {
+/* A row's largest score, and the sum of its weights relative to that: 0 if it sees no key. */
+typedef struct Totals {
+    double top, sum;
+} Totals;
+
+/* Fills work->y by the online softmax: the sums are rescaled whenever a larger score comes. */
+static Totals attend(const Work *work, const Row *row) {
     int64_t size = work->flash.value_size;
     double top = -INFINITY, sum = 0, slope;
     clear(work->y, size);
@@ -124,21 +131,27 @@ static void forward_row(const Work *work, const Row *row) {
         add_scaled(work->y, weight, work->v + key * size, size);
     }
     multiply(work->y, sum == 0 ? 0 : 1 / sum, size);
-    store(work->flash.dtype, work->tensors.y, row->y, work->y, size);
-    dtype_store(dtype_widened(work->flash.dtype), work->tensors.lse, row->lse,
-                sum == 0 ? INFINITY : top + log(sum));
+    return (Totals){top, sum};
 }
 
+static void forward_row(const Work *work, const Row *row) {
+    Totals totals = attend(work, row);
+    store(work->flash.dtype, work->tensors.y, row->y, work->y, work->flash.value_size);
+    dtype_store(dtype_widened(work->flash.dtype), work->tensors.lse, row->lse,
+                totals.sum == 0 ? INFINITY : totals.top + log(totals.sum));
+}
+
+/* It attends again, because the stored log-sum-exp is coarser than these scores. */
 static void backward_row(const Work *work, const Row *row) {
     const FlashTensors *tensors = &work->tensors;
     int64_t head_size = work->flash.head_size, value_size = work->flash.value_size;
-    load(work, work->y, tensors->y, row->y, value_size);
+    Totals totals = attend(work, row);
     load(work, work->dy, tensors->dy, row->y, value_size);
     double mean = dot(work->y, work->dy, value_size); /* of the weights' gradients */
-    double lse = dtype_load(dtype_widened(work->flash.dtype), tensors->lse, row->lse), slope;
+    double slope;
     clear(work->dq, head_size);
-    for (int64_t key = 0; key < row->key_count; key++) {
-        double weight = exp(score_of(work, row, key, &slope) - lse);
+    for (int64_t key = 0; totals.sum != 0 && key < row->key_count; key++) {
+        double weight = exp(score_of(work, row, key, &slope) - totals.top) / totals.sum;
         double dscore = weight * (dot(work->dy, work->v + key * value_size, value_size) - mean);
         add_scaled(work->dv + key * value_size, weight, work->dy, value_size);
         add_scaled(work->dk + key * head_size, dscore * slope, work->q, head_size);

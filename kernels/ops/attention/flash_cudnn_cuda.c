@@ -30,8 +30,8 @@ static Status check_fits(const Problem *problem, const Flash *flash, Error *erro
     const char *reason = NULL;
     /* Its FP32 engine is marked as using tensor cores, and on Hopper does not, so there is no
      * telling whether it would multiply in FP32 or in TF32. */
-    if (dtype_size(flash->dtype) != 2)
-        reason = "is given only FP16 and BF16";
+    if (dtype_size(flash->dtype) > 2)
+        reason = "is given only FP16, BF16 and FP8";
     else if (flash->softcap != 0 || !((float)flash->scale > 0))
         reason = "is given no softcap, and only a positive scale";
     else if (max_i64(flash->head_size, flash->value_size) > FLASH_FUSED_MAX_HEAD_SIZE)
@@ -87,6 +87,10 @@ static Status plan_engine(const Problem *problem, Fused *fused, Kernel *kernel, 
     kernel->workspace_bytes = engine.workspace_bytes;
     if (backward)
         add_backward_scratch(fused, kernel);
+    if (fused->flash.dtype == DTYPE_FP8E4M3) {
+        add_scratch(fused, kernel, SLOT_LARGEST_WEIGHT, sizeof(float));
+        add_scratch(fused, kernel, SLOT_LARGEST_Y, sizeof(float));
+    }
     return STATUS_OK;
 }
 
@@ -116,20 +120,29 @@ static Status launch_engine(const Fused *fused, const FlashTensors *t, const Lau
                             Error *error) {
     _Alignas(32) float scale = (float)fused->flash.scale, one = 1, minus_infinity = -INFINITY;
     _Alignas(32) int32_t diagonal = (int32_t)fused->flash.diagonal;
-    const void *addresses[SLOT_COUNT] = {t->q,
-                                         t->k,
-                                         t->v,
-                                         t->bias,
-                                         t->y,
-                                         t->lse,
-                                         t->dy,
-                                         t->dq,
-                                         t->dk,
-                                         t->dv,
-                                         [SLOT_SCALE] = &scale,
-                                         &one,
-                                         &minus_infinity,
-                                         &diagonal};
+    const void *addresses[SLOT_COUNT] = {
+        [SLOT_Q] = t->q,
+        [SLOT_K] = t->k,
+        [SLOT_V] = t->v,
+        [SLOT_BIAS] = t->bias,
+        [SLOT_Y] = t->y,
+        [SLOT_LSE] = t->lse,
+        [SLOT_DY] = t->dy,
+        [SLOT_DQ] = t->dq,
+        [SLOT_DK] = t->dk,
+        [SLOT_DV] = t->dv,
+        [SLOT_SCALE] = &scale,
+        [SLOT_ONE] = &one,
+        [SLOT_MINUS_INFINITY] = &minus_infinity,
+        [SLOT_DIAGONAL] = &diagonal,
+        [SLOT_FACTOR] = t->factor,
+    };
+    if (t->factor) {
+        const float *constants = launch->inputs[FLASH_CONSTANTS];
+        addresses[SLOT_UNIT] = constants + FLASH_ONE;
+        addresses[SLOT_GAIN] = constants + FLASH_GAIN;
+        addresses[SLOT_INVERSE_GAIN] = constants + FLASH_INVERSE_GAIN;
+    }
     const void *arguments[CUDNN_BUILDER_MAX_ARGUMENTS];
     for (int i = 0; i < fused->argument_count; i++) {
         FlashSlot slot = fused->slots[i];

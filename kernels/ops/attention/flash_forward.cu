@@ -1,4 +1,6 @@
 // Flash attention's forward pass on CUDA cores, for any type, head size and mask.
+#include <cuda_fp8.h>
+
 #include "kernels/ops/attention/flash_tiles.cuh"
 
 namespace {
@@ -49,6 +51,7 @@ template <typename T, typename W>
 __device__ void attend(Shared<W> &shared, const Head<T> &head, const FlashTensors &tensors,
                        int64_t first_query, int64_t first_column) {
     Softmax<W> softmax;
+    W factor = tensors.factor ? *tensors.factor : 1;
     Matrix<T> q = head.q(tensors.q).from_row(first_query);
     Matrix<T> k = head.k(tensors.k), v = head.v(tensors.v);
     int64_t key_end = head.keys_before(first_query + TILE<W>);
@@ -57,7 +60,8 @@ __device__ void attend(Shared<W> &shared, const Head<T> &head, const FlashTensor
         FOR_CELL (i) {
             FOR_CELL (j) {
                 int64_t query = first_query + cell_row<W>(i), key = first_key + cell_column<W>(j);
-                tile.at[i][j] = score_of(head, tensors.bias, query, key, tile.at[i][j]).value;
+                tile.at[i][j] =
+                    score_of(head, tensors.bias, query, key, factor * tile.at[i][j]).value;
             }
         }
         softmax.weigh(tile);
@@ -115,12 +119,16 @@ __global__ void clear_masked(const __grid_constant__ Flash flash, FlashTensors t
 
 cudaError_t flash_launch_forward(const Flash *flash, const FlashTensors *tensors,
                                  cudaStream_t stream) {
-    return with_float_type(flash->dtype, [&](auto zero) {
+    auto launch = [&](auto zero) {
         using T = decltype(zero);
         int64_t count = flash->batch * flash->heads * tiles_in(flash->queries, TILE<Wide<T>>) *
                         tiles_in(flash->value_size, BAND<Wide<T>>);
         forward<T><<<blocks_for(count), BLOCK_THREADS, 0, stream>>>(*flash, *tensors, count);
-    });
+    };
+    if (flash->dtype != DTYPE_FP8E4M3)
+        return with_float_type(flash->dtype, launch);
+    launch(__nv_fp8_e4m3());
+    return cudaGetLastError();
 }
 
 cudaError_t flash_launch_clear_masked(const Flash *flash, const FlashTensors *tensors,

@@ -21,6 +21,14 @@ static CudnnValue scalar(const Writer *w, FlashSlot slot) {
     return argument(w, slot, (CudnnTensor){dtype, 4, {1, 1, 1, 1}, {1, 1, 1, 1}, .by_value = true});
 }
 
+static CudnnValue device_scalar(const Writer *w, FlashSlot slot) {
+    return argument(w, slot, cudnn_dense(DTYPE_FP32, 1, 1, 1, 1));
+}
+
+static CudnnValue rescale(const Writer *w, CudnnValue x, FlashSlot slot) {
+    return CUDNN_APPLY(w->builder, FP32, MUL, x, device_scalar(w, slot));
+}
+
 static CudnnTensor of_queries(const Flash *flash, HeadStrides strides, int64_t size) {
     return (CudnnTensor){flash->dtype,
                          4,
@@ -53,6 +61,8 @@ static CudnnValue reduce_rows(const Writer *w, cudnnReduceTensorOp_t kind, Cudnn
 static CudnnValue score(const Writer *w, CudnnValue q, CudnnValue k, CudnnValue scale) {
     const Flash *flash = w->flash;
     CudnnValue scores = CUDNN_APPLY(w->builder, FP32, MUL, pair_up(w, q, k), scale);
+    if (flash->dtype == DTYPE_FP8E4M3)
+        scores = rescale(w, rescale(w, scores, SLOT_FACTOR), SLOT_UNIT);
     if (flash->bias_dtype == DTYPE_NONE)
         return scores;
     CudnnTensor bias = cudnn_dense(flash->bias_dtype, flash->bias_items, flash->bias_heads,
@@ -74,7 +84,7 @@ static CudnnValue hide_future(const Writer *w, CudnnValue scores) {
 }
 
 /* Also writes each row's log-sum-exp. */
-static CudnnValue softmax(const Writer *w, CudnnValue scores) {
+static CudnnValue softmax(const Writer *w, CudnnValue scores, DType dtype) {
     CudnnBuilder *builder = w->builder;
     CudnnValue top = reduce_rows(w, CUDNN_REDUCE_TENSOR_MAX, scores);
     CudnnValue shifted = CUDNN_APPLY(builder, FP32, SUB, scores, top);
@@ -83,8 +93,20 @@ static CudnnValue softmax(const Writer *w, CudnnValue scores) {
     CudnnValue logarithm = CUDNN_APPLY(builder, FP32, LOG, sum);
     cudnn_pointwise(builder, &(CudnnPointwise){CUDNN_POINTWISE_ADD, top, logarithm},
                     argument(w, SLOT_LSE, by_row(w->flash, 1)));
-    return cudnn_apply(builder, w->flash->dtype,
-                       &(CudnnPointwise){CUDNN_POINTWISE_DIV, powers, sum});
+    return cudnn_apply(builder, dtype, &(CudnnPointwise){CUDNN_POINTWISE_DIV, powers, sum});
+}
+
+/* The weights are amplified into FP8's range, and Y stays in the units of V. */
+static void mix_in_fp8(const Writer *w, CudnnValue weights, CudnnValue v, CudnnValue y) {
+    CudnnBuilder *builder = w->builder;
+    cudnn_reduce(builder, CUDNN_REDUCE_TENSOR_AMAX, weights, device_scalar(w, SLOT_LARGEST_WEIGHT));
+    CudnnValue amplified = CUDNN_APPLY(builder, FP8E4M3, MUL, weights, device_scalar(w, SLOT_GAIN));
+    CudnnValue sums = cudnn_virtual_value(builder, by_row(w->flash, w->flash->value_size));
+    cudnn_matmul(builder, amplified, v, sums);
+    sums = rescale(w, rescale(w, sums, SLOT_INVERSE_GAIN), SLOT_UNIT);
+    cudnn_pointwise(builder,
+                    &(CudnnPointwise){CUDNN_POINTWISE_MUL, sums, device_scalar(w, SLOT_UNIT)}, y);
+    cudnn_reduce(builder, CUDNN_REDUCE_TENSOR_AMAX, sums, device_scalar(w, SLOT_LARGEST_Y));
 }
 
 void flash_graph_forward(CudnnBuilder *builder, const Flash *flash,
@@ -96,7 +118,10 @@ void flash_graph_forward(CudnnBuilder *builder, const Flash *flash,
     CudnnValue v = argument(w, SLOT_V, of_keys(flash, flash->v, flash->value_size));
     CudnnValue y = argument(w, SLOT_Y, of_queries(flash, flash->y, flash->value_size));
     CudnnValue scores = hide_future(w, score(w, q, k, scalar(w, SLOT_SCALE)));
-    cudnn_matmul(builder, softmax(w, scores), v, y);
+    if (flash->dtype == DTYPE_FP8E4M3)
+        mix_in_fp8(w, softmax(w, scores, DTYPE_FP32), v, y);
+    else
+        cudnn_matmul(builder, softmax(w, scores, flash->dtype), v, y);
 }
 
 static CudnnValue find_means(const Writer *w, CudnnValue dy) {

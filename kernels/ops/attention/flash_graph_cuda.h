@@ -24,6 +24,13 @@ typedef enum FlashSlot {
     SLOT_ONE,
     SLOT_MINUS_INFINITY,
     SLOT_DIAGONAL,
+    /* For FP8, FP32 scalars on the device: four to read, and two largest magnitudes as scratch. */
+    SLOT_FACTOR,
+    SLOT_UNIT,
+    SLOT_GAIN,
+    SLOT_INVERSE_GAIN,
+    SLOT_LARGEST_WEIGHT,
+    SLOT_LARGEST_Y,
     SLOT_COUNT,
 } FlashSlot;
 

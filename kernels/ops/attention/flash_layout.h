@@ -23,6 +23,8 @@ typedef struct Flash {
  * key has plus infinity there, which makes each of its weights exp(score - lse) zero. */
 typedef struct FlashTensors {
     const void *q, *k, *v, *bias;
+    /* With FP8 operands only: FP32 on the device, by which the scores are multiplied too. */
+    const float *factor;
     void *y, *lse; /* the backward pass only reads them */
     const void *dy;
     void *dq, *dk, *dv, *dbias; /* NULL where not wanted */
