@@ -173,8 +173,7 @@ static void check_layers(const Subject *subject, int64_t kernel) {
     CU_ASSERT_EQUAL(check_layer(&layer, subject),
                     transforms(subject) ? PRECISION_FP32 : PRECISION_TF32);
     layer.precision = PRECISION_BF16;
-    CU_ASSERT_EQUAL(check_layer(&layer, subject),
-                    transforms(subject) ? PRECISION_FP32 : PRECISION_BF16);
+    CU_ASSERT_EQUAL(check_layer(&layer, subject), PRECISION_BF16);
 }
 
 /* Tiles of each radix, and tiles so long that an axis takes two passes, or three. */
@@ -233,7 +232,7 @@ static void check_refusals(const Subject *subject) {
     layer.window.strides[1] = 2;
     check_refusal(&layer, subject, "strides of 1");
     layer = fitting;
-    layer.precision = PRECISION_FP16;
+    layer.precision = PRECISION_TF32;
     layer.strict = true;
     check_refusal(&layer, subject, "strict");
     layer = fitting;

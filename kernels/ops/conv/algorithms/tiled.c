@@ -115,7 +115,10 @@ Status tiled_plan(const Problem *problem, Kernel *kernel, TiledPlan *plan, Error
     plan->real = plan->element = dtype_widened(tiling->conv.dtype);
     if (fourier)
         plan->element = plan->real == DTYPE_FP64 ? DTYPE_COMPLEX128 : DTYPE_COMPLEX64;
-    kernel->compute = precision_of(plan->real);
+    /* Operands that were rounded to the requested precision leave the result no better than it. */
+    Precision requested = problem->options->precision;
+    bool narrowed = requested == precision_of(tiling->conv.dtype);
+    kernel->compute = narrowed ? requested : precision_of(plan->real);
     TRY(precision_check_strict(problem->options, tiling->conv.dtype, kernel->compute, error));
     count_tiles(tiling);
     list_passes(plan);
