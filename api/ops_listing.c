@@ -111,6 +111,7 @@ static void write_op(Text *text, const Op *op) {
     text_add(text, "]");
     write_types(text, op->inputs[0].name ? op->inputs[0].types : op->outputs[0].types);
     write_strings(text, "algorithms", op->algorithms);
+    write_flag(text, "precision", op->flags & OP_PRODUCT);
     text_printf(text, ",\"example\":%s}", op->example);
 }
 
