@@ -251,11 +251,8 @@ static Status impose(const Candidate *candidate, Plan *plan, const PlanOptions *
     return STATUS_OK;
 }
 
-static Status run_with(const Candidate *candidate, const Graph *graph, const Tensor *inputs,
-                       int requests, const PlanOptions *options, Device *device, TestRun *result,
-                       Error *error) {
-    *result = (TestRun){0};
-    Target target = {device, *options};
+static Status make_plan(const Graph *graph, const Tensor *inputs, int requests,
+                        const Target *target, Plan **plan, Error *error) {
     const void **data = calloc((size_t)graph->input_count + 1, sizeof *data);
     if (!data)
         return FAIL_NO_MEMORY(error);
@@ -263,12 +260,30 @@ static Status run_with(const Candidate *candidate, const Graph *graph, const Ten
         data[i] = inputs[i].data;
     Graph *inferred = NULL;
     Graph *expanded = NULL;
+    Status status = pass_infer(graph, data, target, &inferred, error);
+    if (status == STATUS_OK)
+        status = pass_expand(inferred, target, &expanded, error);
+    if (status == STATUS_OK)
+        status = plan_create(expanded, requests, NULL, target, plan, error);
+    graph_destroy(expanded);
+    graph_destroy(inferred);
+    free(data);
+    return status;
+}
+
+Status test_graph_plan(TestGraph *test, Device *device, Plan **plan) {
+    TRY(test->builder.status);
+    Target target = {device, test->options};
+    return make_plan(test->builder.graph, test->inputs, 1, &target, plan, &test->error);
+}
+
+static Status run_with(const Candidate *candidate, const Graph *graph, const Tensor *inputs,
+                       int requests, const PlanOptions *options, Device *device, TestRun *result,
+                       Error *error) {
+    *result = (TestRun){0};
+    Target target = {device, *options};
     GuardedRun run = {0};
-    Status status = pass_infer(graph, data, &target, &inferred, error);
-    if (status == STATUS_OK)
-        status = pass_expand(inferred, &target, &expanded, error);
-    if (status == STATUS_OK)
-        status = plan_create(expanded, requests, NULL, &target, &run.plan, error);
+    Status status = make_plan(graph, inputs, requests, &target, &run.plan, error);
     if (status == STATUS_OK && candidate)
         status = impose(candidate, run.plan, options, error);
     if (status == STATUS_OK)
@@ -278,9 +293,6 @@ static Status run_with(const Candidate *candidate, const Graph *graph, const Ten
     free(run.before);
     free(run.after);
     plan_destroy(run.plan);
-    graph_destroy(expanded);
-    graph_destroy(inferred);
-    free(data);
     return status;
 }
 

@@ -62,6 +62,10 @@ Status test_graph_run(TestGraph *test, Device *device, TestRun *run);
 Status test_run(const Graph *graph, const Tensor *inputs, int requests, const PlanOptions *options,
                 Device *device, TestRun *result, Error *error);
 
+/* Only plans. The caller destroys the plan. */
+typedef struct Plan Plan;
+Status test_graph_plan(TestGraph *test, Device *device, Plan **plan);
+
 void test_run_destroy(TestRun *run);
 
 /* Whether two tensors have one type and shape, and |got - want| <= absolute + relative * |want|
