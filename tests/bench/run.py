@@ -17,7 +17,9 @@ from pathlib import Path
 from services import Bench, BenchError
 from table import Row, table
 
-GROUPS = ["serving", "fusion", "memory"]  # the modules in rows/
+# The modules in rows/. Those after "bandwidth" need the cores that its compiling takes.
+GROUPS = ["products", "convolution", "attention", "recurrent", "bandwidth"]
+GROUPS += ["serving", "fusion", "memory"]
 Measure = Callable[[Bench], list[Row]]
 
 
@@ -53,6 +55,8 @@ def set_up_torch(bench: Bench) -> str:
 
     torch.manual_seed(0)
     torch.set_num_threads(1)  # idle OpenMP threads spin, on cores that the servers need
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False
     if not bench.on_gpu:
         return f"{bench.device}, at reduced sizes that the targets are not meant for"
     torch.cuda.set_device(bench.device)
@@ -82,7 +86,10 @@ def main() -> int:
     rows: list[Row] = []
     try:
         device = set_up_torch(bench)
-        for name, measure in select(arguments.rows.replace(",", " ").split()).items():
+        selected = select(arguments.rows.replace(",", " ").split())
+        if "group_norm" in selected:
+            importlib.import_module("compiled").start(bench)
+        for name, measure in selected.items():
             rows += attempt(bench, name, measure)
             if arguments.json:
                 results = {"device": device, "rows": list(map(asdict, rows))}

@@ -3,11 +3,13 @@
 import http.client
 import json
 import re
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -117,6 +119,18 @@ class Bench:
         self.torch_device = device if self.on_gpu else "cpu"
         self.ours = Service.ours(programs, device)
         self.peer = Service.peer(self.torch_device)
+        self.compiler: subprocess.Popen[str] | None = None  # compiled.py, if a row needs it
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Holds the compiling process still, since it too uses the device."""
+        if self.compiler:
+            self.compiler.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            if self.compiler:
+                self.compiler.send_signal(signal.SIGCONT)
 
     def size(self, gpu: int, cpu: int) -> int:
         """A run on the CPU only tries the benchmark out, so it is small."""
@@ -135,5 +149,8 @@ class Bench:
         return words
 
     def stop(self) -> None:
+        if self.compiler:
+            self.compiler.kill()
+            self.compiler.wait()
         self.ours.stop()
         self.peer.stop()

@@ -14,12 +14,18 @@ from typing import Any
 import torch
 from services import HEADER_LENGTH, PATIENCE_S, Bench, BenchError, Request, Service
 
-DATATYPES = {torch.float32: "FP32", torch.bfloat16: "BF16", torch.float16: "FP16"}
+DATATYPES = {
+    torch.float32: "FP32",
+    torch.bfloat16: "BF16",
+    torch.float16: "FP16",
+    torch.float8_e4m3fn: "FP8E4M3",
+    torch.int8: "INT8",
+}
 TOLERANCE = 1e-4  # of 1 + |expected|; TF32 would not pass
 
 
 def raw(tensor: torch.Tensor) -> memoryview:
-    return memoryview(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return memoryview(tensor.contiguous().cpu().view(-1).view(torch.uint8).numpy().data)
 
 
 def run_request(path: str, inputs: dict[str, torch.Tensor | str], **rest: Any) -> Request:

@@ -42,9 +42,9 @@ def fused(bench: Bench) -> list[Row]:
     for name in [*tensors, "y"]:
         bench.ours.send(Request(f"/v1/tensors/fused/{name}", method="DELETE"))
 
-    peer = time_torch_us(bench, lambda: chain(**tensors))
+    peer = time_torch_us(bench.on_gpu, lambda: chain(**tensors))
     target = torch.empty_like(x)
-    copy = time_torch_us(bench, lambda: target.copy_(x))
+    copy = time_torch_us(bench.on_gpu, lambda: target.copy_(x))
     steps = report["step_count"]
     notes = [
         f"{steps} step(s), cuda_graph {report['cuda_graph']}, relative error {error:.1e}; "
