@@ -7,7 +7,7 @@ CLANG_TIDY ?= clang-tidy-14
 LAYERED := api client kernels scheduler server
 native_files = $(call sources,$(1)) $(shell find $(1) -name '*.h' -o -name '*.cuh')
 PYTHON_FILES = $(shell find client scripts tests -name '*.py')
-TYPED_FOLDERS = $(filter-out tests/http/,$(sort $(dir $(PYTHON_FILES))))
+TYPED_FOLDERS = $(filter-out tests/http/%,$(sort $(dir $(PYTHON_FILES))))
 SHELL_FILES = $(shell grep -rlIE '^\#(!.*sh$$| shellcheck shell=)' .ci client docker scripts tests)
 TIDIED := $(filter-out %.cu,$(call usable,$(call sources,$(LAYERED) tests)))
 LINT_PYTHON = $$(scripts/python-with ruff mypy numpy)

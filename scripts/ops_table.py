@@ -117,7 +117,8 @@ def describe_types(op: Any) -> str:
 
 def op_cells(port: int, op: Any) -> list[str]:
     attributes = [attribute["name"] for attribute in op["attributes"]]
-    flags = [has_gradient(port, op), op["precision"], "channels_last" in attributes]
+    narrows = op["precision"] and "FP32" in op["types"]
+    flags = [has_gradient(port, op), narrows, "channels_last" in attributes]
     algorithms = ", ".join(f"`{name}`" for name in op["algorithms"])
     return [f"`{op['name']}`", describe_types(op), *("yes" * flag for flag in flags), algorithms]
 
