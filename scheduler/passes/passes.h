@@ -9,6 +9,7 @@ typedef struct Target {
     Device *device;
     PlanOptions options;
     Stream *tuning_stream; /* set to have kernels measured; else only past tunings are used */
+    pthread_mutex_t *scratch_lock;     /* with tuning_stream: held while a step is measured */
     const atomic_bool *abandon_tuning; /* may be NULL */
 } Target;
 

@@ -72,8 +72,11 @@ static Status prepare_step(Plan *plan, const Node *node, const Target *target, E
     if (!tuned)
         TRY(choose_kernel(&problem, &step->kernel, error));
     plan->step_count++;
-    if (tunable && !tuned && target->tuning_stream)
+    if (tunable && !tuned && target->tuning_stream) {
+        pthread_mutex_lock(target->scratch_lock);
         tuned = autotune_measure(&problem, target, &step->kernel, &tuning);
+        pthread_mutex_unlock(target->scratch_lock);
+    }
     plan->tunable |= tunable && !tuned && !target->tuning_stream;
     if (!tuned)
         return STATUS_OK;

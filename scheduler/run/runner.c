@@ -15,16 +15,18 @@ static Status run_shared(Worker *worker, Lane *lane, Variant *variant, Job *cons
     return status;
 }
 
-/* The last resort before refusing for lack of memory: wait for the other lanes, and drop all that
- * can be loaded again. */
+/* The last resort before refusing for lack of memory: wait for the tuner's scratch memory and
+ * for the other lanes, and drop all that can be loaded again, even what queued jobs will need. */
 static Status run_exclusively(Worker *worker, Lane *lane, Variant *variant, Job *job) {
+    pthread_mutex_lock(&worker->scratch_lock);
     pthread_rwlock_wrlock(&worker->memory_lock);
     for (int i = 0; i < worker->lane_count; i++)
         lane_drop_arena(&worker->lanes[i]);
-    store_evict(worker->store, worker->device);
+    store_evict(worker->store, worker->device, EVICT_ALL);
     buffer_pool_trim(worker->device->pool, 0);
     Status status = lane_run(lane, variant, &job, 1, &job->error);
     pthread_rwlock_unlock(&worker->memory_lock);
+    pthread_mutex_unlock(&worker->scratch_lock);
     return status;
 }
 

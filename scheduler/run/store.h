@@ -64,8 +64,13 @@ void store_expire(Store *store);
  * It can wait for the disk. The server calls it now and then. */
 void store_sweep(Store *store);
 
-/* Drops the device's copies that nothing pins and that can be loaded again. */
-void store_evict(Store *store, Device *device);
+typedef enum Eviction {
+    EVICT_UNPINNED,
+    EVICT_ALL, /* the caller makes sure that nothing runs on the device meanwhile */
+} Eviction;
+
+/* Drops the device's copies that can be loaded again. */
+void store_evict(Store *store, Device *device, Eviction eviction);
 
 void stored_release(StoredTensor *stored); /* NULL is fine */
 const StoredInfo *stored_info(const StoredTensor *stored);
@@ -73,8 +78,8 @@ const StoredInfo *stored_info(const StoredTensor *stored);
 /* The data on the host; the caller releases the tensor. */
 Status stored_read(StoredTensor *stored, Tensor *tensor, Error *error);
 
-/* The data on a device, loaded at first use, and valid while the version is pinned. Cheap once
- * loaded. Not for BYTES. */
+/* The data on a device, loaded at first use, and valid while the version is pinned, short of
+ * EVICT_ALL. Cheap once loaded. Not for BYTES. */
 Status stored_address(StoredTensor *stored, Device *device, void **address, Error *error);
 
 /* A copy of the data in another type or layout, told apart by its recipe; NULL when there is none.

@@ -1,5 +1,5 @@
-/* The converted copies of a version: a list that only grows while the version is pinned, so that
- * reading it needs no lock. */
+/* The converted copies of a version: a list that only grows, so that reading it needs no lock.
+ * Eviction takes an entry's buffer and leaves the entry. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,44 +8,56 @@
 struct Converted {
     Converted *next;
     const Device *device;
-    Buffer *buffer;
+    _Atomic(Buffer *) buffer; /* NULL once evicted */
     size_t recipe_bytes;
     char recipe[];
 };
 
-void *stored_find_conversion(const StoredTensor *stored, const Device *device, const Text *recipe) {
-    for (const Converted *copy = stored->converted; copy; copy = copy->next)
+static Converted *find_entry(const StoredTensor *stored, const Device *device, const Text *recipe) {
+    for (Converted *copy = stored->converted; copy; copy = copy->next)
         if (copy->device == device && copy->recipe_bytes == recipe->length &&
             memcmp(copy->recipe, recipe->data, recipe->length) == 0)
-            return buffer_data(copy->buffer);
+            return copy;
     return NULL;
+}
+
+/* Under load_lock. NULL without memory. */
+static Converted *add_entry(StoredTensor *stored, const Device *device, const Text *recipe) {
+    Converted *copy = malloc(sizeof *copy + recipe->length);
+    if (!copy)
+        return NULL;
+    *copy = (Converted){stored->converted, device, NULL, recipe->length};
+    memcpy(copy->recipe, recipe->data, recipe->length);
+    stored->converted = copy;
+    return copy;
+}
+
+void *stored_find_conversion(const StoredTensor *stored, const Device *device, const Text *recipe) {
+    const Converted *copy = find_entry(stored, device, recipe);
+    const Buffer *buffer = copy ? copy->buffer : NULL;
+    return buffer ? buffer_data(buffer) : NULL;
 }
 
 Status stored_keep_conversion(StoredTensor *stored, const Device *device, const Text *recipe,
                               Buffer *buffer, void **address, Error *error) {
     pthread_mutex_lock(&stored->load_lock);
-    *address =
-        stored_find_conversion(stored, device, recipe); /* another lane may have been first */
-    Converted *copy = *address ? NULL : malloc(sizeof *copy + recipe->length);
-    if (copy) {
-        *copy = (Converted){stored->converted, device, buffer_retain(buffer), recipe->length};
-        memcpy(copy->recipe, recipe->data, recipe->length);
-        stored->converted = copy;
-        *address = buffer_data(buffer);
-    }
+    Converted *copy = find_entry(stored, device, recipe);
+    if (!copy)
+        copy = add_entry(stored, device, recipe);
+    if (copy && !copy->buffer) /* another lane may have been first */
+        copy->buffer = buffer_retain(buffer);
     pthread_mutex_unlock(&stored->load_lock);
-    return *address ? STATUS_OK : FAIL_NO_MEMORY(error);
+    if (!copy)
+        return FAIL_NO_MEMORY(error);
+    *address = buffer_data(copy->buffer);
+    return STATUS_OK;
 }
 
-void stored_take_conversions(StoredTensor *stored, const Device *device, Converted **taken) {
-    Converted *kept = NULL;
-    for (Converted *copy = stored->converted, *next; copy; copy = next) {
-        next = copy->next;
-        Converted **list = copy->device == device ? taken : &kept;
-        copy->next = *list;
-        *list = copy;
-    }
-    stored->converted = kept;
+Buffer *stored_take_conversion(StoredTensor *stored, const Device *device) {
+    for (Converted *copy = stored->converted; copy; copy = copy->next)
+        if (copy->device == device && copy->buffer)
+            return atomic_exchange(&copy->buffer, NULL);
+    return NULL;
 }
 
 void stored_free_conversions(Converted *list) {

@@ -161,6 +161,6 @@ void store_pack_free_space(const StoredTensor *stored);
 
 /* store_conversion.c */
 
-/* Moves the device's copies onto `taken`. Nothing may pin the version. */
-void stored_take_conversions(StoredTensor *stored, const Device *device, Converted **taken);
+/* Takes one of the device's copies away; NULL when there is none. No run there may be using it. */
+Buffer *stored_take_conversion(StoredTensor *stored, const Device *device);
 void stored_free_conversions(Converted *list);

@@ -152,7 +152,7 @@ static Status load_copy(StoredTensor *stored, Device *device, Error *error) {
     Buffer *buffer;
     size_t bytes = max_size(stored->info.bytes, 1);
     if (device_allocate(device, bytes, &buffer, error) != STATUS_OK) {
-        store_evict(stored->store, device);
+        store_evict(stored->store, device, EVICT_UNPINNED);
         TRY(device_allocate(device, bytes, &buffer, error));
     }
     Status status = fill_copy(stored, device, buffer_data(buffer), error);
@@ -177,36 +177,38 @@ Status stored_address(StoredTensor *stored, Device *device, void **address, Erro
 }
 
 /* Under the store's lock, so that nothing can pin it meanwhile. */
-static Buffer *take_idle_copy(StoredTensor *stored, const Device *device, Converted **converted) {
-    if (!stored || stored->references > 1 || stored->home == device)
+static Buffer *take_copy(StoredTensor *stored, const Device *device, Eviction eviction) {
+    if (stored->home == device || (eviction == EVICT_UNPINNED && stored->references > 1))
         return NULL;
-    stored_take_conversions(stored, device, converted);
     int slot = find_copy(stored, device);
     if (slot < 0)
-        return NULL;
+        return stored_take_conversion(stored, device);
     Buffer *buffer = stored->copies[slot].buffer;
     set_copy(&stored->copies[slot], NULL, NULL, NULL);
     return buffer;
 }
 
-void store_evict(Store *store, Device *device) {
+/* Under the store's lock. Returns how many it took. */
+static int take_copies(Store *store, const Device *device, Eviction eviction,
+                       Buffer *buffers[EVICTIONS_AT_ONCE]) {
+    int count = 0;
+    for (StoredTensor *newest = NULL; (newest = store_table_next(&store->table, newest));)
+        for (StoredTensor *stored = newest; stored; stored = stored->hidden)
+            while ((buffers[count] = take_copy(stored, device, eviction)))
+                if (++count == EVICTIONS_AT_ONCE)
+                    return count;
+    return count;
+}
+
+void store_evict(Store *store, Device *device, Eviction eviction) {
     int count;
     do {
-        /* Freeing device memory can be slow, so it happens outside the lock. */
-        Buffer *buffers[EVICTIONS_AT_ONCE + 1];
-        Converted *converted = NULL;
-        count = 0;
+        Buffer *buffers[EVICTIONS_AT_ONCE];
         pthread_mutex_lock(&store->lock);
-        StoredTensor *stored = NULL;
-        while (count < EVICTIONS_AT_ONCE && (stored = store_table_next(&store->table, stored))) {
-            buffers[count] = take_idle_copy(stored, device, &converted);
-            count += buffers[count] != NULL;
-            buffers[count] = take_idle_copy(stored->hidden, device, &converted);
-            count += buffers[count] != NULL;
-        }
+        count = take_copies(store, device, eviction, buffers);
         pthread_mutex_unlock(&store->lock);
+        /* Freeing device memory can be slow, so it happens outside the lock. */
         for (int i = 0; i < count; i++)
             buffer_release(buffers[i]);
-        stored_free_conversions(converted);
-    } while (count >= EVICTIONS_AT_ONCE);
+    } while (count == EVICTIONS_AT_ONCE);
 }

@@ -56,6 +56,7 @@ static void tune_next(Worker *worker) {
     TAILQ_REMOVE(&worker->untuned, entry, tuning_link);
     Target target = entry->target;
     target.tuning_stream = worker->tuning_stream;
+    target.scratch_lock = &worker->scratch_lock;
     target.abandon_tuning = &worker->stopping;
     bool still_useful = entry->cached && !worker->stopping;
     if (!entry->variants[0])

@@ -23,6 +23,7 @@ static void init_locks(Worker *worker) {
     pthread_rwlock_init(&worker->memory_lock, &writers_first);
     pthread_rwlockattr_destroy(&writers_first);
 
+    pthread_mutex_init(&worker->scratch_lock, NULL);
     pthread_cond_init(&worker->drained, NULL);
     pthread_cond_init(&worker->planning_wanted, NULL);
     pthread_cond_init(&worker->tuning_wanted, NULL);

@@ -31,6 +31,8 @@ typedef struct Worker {
     struct PlanEntryList untuned;
     pthread_cond_t tuning_wanted;
     Stream *tuning_stream;
+    pthread_mutex_t
+        scratch_lock; /* the tuner holds it with its scratch memory; before memory_lock */
 
     struct JobList queue;
     atomic_bool runnable; /* the queue has a job and a lane is free; for the spinning runner */

@@ -116,11 +116,11 @@ TEST(store, eviction_spares_what_is_pinned_or_exists_nowhere_else) {
 
     StoredTensor *stored = pin(store, "result");
     CU_ASSERT_EQUAL(value_on(other, stored), 7);
-    store_evict(store, other);
+    store_evict(store, other, EVICT_UNPINNED);
     CU_ASSERT(buffer_pool_use(other->pool).in_use > 0);
     stored_release(stored);
-    store_evict(store, other);
-    store_evict(store, home);
+    store_evict(store, other, EVICT_UNPINNED);
+    store_evict(store, home, EVICT_UNPINNED);
     CU_ASSERT_EQUAL(buffer_pool_use(other->pool).in_use, 0);
 
     stored = pin(store, "result");
