@@ -5,6 +5,10 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
+#include "scheduler/run/job.h"
+
+typedef struct Connection Connection;
+
 /* Start from {.lock = PTHREAD_MUTEX_INITIALIZER}. */
 typedef struct Connections {
     pthread_mutex_t lock;
@@ -16,10 +20,17 @@ typedef struct Connections {
 void connections_notify(void *context, struct MHD_Connection *connection, void **state,
                         enum MHD_ConnectionNotificationCode event);
 
-/* Makes libmicrohttpd notice the clients that have gone. Call it every second or so. */
+/* Makes libmicrohttpd notice the clients that have gone, and cancels their jobs. Call it every
+ * second or so. */
 void connections_find_departed(Connections *connections);
 
-/* No two connections have the same; 0 when memory was short. */
-uint64_t connection_number(struct MHD_Connection *connection);
+/* NULL when memory was short, which the two functions below accept. */
+Connection *connection_find(struct MHD_Connection *connection);
+
+/* No two connections have the same; 0 for NULL. */
+uint64_t connection_number(const Connection *connection);
+
+/* Names the job that a suspended HTTP/1.1 connection waits for. Clear it before resuming. */
+void connection_await(Connection *connection, Job *job);
 
 int connection_socket(struct MHD_Connection *connection);

@@ -6,6 +6,7 @@
 #include "server/exchange.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/core/util.h"
 #include "server/connections.h"
@@ -17,6 +18,7 @@
 typedef struct Exchange {
     Exchanges *shared;
     struct MHD_Connection *connection;
+    Connection *watched; /* NULL for HTTP/1.0, where a client that has gone cannot be told */
     Call call;
     Upload upload;
     Task task;
@@ -33,13 +35,16 @@ static void resume(Exchange *exchange) {
 }
 
 static void resume_after_job(Job *job) {
-    resume(job->context);
+    Exchange *exchange = job->context;
+    connection_await(exchange->watched, NULL);
+    resume(exchange);
 }
 
 static void submit_job(Exchange *exchange) {
     Job *job = call_job(&exchange->call);
     job->done = resume_after_job;
     job->context = exchange;
+    connection_await(exchange->watched, job);
     scheduler_submit(exchange->shared->api->scheduler, job);
 }
 
@@ -87,17 +92,18 @@ static void refuse(Exchange *exchange, const Error *error) {
 }
 
 static enum MHD_Result begin(Exchanges *shared, struct MHD_Connection *connection,
-                             const char *method, const char *path, void **state) {
+                             const char *method, const char *path, const char *version,
+                             void **state) {
     Exchange *exchange = *state = malloc(sizeof *exchange);
     if (!exchange)
         return MHD_NO;
     shared->open++;
+    Connection *entry = connection_find(connection);
     *exchange = (Exchange){
         .shared = shared,
         .connection = connection,
-        .call = {.api = shared->api,
-                 .client = connection_number(connection),
-                 .arrived_ns = clock_ns()},
+        .watched = strcmp(version, MHD_HTTP_VERSION_1_1) == 0 ? entry : NULL,
+        .call = {.api = shared->api, .client = connection_number(entry), .arrived_ns = clock_ns()},
         .upload = {.limit = shared->max_body},
         .task = {advance_on_worker, exchange},
     };
@@ -115,10 +121,9 @@ static enum MHD_Result begin(Exchanges *shared, struct MHD_Connection *connectio
 enum MHD_Result exchange_handle(void *context, struct MHD_Connection *connection, const char *path,
                                 const char *method, const char *version, const char *data,
                                 size_t *data_bytes, void **state) {
-    (void)version;
     Exchange *exchange = *state;
     if (!exchange)
-        return begin(context, connection, method, path, state);
+        return begin(context, connection, method, path, version, state);
     if (*data_bytes == 0)
         return advance(exchange);
     /* No reply can be sent in mid-upload, so after a failure the rest is read and dropped. */

@@ -32,6 +32,7 @@ static void *keep_house(void *argument) {
     while (!told_to_stop(scheduler)) {
         store_expire(scheduler->store);
         for (int i = 0; i < scheduler->count; i++) {
+            worker_drop_unwanted(scheduler->workers[i]);
             worker_evict_plans(scheduler->workers[i]);
             buffer_pool_trim(scheduler->workers[i]->device->pool, IDLE_MEMORY_NS);
         }

@@ -115,6 +115,27 @@ void worker_evict_plans(Worker *worker) {
     } while (entry);
 }
 
+void worker_drop_unwanted(Worker *worker) {
+    struct JobList dropped = TAILQ_HEAD_INITIALIZER(dropped);
+    pthread_mutex_lock(&worker->lock);
+    for (JobState *state = TAILQ_FIRST(&worker->queue), *next; state; state = next) {
+        next = TAILQ_NEXT(state, link);
+        job_settle(state->job, job_check_wanted(state->job));
+        if (state->job->status == STATUS_OK)
+            continue;
+        TAILQ_REMOVE(&worker->queue, state, link);
+        TAILQ_INSERT_TAIL(&dropped, state, link);
+        worker_count_out(worker, 1);
+    }
+    worker_wake_runner(worker);
+    pthread_mutex_unlock(&worker->lock);
+
+    for (JobState *state = TAILQ_FIRST(&dropped), *next; state; state = next) {
+        next = TAILQ_NEXT(state, link);
+        state->job->done(state->job);
+    }
+}
+
 void worker_wake_runner(Worker *worker) {
     bool runnable = !TAILQ_EMPTY(&worker->queue) && worker->free_lanes != 0;
     atomic_store(&worker->runnable, runnable);

@@ -71,6 +71,10 @@ void planner_build_first(Worker *worker, PlanEntry *entry, const Target *target)
 /* With no lock held: frees the plans that are over the cache's bounds. */
 void worker_evict_plans(Worker *worker);
 
+/* With no lock held: fails the queued jobs that are cancelled or late, without waiting for a lane.
+ */
+void worker_drop_unwanted(Worker *worker);
+
 /* The threads' loops. The argument is the Worker. */
 void *planner_main(void *argument);
 void *tuner_main(void *argument);

@@ -1,9 +1,13 @@
 """Many clients at once, on a server that is short of memory or of places in its queue."""
 
+import json
+import os
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from service import wait_for
 
 
 @pytest.mark.parametrize("precision", ["native", "bf16"])
@@ -24,3 +28,37 @@ def test_a_run_that_fits_alone_is_never_refused_for_memory(start_server, precisi
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(keep_running, range(6)))
+
+
+def send_storing_run(server, source, name):
+    body = json.dumps({"inputs": [source], "outputs": [{"name": "Y", "store": name}]})
+    connection = server.socket()
+    head = f"POST /v1/ops/relu HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n"
+    connection.sendall((head + body).encode())
+    return connection
+
+
+def test_a_job_is_dropped_when_its_client_goes_but_not_when_it_half_closes(start_server):
+    server = start_server("--lanes", 1)
+
+    def await_jobs(count):
+        def in_flight():
+            return server.get("/v1/devices").ok()["devices"][0]["jobs_in_flight"]
+
+        wait_for(lambda: in_flight() == count, f"{count} jobs")
+
+    # The lane waits in opening this tensor's file, which has become a pipe with no writer.
+    server.put_array("gate", np.ones(4, np.float32))
+    [pack] = server.data_dir.glob("tensors/*.pack")
+    pack.unlink()
+    os.mkfifo(pack)
+    with send_storing_run(server, "@gate", "never"):
+        await_jobs(1)
+        with send_storing_run(server, [1], "stayed") as staying:
+            staying.shutdown(socket.SHUT_WR)
+            with send_storing_run(server, [1], "left"):
+                await_jobs(3)
+            await_jobs(2)
+            os.close(os.open(pack, os.O_WRONLY))
+            await_jobs(0)
+    assert server.tensor_names() == ["gate", "stayed"]

@@ -135,11 +135,14 @@ TEST(scheduler, queued_jobs_keep_to_limit_deadline_cancellation_and_priority) {
     for (int i = 0; i < JOBS; i++)
         draft_submit(&drafts[i], &rig);
     job_cancel(drafts[CANCELLED].job);
-    gate_open(&gate);
+
     const Status expected[JOBS] = {STATUS_DEADLINE_EXCEEDED, STATUS_UNAVAILABLE, STATUS_OK,
                                    STATUS_OK, STATUS_BUSY};
-    for (int i = 0; i < JOBS; i++)
+    for (int i = 0; i < JOBS; i++) {
+        if (i == PLAIN) /* those before it are answered while the lane is still busy */
+            gate_open(&gate);
         CU_ASSERT_EQUAL(draft_wait(&drafts[i]), expected[i]);
+    }
     /* The plan had run once, so whichever ran first captured it. */
     CU_ASSERT_EQUAL(drafts[URGENT].job->report.replay, REPLAY_CAPTURED);
     CU_ASSERT_EQUAL(drafts[PLAIN].job->report.replay, REPLAY_REPLAYED);
