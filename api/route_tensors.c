@@ -24,7 +24,7 @@ static Status commit(Call *call, const StoreItem *items, int count, Error *error
     text_add(text, "{\"tensors\":[");
     for (int i = 0; i < count; i++) {
         const Tensor *tensor = &items[i].tensor;
-        StoredInfo info = {items[i].name, 0, tensor->dtype, tensor->shape, tensor->bytes, true};
+        StoredInfo info = {items[i].name, tensor->dtype, tensor->shape, tensor->bytes, true};
         write_entry(text, i, &info);
     }
     text_add(text, "]}\n");

@@ -19,8 +19,7 @@ struct Buffer {
     atomic_int references;
     void *data;
     size_t bytes;
-    BufferPool *pool;
-    void (*release)(void *data, size_t bytes); /* with neither, the data follows the struct */
+    BufferPool *pool; /* without one, the data follows the struct */
     int64_t idle_since;
     TAILQ_ENTRY(Buffer) link;
 };
@@ -221,17 +220,6 @@ Status buffer_create(size_t bytes, Buffer **buffer, Error *error) {
     return STATUS_OK;
 }
 
-Status buffer_adopt(void *data, size_t bytes, void (*release)(void *data, size_t bytes),
-                    Buffer **buffer, Error *error) {
-    *buffer = malloc(sizeof **buffer);
-    if (!*buffer) {
-        release(data, bytes);
-        return FAIL_NO_MEMORY(error);
-    }
-    **buffer = (Buffer){.references = 1, .data = data, .bytes = bytes, .release = release};
-    return STATUS_OK;
-}
-
 void *buffer_data(const Buffer *buffer) {
     return buffer->data;
 }
@@ -245,11 +233,8 @@ Buffer *buffer_retain(Buffer *buffer) {
 void buffer_release(Buffer *buffer) {
     if (!buffer || atomic_fetch_sub(&buffer->references, 1) > 1)
         return;
-    if (buffer->pool) {
+    if (buffer->pool)
         give_back(buffer->pool, buffer);
-        return;
-    }
-    if (buffer->release)
-        buffer->release(buffer->data, buffer->bytes);
-    free(buffer);
+    else
+        free(buffer);
 }

@@ -13,10 +13,6 @@ typedef struct BufferPool BufferPool;
 /* Host memory, 64-byte aligned and not cleared. Large sizes are pooled. */
 Status buffer_create(size_t bytes, Buffer **buffer, Error *error);
 
-/* Adopts memory, and calls `release` with it after the last reference, or at once on failure. */
-Status buffer_adopt(void *data, size_t bytes, void (*release)(void *data, size_t bytes),
-                    Buffer **buffer, Error *error);
-
 void *buffer_data(const Buffer *buffer);
 Buffer *buffer_retain(Buffer *buffer); /* NULL is fine, here and below */
 void buffer_release(Buffer *buffer);

@@ -82,7 +82,7 @@ static Status create_version(Store *store, const char *owner, const StoreItem *i
         return FAIL(error, STATUS_INVALID_ARGUMENT, "\"%s\" has both persist and ttl_s; choose one",
                     item->name);
     const Tensor *tensor = &item->tensor;
-    StoredInfo info = {item->name, 0, tensor->dtype, tensor->shape, tensor->bytes, item->persist};
+    StoredInfo info = {item->name, tensor->dtype, tensor->shape, tensor->bytes, item->persist};
     *stored = stored_create(store, owner, &info);
     if (!*stored)
         return FAIL_NO_MEMORY(error);

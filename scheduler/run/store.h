@@ -19,7 +19,6 @@ enum { STORE_MAX_NAME_BYTES = 1024 };
 
 typedef struct StoredInfo {
     const char *name;
-    uint64_t version; /* no two in one process have the same */
     DType dtype;
     Shape shape;
     size_t bytes;

@@ -107,7 +107,7 @@ StoredTensor *store_table_next(const StoreTable *table, const StoredTensor *prev
 
 /* store_version.c */
 
-/* A version with one reference and no data; NULL without memory. Sets info.version itself. */
+/* A version with one reference and no data; NULL without memory. */
 StoredTensor *stored_create(Store *store, const char *owner, const StoredInfo *info);
 
 /* Keeps the item's data, unless the disk will have it and it is the host's. */

@@ -12,7 +12,6 @@
 enum { EVICTIONS_AT_ONCE = 256 };
 
 StoredTensor *stored_create(Store *store, const char *owner, const StoredInfo *info) {
-    static atomic_uint_fast64_t last_version;
     size_t owner_bytes = strlen(owner) + 1;
     size_t name_bytes = strlen(info->name) + 1;
     StoredTensor *stored = calloc(1, sizeof *stored + owner_bytes + name_bytes);
@@ -22,7 +21,6 @@ StoredTensor *stored_create(Store *store, const char *owner, const StoredInfo *i
     stored->owner = memcpy(stored->strings, owner, owner_bytes);
     stored->info = *info;
     stored->info.name = memcpy(stored->strings + owner_bytes, info->name, name_bytes);
-    stored->info.version = ++last_version;
     atomic_init(&stored->references, 1);
     pthread_mutex_init(&stored->load_lock, NULL);
     return stored;
