@@ -4,6 +4,7 @@
  * The fields that change are guarded by the lock of the device's Worker. */
 #pragma once
 
+#include "scheduler/run/backlog.h"
 #include "scheduler/run/conversion.h"
 #include "scheduler/run/job_state.h"
 #include "scheduler/run/variant.h"
@@ -24,12 +25,9 @@ typedef struct PlanEntry {
     int demand;                 /* jobs that a missing bucket would have served, less lone ones */
     struct JobList waiting;     /* for the first variant */
 
-    bool planning; /* it is in the planners' queue, or in a planner's hands */
-    TAILQ_ENTRY(PlanEntry) planning_link;
-
     unsigned hot; /* a bit for each bucket that waits to be tuned */
-    bool tuning;  /* it is in the tuner's queue, or in its hands */
-    TAILQ_ENTRY(PlanEntry) tuning_link;
+    Errand planning;
+    Errand tuning;
 
     bool cached;
     size_t bytes; /* as the cache last counted them */

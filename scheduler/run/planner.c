@@ -4,7 +4,7 @@
 #include "kernels/core/util.h"
 #include "scheduler/run/worker.h"
 
-/* Each function here is called, and returns, with the worker's lock held. */
+/* Each function here but the last is called, and returns, with the worker's lock held. */
 
 static void release_waiting(Worker *worker, PlanEntry *entry) {
     int64_t now = clock_ns();
@@ -70,33 +70,16 @@ static void build_batched(Worker *worker, PlanEntry *entry) {
     }
 }
 
-static void plan_next(Worker *worker) {
-    PlanEntry *entry = TAILQ_FIRST(&worker->unplanned);
-    TAILQ_REMOVE(&worker->unplanned, entry, planning_link);
-    bool still_useful = entry->cached && !worker->stopping;
-    if (!entry->variants[0])
-        planner_build_first(worker, entry, &entry->target);
-    else if (still_useful)
+static bool plan(Worker *worker, PlanEntry *entry) {
+    if (entry->variants[0])
         build_batched(worker, entry);
-    entry->planning = false;
-    if (still_useful && entry->wanted)
-        worker_wake_planner(worker, entry);
-
-    pthread_mutex_unlock(&worker->lock);
-    plan_entry_release(entry);
-    worker_evict_plans(worker);
-    pthread_mutex_lock(&worker->lock);
+    else
+        planner_build_first(worker, entry, &entry->target);
+    return entry->wanted != 0;
 }
 
 void *planner_main(void *argument) {
     Worker *worker = argument;
-    pthread_mutex_lock(&worker->lock);
-    while (!worker->stopping || !TAILQ_EMPTY(&worker->unplanned)) {
-        if (TAILQ_EMPTY(&worker->unplanned))
-            pthread_cond_wait(&worker->planning_wanted, &worker->lock);
-        else
-            plan_next(worker);
-    }
-    pthread_mutex_unlock(&worker->lock);
+    worker_serve_backlog(worker, &worker->unplanned, plan);
     return NULL;
 }

@@ -101,7 +101,7 @@ static void run_next(Worker *worker) {
     Batch batch;
     batcher_take(&worker->queue, &batch);
     if (batch.entry->wanted)
-        worker_wake_planner(worker, batch.entry);
+        backlog_add(&worker->unplanned, &batch.entry->planning, batch.entry);
     runner_run(worker, &batch);
     for (int i = 0; i < batch.count; i++)
         batch.jobs[i]->done(batch.jobs[i]);

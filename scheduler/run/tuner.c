@@ -8,21 +8,6 @@ enum { HOT_RUNS = 20, HOT_BUSY_NS = 100000000 };
 
 /* Each function here but the last is called, and returns, with the worker's lock held. */
 
-void tuner_wake(Worker *worker, PlanEntry *entry) {
-    if (entry->tuning)
-        return;
-    entry->tuning = true;
-    plan_entry_retain(entry);
-    PlanEntry *before = TAILQ_LAST(&worker->untuned, PlanEntryList);
-    while (before && before->variants[0] && !entry->variants[0])
-        before = TAILQ_PREV(before, PlanEntryList, tuning_link);
-    if (before)
-        TAILQ_INSERT_AFTER(&worker->untuned, before, entry, tuning_link);
-    else
-        TAILQ_INSERT_HEAD(&worker->untuned, entry, tuning_link);
-    pthread_cond_signal(&worker->tuning_wanted);
-}
-
 void tuner_note_run(Worker *worker, const Batch *batch) {
     Variant *variant = batch->variant;
     if (!variant->plan->tunable || variant->tuning_asked)
@@ -33,7 +18,7 @@ void tuner_note_run(Worker *worker, const Batch *batch) {
         return;
     variant->tuning_asked = true;
     batch->entry->hot |= (unsigned)variant->plan->requests;
-    tuner_wake(worker, batch->entry);
+    backlog_add(&worker->untuned, &batch->entry->tuning, batch->entry);
 }
 
 static void tune_variant(Worker *worker, PlanEntry *entry, const Target *target) {
@@ -51,37 +36,20 @@ static void tune_variant(Worker *worker, PlanEntry *entry, const Target *target)
     plan_cache_recount(&worker->cache, entry);
 }
 
-static void tune_next(Worker *worker) {
-    PlanEntry *entry = TAILQ_FIRST(&worker->untuned);
-    TAILQ_REMOVE(&worker->untuned, entry, tuning_link);
+static bool tune(Worker *worker, PlanEntry *entry) {
     Target target = entry->target;
     target.tuning_stream = worker->tuning_stream;
     target.scratch_lock = &worker->scratch_lock;
     target.abandon_tuning = &worker->stopping;
-    bool still_useful = entry->cached && !worker->stopping;
-    if (!entry->variants[0])
-        planner_build_first(worker, entry, &target);
-    else if (still_useful)
+    if (entry->variants[0])
         tune_variant(worker, entry, &target);
-    entry->tuning = false;
-    if (still_useful && entry->hot)
-        tuner_wake(worker, entry);
-
-    pthread_mutex_unlock(&worker->lock);
-    plan_entry_release(entry);
-    worker_evict_plans(worker);
-    pthread_mutex_lock(&worker->lock);
+    else
+        planner_build_first(worker, entry, &target);
+    return entry->hot != 0;
 }
 
 void *tuner_main(void *argument) {
     Worker *worker = argument;
-    pthread_mutex_lock(&worker->lock);
-    while (!worker->stopping || !TAILQ_EMPTY(&worker->untuned)) {
-        if (TAILQ_EMPTY(&worker->untuned))
-            pthread_cond_wait(&worker->tuning_wanted, &worker->lock);
-        else
-            tune_next(worker);
-    }
-    pthread_mutex_unlock(&worker->lock);
+    worker_serve_backlog(worker, &worker->untuned, tune);
     return NULL;
 }

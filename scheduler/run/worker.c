@@ -25,8 +25,6 @@ static void init_locks(Worker *worker) {
 
     pthread_mutex_init(&worker->scratch_lock, NULL);
     pthread_cond_init(&worker->drained, NULL);
-    pthread_cond_init(&worker->planning_wanted, NULL);
-    pthread_cond_init(&worker->tuning_wanted, NULL);
     pthread_cond_init(&worker->running_wanted, NULL);
 }
 
@@ -73,8 +71,8 @@ Status worker_create(Device *device, const SchedulerSettings *settings, Worker *
     created->spins = device->kind == DEVICE_CUDA && host_has_spare_cores();
     init_locks(created);
     plan_cache_init(&created->cache, settings->plan_limit > 0 ? settings->plan_limit : PLAN_LIMIT);
-    TAILQ_INIT(&created->unplanned);
-    TAILQ_INIT(&created->untuned);
+    backlog_init(&created->unplanned);
+    backlog_init(&created->untuned);
     TAILQ_INIT(&created->queue);
     Status status = start(created, settings->lanes, error);
     if (status == STATUS_OK)
@@ -89,8 +87,8 @@ void worker_destroy(Worker *worker) {
     while (atomic_load(&worker->in_flight) > 0)
         pthread_cond_wait(&worker->drained, &worker->lock);
     worker->stopping = true;
-    pthread_cond_broadcast(&worker->planning_wanted);
-    pthread_cond_broadcast(&worker->tuning_wanted);
+    pthread_cond_broadcast(&worker->unplanned.changed);
+    pthread_cond_broadcast(&worker->untuned.changed);
     pthread_cond_broadcast(&worker->running_wanted);
     pthread_mutex_unlock(&worker->lock);
     for (int i = 0; i < worker->thread_count; i++)
@@ -143,20 +141,29 @@ void worker_wake_runner(Worker *worker) {
         pthread_cond_signal(&worker->running_wanted);
 }
 
-/* Clients wait for a first variant, and nobody for a batched one, so that goes last. */
-void worker_wake_planner(Worker *worker, PlanEntry *entry) {
-    if (entry->planning)
-        return;
-    entry->planning = true;
-    plan_entry_retain(entry);
-    PlanEntry *before = TAILQ_LAST(&worker->unplanned, PlanEntryList);
-    while (before && before->variants[0] && !entry->variants[0])
-        before = TAILQ_PREV(before, PlanEntryList, planning_link);
-    if (before)
-        TAILQ_INSERT_AFTER(&worker->unplanned, before, entry, planning_link);
-    else
-        TAILQ_INSERT_HEAD(&worker->unplanned, entry, planning_link);
-    pthread_cond_signal(&worker->planning_wanted);
+void worker_serve_backlog(Worker *worker, Backlog *backlog,
+                          bool (*work)(Worker *worker, PlanEntry *entry)) {
+    pthread_mutex_lock(&worker->lock);
+    while (!worker->stopping || !TAILQ_EMPTY(&backlog->errands)) {
+        Errand *errand = TAILQ_FIRST(&backlog->errands);
+        if (!errand) {
+            pthread_cond_wait(&backlog->changed, &worker->lock);
+            continue;
+        }
+        TAILQ_REMOVE(&backlog->errands, errand, link);
+        PlanEntry *entry = errand->entry;
+        bool is_useful = !entry->variants[0] || (entry->cached && !worker->stopping);
+        bool needs_more = is_useful && work(worker, entry);
+        errand->entry = NULL;
+        if (needs_more)
+            backlog_add(backlog, errand, entry);
+
+        pthread_mutex_unlock(&worker->lock);
+        plan_entry_release(entry);
+        worker_evict_plans(worker);
+        pthread_mutex_lock(&worker->lock);
+    }
+    pthread_mutex_unlock(&worker->lock);
 }
 
 void worker_count_out(Worker *worker, int jobs) {
@@ -185,9 +192,9 @@ static Status admit(Worker *worker, Job *job) {
     } else {
         TAILQ_INSERT_TAIL(&entry->waiting, state, link);
         if (job->parameters.plan.autotune == AUTOTUNE_NOW)
-            tuner_wake(worker, entry);
+            backlog_add(&worker->untuned, &entry->tuning, entry);
         else
-            worker_wake_planner(worker, entry);
+            backlog_add(&worker->unplanned, &entry->planning, entry);
     }
     return STATUS_OK;
 }

@@ -25,11 +25,9 @@ typedef struct Worker {
     uint64_t last_client;
 
     PlanCache cache;
-    struct PlanEntryList unplanned;
-    pthread_cond_t planning_wanted;
+    Backlog unplanned;
 
-    struct PlanEntryList untuned;
-    pthread_cond_t tuning_wanted;
+    Backlog untuned;
     Stream *tuning_stream;
     pthread_mutex_t
         scratch_lock; /* the tuner holds it with its scratch memory; before memory_lock */
@@ -58,9 +56,7 @@ bool worker_run_now(Worker *worker, Job *job);
 
 /* With the lock held: */
 void worker_wake_runner(Worker *worker);
-void worker_wake_planner(Worker *worker, PlanEntry *entry);
 void worker_count_out(Worker *worker, int jobs);
-void tuner_wake(Worker *worker, PlanEntry *entry);
 
 /* Counts a run, and asks for its variant to be tuned once that has proved hot. */
 void tuner_note_run(Worker *worker, const Batch *batch);
@@ -74,6 +70,11 @@ void worker_evict_plans(Worker *worker);
 /* With no lock held: fails the queued jobs that are cancelled or late, without waiting for a lane.
  */
 void worker_drop_unwanted(Worker *worker);
+
+/* The loop of a planner or the tuner. `work` is called, and returns, with the lock held, and says
+ * whether the entry needs more. */
+void worker_serve_backlog(Worker *worker, Backlog *backlog,
+                          bool (*work)(Worker *worker, PlanEntry *entry));
 
 /* The threads' loops. The argument is the Worker. */
 void *planner_main(void *argument);
