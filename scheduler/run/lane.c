@@ -43,6 +43,17 @@ static Status take_arena(Lane *lane, size_t bytes, Buffer **arena, Error *error)
     return STATUS_OK;
 }
 
+/* The first use of a stored tensor loads it, which counts as preparing. */
+static Status find_stored_input(Job *job, int index, Device *device, void **address, Error *error) {
+    StoredTensor *stored = job->inputs[index].stored;
+    if (stored_is_loaded(stored, device))
+        return stored_address(stored, device, address, error);
+    int64_t started_at = clock_ns();
+    Status status = stored_address(stored, device, address, error);
+    job->report.timing.prepare += clock_ns() - started_at;
+    return status;
+}
+
 static Status find_stored_inputs(Lane *lane, const Plan *plan, Job *job, void **externals,
                                  Error *error) {
     for (int i = 0; i < plan->graph->input_count; i++) {
@@ -52,7 +63,7 @@ static Status find_stored_inputs(Lane *lane, const Plan *plan, Job *job, void **
         void **address = &externals[place->offset];
         int conversion = i - job->graph->input_count;
         if (conversion < 0)
-            TRY(stored_address(job->inputs[i].stored, plan->device, address, error));
+            TRY(find_stored_input(job, i, plan->device, address, error));
         else
             TRY(conversion_address(&job->state->entry->conversions.list[conversion], job,
                                    lane->stream, lane->staging.fault, address, error));

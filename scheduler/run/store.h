@@ -81,6 +81,9 @@ Status stored_read(StoredTensor *stored, Tensor *tensor, Error *error);
  * EVICT_ALL. Cheap once loaded. Not for BYTES. */
 Status stored_address(StoredTensor *stored, Device *device, void **address, Error *error);
 
+/* Whether stored_address has nothing to load. */
+bool stored_is_loaded(const StoredTensor *stored, const Device *device);
+
 /* A copy of the data in another type or layout, told apart by its recipe; NULL when there is none.
  * It is valid while the version is pinned, and is evicted like the data itself. */
 void *stored_find_conversion(const StoredTensor *stored, const Device *device, const Text *recipe);

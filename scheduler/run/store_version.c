@@ -161,6 +161,10 @@ static Status load_copy(StoredTensor *stored, Device *device, Error *error) {
     return status;
 }
 
+bool stored_is_loaded(const StoredTensor *stored, const Device *device) {
+    return find_copy(stored, device) >= 0;
+}
+
 Status stored_address(StoredTensor *stored, Device *device, void **address, Error *error) {
     int slot;
     while ((slot = find_copy(stored, device)) < 0) {

@@ -209,12 +209,25 @@ void worker_submit(Worker *worker, Job *job) {
     job->done(job);
 }
 
+/* A tensor that was replaced or evicted must come from the disk, however brief the plan. */
+static bool must_load(const PlanEntry *entry, const Job *job) {
+    const Plan *plan = entry->variants[0]->plan;
+    for (int i = 0; i < job->graph->input_count; i++)
+        if (plan->places[plan->graph->inputs[i]->id].space == SPACE_EXTERNAL &&
+            !stored_is_loaded(job->inputs[i].stored, plan->device))
+            return true;
+    for (int i = 0; i < entry->conversions.count; i++)
+        if (!stored_is_loaded(job->inputs[entry->conversions.list[i].source].stored, plan->device))
+            return true;
+    return false;
+}
+
 static bool is_brief(const PlanEntry *entry, const Job *job) {
     for (int i = 0; job->state->stores && i < job->graph->output_count; i++)
         if (job->outputs[i].persist)
             return false;
-    int64_t took = entry && entry->variants[0] ? atomic_load(&entry->variants[0]->last_run_ns) : 0;
-    return took > 0 && took <= BRIEF_RUN_NS;
+    int64_t took = entry->variants[0] ? atomic_load(&entry->variants[0]->last_run_ns) : 0;
+    return took > 0 && took <= BRIEF_RUN_NS && !must_load(entry, job);
 }
 
 /* With other clients about, the caller's thread is better spent reading their requests, which can

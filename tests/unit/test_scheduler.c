@@ -118,6 +118,28 @@ TEST(scheduler, queued_jobs_share_a_batch_and_a_bad_one_fails_alone) {
     rig_close(&rig);
 }
 
+TEST(scheduler, loading_a_replaced_tensor_is_reported_and_never_borrows_the_callers_thread) {
+    Rig rig;
+    rig_open(&rig, (SchedulerSettings){.lanes = 1}, 0);
+    rig_store(&rig, "scale", SHAPE(1), (float[]){2});
+    for (int run = 0; run < 20; run++) {
+        bool replaced = run % 5 == 4;
+        if (replaced)
+            rig_store(&rig, "scale", SHAPE(1), (float[]){3});
+        Draft draft;
+        Job *job = draft_scaling(&draft, &rig, (float[4]){0});
+        job->client = 1;
+        bool ran_here = scheduler_run_now(rig.scheduler, job);
+        if (!ran_here)
+            scheduler_run(rig.scheduler, job);
+        CU_ASSERT_FALSE(ran_here && replaced);
+        REQUIRE_OK(job->status, job->error);
+        CU_ASSERT_EQUAL(job->report.timing.prepare > 0, replaced || run == 0);
+        job_destroy(job);
+    }
+    rig_close(&rig);
+}
+
 TEST(scheduler, queued_jobs_keep_to_limit_deadline_cancellation_and_priority) {
     Rig rig;
     rig_open(&rig, (SchedulerSettings){.lanes = 1, .queue_limit = 5}, 0);
