@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "api/json_write.h"
+#include "kernels/core/util.h"
 
 static const int HTTP_STATUSES[] = {
     [STATUS_OK] = 500, /* an error that was never filled */
@@ -21,6 +22,15 @@ static const int HTTP_STATUSES[] = {
     [STATUS_OUT_OF_MEMORY] = 507,
     [STATUS_INTERNAL] = 500,
 };
+
+Status reply_reserve_text(Reply *reply, size_t bytes, Error *error) {
+    if (bytes >= MIB && buffer_create(bytes, &reply->allowance, error) != STATUS_OK)
+        return FAIL(error, STATUS_OUT_OF_MEMORY,
+                    "the reply would take about %zu bytes as JSON, which the server cannot spare; "
+                    "ask for raw bytes (binary_data_output, or ?format=binary)",
+                    bytes);
+    return text_reserve(&reply->text, bytes) ? STATUS_OK : FAIL_NO_MEMORY(error);
+}
 
 Status reply_add_tensor(Reply *reply, const Tensor *tensor, Error *error) {
     size_t count = (size_t)reply->tensor_count;
@@ -56,5 +66,6 @@ void reply_destroy(Reply *reply) {
         tensor_release(&reply->tensors[i]);
     free(reply->tensors);
     text_destroy(&reply->text);
+    buffer_release(reply->allowance);
     *reply = (Reply){0};
 }

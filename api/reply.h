@@ -9,10 +9,14 @@ typedef struct Reply {
     int http_status;
     const char *content_type; /* static */
     Text text;
+    Buffer *allowance; /* never touched: it counts a long text against the host's limit */
     int tensor_count;
     Tensor *tensors;      /* from malloc; each holds a reference */
     bool names_text_size; /* send Inference-Header-Content-Length */
 } Reply;
+
+/* Makes room, once, for a text of about this size, unless the host cannot spare it. */
+Status reply_reserve_text(Reply *reply, size_t bytes, Error *error);
 
 /* Appends the tensor's bytes to the body, taking a reference. */
 Status reply_add_tensor(Reply *reply, const Tensor *tensor, Error *error);

@@ -86,6 +86,7 @@ Status route_tensor_put(Call *call, Error *error) {
 typedef Status (*TensorWriter)(Call *call, const Tensor *tensor, Error *error);
 
 static Status write_json(Call *call, const Tensor *tensor, Error *error) {
+    TRY(reply_reserve_text(&call->reply, tensor_json_bytes(tensor), error));
     tensor_json_write(&call->reply.text, call->name, tensor);
     text_add(&call->reply.text, "\n");
     return call_reply(call, CONTENT_JSON, error);

@@ -75,6 +75,11 @@ static void write_numbers(Text *text, const Tensor *tensor) {
     }
 }
 
+size_t tensor_json_bytes(const Tensor *tensor) {
+    enum { GROWTH = 4 }; /* "-128," for one byte, "-1.2345678e-10," for four */
+    return tensor->dtype == DTYPE_BYTES ? tensor->bytes : tensor->bytes * GROWTH;
+}
+
 void tensor_json_write(Text *text, const char *name, const Tensor *tensor) {
     text_add(text, "{");
     tensor_json_write_head(text, name, tensor->dtype, &tensor->shape);

@@ -4,7 +4,7 @@
 #include "api/tensor_json.h"
 
 /* Rough sizes of the parts of a reply's text. */
-enum { BASE_BYTES = 1024, OUTPUT_BYTES = 128, NUMBER_BYTES = 12, STEP_BYTES = 160 };
+enum { BASE_BYTES = 1024, OUTPUT_BYTES = 128, STEP_BYTES = 160 };
 
 size_t run_reply_text_bytes(const RunRequest *request) {
     const Job *job = request->job;
@@ -12,12 +12,9 @@ size_t run_reply_text_bytes(const RunRequest *request) {
     if (job->status != STATUS_OK)
         return bytes;
     for (int i = 0; i < job->graph->output_count; i++) {
-        const Tensor *tensor = &job->outputs[i].tensor;
         bytes += OUTPUT_BYTES;
-        if (job->outputs[i].store || request->outputs[i].binary)
-            continue;
-        bytes += tensor->dtype == DTYPE_BYTES ? tensor->bytes
-                                              : (size_t)shape_count(&tensor->shape) * NUMBER_BYTES;
+        if (!job->outputs[i].store && !request->outputs[i].binary)
+            bytes += tensor_json_bytes(&job->outputs[i].tensor);
     }
     if (job->parameters.report == REPORT_STEPS || job->parameters.report == REPORT_PROFILE)
         bytes += (size_t)job->report.step_count * STEP_BYTES;
@@ -50,7 +47,7 @@ static Status write_output(Reply *reply, const ReplyOutput *wanted, const JobOut
 static Status write_result(const RunRequest *request, Reply *reply, Error *error) {
     const Job *job = request->job;
     Text *text = &reply->text;
-    text_reserve(text, run_reply_text_bytes(request));
+    TRY(reply_reserve_text(reply, run_reply_text_bytes(request), error));
     text_add(text, "{\"model_name\":");
     json_write_string(text, request->model_name);
     if (request->id) {

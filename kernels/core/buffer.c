@@ -183,7 +183,7 @@ static BufferPool *host_pool;
 static void create_host_pool(void) {
     size_t memory = host_memory_bytes();
     BufferSource pages = {map_pages, unmap_pages, NULL};
-    host_pool = buffer_pool_create(pages, memory / 4 * 3, min_size(memory / 8, 2 * GIB));
+    host_pool = buffer_pool_create(pages, memory / 2, min_size(memory / 8, 2 * GIB));
 }
 
 static BufferPool *get_host_pool(void) {

@@ -43,9 +43,10 @@ static void release_for_pool(void *context, void *data, size_t bytes) {
     device_allow_captures(device);
 }
 
-/* A GPU's libraries need some of its memory; a CPU shares all of it with requests and replies. */
+/* A GPU's libraries need some of its memory; a CPU's is the host's, of which requests and replies
+ * may take half. */
 static size_t usual_limit(const Device *device) {
-    return device->kind == DEVICE_CPU ? device->memory_total / 2 : device->memory_total / 100 * 95;
+    return device->kind == DEVICE_CPU ? device->memory_total / 3 : device->memory_total / 100 * 95;
 }
 
 static Status start(Device *device, const DeviceSettings *settings, Error *error) {
