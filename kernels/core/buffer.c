@@ -37,7 +37,7 @@ struct BufferPool {
 };
 
 /* Sizes round up by at most an eighth, so that nearby ones share blocks. */
-static size_t size_class(size_t bytes) {
+size_t buffer_pool_block_bytes(size_t bytes) {
     size_t step = 256;
     while (step * 16 <= bytes && step < 16 * MIB)
         step *= 2;
@@ -130,7 +130,7 @@ Buffer *buffer_pool_take(BufferPool *pool, size_t bytes) {
     Buffer *buffer = NULL;
     if (bytes > pool->limit)
         return NULL;
-    bytes = size_class(bytes);
+    bytes = buffer_pool_block_bytes(bytes);
     if (!reserve(pool, bytes, &buffer))
         return NULL;
     if (!buffer)

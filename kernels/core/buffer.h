@@ -40,5 +40,8 @@ void buffer_pool_destroy(BufferPool *pool);
 /* NULL when the bytes cannot be had, even after giving back all that is idle. */
 Buffer *buffer_pool_take(BufferPool *pool, size_t bytes);
 
+/* What a buffer of this size counts against the limit. */
+size_t buffer_pool_block_bytes(size_t bytes);
+
 void buffer_pool_trim(BufferPool *pool, long long idle_ns);
 BufferPoolUse buffer_pool_use(BufferPool *pool);

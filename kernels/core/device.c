@@ -85,6 +85,7 @@ Status device_allocate(Device *device, size_t bytes, Buffer **buffer, Error *err
     *buffer = buffer_pool_take(device->pool, bytes);
     if (*buffer)
         return STATUS_OK;
+    bytes = bytes <= device->memory_limit ? buffer_pool_block_bytes(bytes) : bytes;
     size_t in_use = buffer_pool_use(device->pool).in_use;
     bool within_limit = bytes <= device->memory_limit - in_use;
     return FAIL(error, STATUS_OUT_OF_MEMORY,

@@ -62,3 +62,9 @@ def test_a_job_is_dropped_when_its_client_goes_but_not_when_it_half_closes(start
             os.close(os.open(pack, os.O_WRONLY))
             await_jobs(0)
     assert server.tensor_names() == ["gate", "stayed"]
+
+
+def test_a_block_that_rounds_up_past_the_limit_blames_the_limit(start_server):
+    server = start_server("--memory-limit", 2**20 + 2**16)
+    body = {"inputs": [[1]], "attributes": {"shape": [2**18 + 1]}}
+    server.post("/v1/ops/Expand", body).error(507, "raise --memory-limit")
