@@ -11,6 +11,8 @@
  */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "scheduler/run/devices.h"
 #include "scheduler/run/store.h"
 
@@ -53,6 +55,9 @@ struct StoredTensor {
     StoredTensor *next;   /* in a bucket, or in a list of versions that have left the table */
     StoredTensor *hidden; /* the persistent version behind this one, which is not persistent */
 
+    bool is_retired;
+    LIST_ENTRY(StoredTensor) retired_link;
+
     Place place;
     Device *home; /* where its only data is, in copies[0]; else NULL */
     Tensor host;  /* the data of a version put from the host, or a cache of a small one */
@@ -67,6 +72,7 @@ typedef struct StoreTable {
     size_t bucket_count; /* a power of two */
     size_t count;
     uint64_t seed;
+    LIST_HEAD(, StoredTensor) retired; /* those that have left, until their last pin goes */
 } StoreTable;
 
 struct Store {

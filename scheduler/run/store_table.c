@@ -67,6 +67,8 @@ void store_table_pop(StoreTable *table, StoredTensor **link, StoredTensor **remo
     else
         table->count--;
     stored->hidden = NULL;
+    stored->is_retired = true;
+    LIST_INSERT_HEAD(&table->retired, stored, retired_link);
     stored_push(removed, stored);
 }
 

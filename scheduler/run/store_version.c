@@ -57,6 +57,12 @@ Status stored_keep(StoredTensor *stored, const StoreItem *item, Error *error) {
 void stored_release(StoredTensor *stored) {
     if (!stored || --stored->references > 0)
         return;
+    Store *store = stored->store;
+    if (stored->is_retired) {
+        pthread_mutex_lock(&store->lock);
+        LIST_REMOVE(stored, retired_link);
+        pthread_mutex_unlock(&store->lock);
+    }
     for (int i = 0; i < DEVICES_MAX; i++)
         buffer_release(stored->copies[i].buffer);
     stored_free_conversions(stored->converted);
@@ -67,7 +73,6 @@ void stored_release(StoredTensor *stored) {
         return;
     }
     /* Any thread can drop the last pin, and most must not wait for the disk. */
-    Store *store = stored->store;
     StoredTensor *first = store->garbage;
     do
         stored->next = first;
@@ -178,10 +183,12 @@ Status stored_address(StoredTensor *stored, Device *device, void **address, Erro
     return STATUS_OK;
 }
 
-/* Under the store's lock, so that nothing can pin it meanwhile. */
-static Buffer *take_copy(StoredTensor *stored, const Device *device, Eviction eviction) {
-    if (stored->home == device || (eviction == EVICT_UNPINNED && stored->references > 1))
-        return NULL;
+typedef struct Evicted {
+    int count;
+    Buffer *buffers[EVICTIONS_AT_ONCE];
+} Evicted;
+
+static Buffer *take_copy(StoredTensor *stored, const Device *device) {
     int slot = find_copy(stored, device);
     if (slot < 0)
         return stored_take_conversion(stored, device);
@@ -190,27 +197,35 @@ static Buffer *take_copy(StoredTensor *stored, const Device *device, Eviction ev
     return buffer;
 }
 
-/* Under the store's lock. Returns how many it took. */
-static int take_copies(Store *store, const Device *device, Eviction eviction,
-                       Buffer *buffers[EVICTIONS_AT_ONCE]) {
-    int count = 0;
-    for (StoredTensor *newest = NULL; (newest = store_table_next(&store->table, newest));)
+static void evict_version(StoredTensor *stored, const Device *device, Evicted *evicted) {
+    while (stored->home != device && evicted->count < EVICTIONS_AT_ONCE &&
+           (evicted->buffers[evicted->count] = take_copy(stored, device)))
+        evicted->count++;
+}
+
+/* Under the store's lock, so that nothing gains its first pin meanwhile. */
+static void evict_some(StoreTable *table, const Device *device, Eviction eviction,
+                       Evicted *evicted) {
+    for (StoredTensor *newest = NULL; (newest = store_table_next(table, newest));)
         for (StoredTensor *stored = newest; stored; stored = stored->hidden)
-            while ((buffers[count] = take_copy(stored, device, eviction)))
-                if (++count == EVICTIONS_AT_ONCE)
-                    return count;
-    return count;
+            if (eviction == EVICT_ALL || stored->references == 1)
+                evict_version(stored, device, evicted);
+    if (eviction != EVICT_ALL)
+        return;
+    for (StoredTensor *stored = LIST_FIRST(&table->retired); stored;
+         stored = LIST_NEXT(stored, retired_link))
+        evict_version(stored, device, evicted);
 }
 
 void store_evict(Store *store, Device *device, Eviction eviction) {
-    int count;
+    Evicted evicted;
     do {
-        Buffer *buffers[EVICTIONS_AT_ONCE];
+        evicted.count = 0;
         pthread_mutex_lock(&store->lock);
-        count = take_copies(store, device, eviction, buffers);
+        evict_some(&store->table, device, eviction, &evicted);
         pthread_mutex_unlock(&store->lock);
         /* Freeing device memory can be slow, so it happens outside the lock. */
-        for (int i = 0; i < count; i++)
-            buffer_release(buffers[i]);
-    } while (count == EVICTIONS_AT_ONCE);
+        for (int i = 0; i < evicted.count; i++)
+            buffer_release(evicted.buffers[i]);
+    } while (evicted.count == EVICTIONS_AT_ONCE);
 }

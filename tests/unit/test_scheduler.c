@@ -140,6 +140,27 @@ TEST(scheduler, loading_a_replaced_tensor_is_reported_and_never_borrows_the_call
     rig_close(&rig);
 }
 
+TEST(scheduler, a_replaced_tensor_that_a_job_pins_can_leave_the_device_and_come_back) {
+    Rig rig;
+    rig_open(&rig, (SchedulerSettings){.lanes = 1}, 0);
+    Device *device = rig.devices.devices[0];
+    rig_store(&rig, "scale", SHAPE(1), (float[]){2});
+    run_scaling(&rig, 1, 2);
+    Draft draft;
+    float numbers[4] = {5};
+    Job *job = draft_scaling(&draft, &rig, numbers);
+    rig_store(&rig, "scale", SHAPE(1), (float[]){3});
+
+    store_evict(rig.store, device, EVICT_UNPINNED);
+    CU_ASSERT(stored_is_loaded(job->inputs[1].stored, device));
+    store_evict(rig.store, device, EVICT_ALL);
+    CU_ASSERT_FALSE(stored_is_loaded(job->inputs[1].stored, device));
+    REQUIRE_OK(scheduler_run(rig.scheduler, job), job->error);
+    CU_ASSERT_EQUAL(draft_result(&draft, 0), 10);
+    job_destroy(job);
+    rig_close(&rig);
+}
+
 TEST(scheduler, queued_jobs_keep_to_limit_deadline_cancellation_and_priority) {
     Rig rig;
     rig_open(&rig, (SchedulerSettings){.lanes = 1, .queue_limit = 5}, 0);
