@@ -1,9 +1,11 @@
 #include "scheduler/passes/autotune.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/core/log.h"
 #include "kernels/core/util.h"
 #include "scheduler/passes/choose.h"
 #include "scheduler/passes/stopwatch.h"
@@ -60,11 +62,41 @@ typedef struct Contest {
     Tuning *tuning;
     int leader; /* among the measurements; -1 before the first */
     Kernel leading;
+    Sample expected; /* from the first kernel measured, which is the heuristic's */
 } Contest;
 
 static bool is_abandoned(const Contest *contest) {
     return atomic_load(&contest->problem->device->broken) ||
            (contest->target->abandon_tuning && atomic_load(contest->target->abandon_tuning));
+}
+
+/* Far wider than rounding, even in 16 bits: this is for a kernel that computes something else. */
+static bool samples_agree(const Sample *got, const Sample *expected) {
+    const double tolerance = 0.05;
+    double difference = 0;
+    double size = 0;
+    for (int i = 0; i < expected->count; i++) {
+        if (!isfinite(expected->numbers[i]))
+            continue;
+        difference = hypot(difference, got->numbers[i] - expected->numbers[i]);
+        size = hypot(size, expected->numbers[i]);
+    }
+    return difference <= tolerance * size;
+}
+
+/* Vendors' libraries have engines that accept a problem and then get it wrong. */
+static bool gave_expected_answer(Contest *contest, const Kernel *kernel) {
+    Error ignored;
+    Sample sample;
+    bool first = contest->leader < 0;
+    if (stopwatch_sample(&contest->watch, first ? &contest->expected : &sample, &ignored) !=
+        STATUS_OK)
+        return false;
+    if (first || samples_agree(&sample, &contest->expected))
+        return true;
+    log_warning("not using a kernel for %s that disagrees with the others: %s by %s",
+                kernel->node->op->name, kernel->algorithm, kernel->provider);
+    return false;
 }
 
 /* Takes the kernel over. One that computes in another precision is no rival, however fast. */
@@ -74,7 +106,8 @@ static void enter(Contest *contest, Kernel *kernel, int candidate, int choice) {
     Measurement entry = {"", "", candidate, choice, 0, (int64_t)kernel->workspace_bytes};
     Error ignored;
     if (kernel->compute != contest->incumbent->compute ||
-        stopwatch_time(&contest->watch, kernel, best_ns, &entry.ns, &ignored) != STATUS_OK) {
+        stopwatch_time(&contest->watch, kernel, best_ns, &entry.ns, &ignored) != STATUS_OK ||
+        !gave_expected_answer(contest, kernel)) {
         kernel_destroy(kernel);
         return;
     }

@@ -20,6 +20,8 @@ static void make_pattern(DType dtype, void *pattern) {
     if (!dtype_in(dtype, TYPES_FLOAT | TYPES_FP8 | TYPE(INT8) | TYPE(BOOL)))
         return;
     double scale = dtype == DTYPE_INT8 ? 100 : 1;
+    if (dtype_in(dtype, TYPES_FLOAT))
+        scale = 0x1p-5; /* so that long sums do not overflow, and recurrences are not chaotic */
     uint32_t state = 1;
     for (int i = 0; i < PATTERN_ELEMENTS; i++) {
         state = state * 1664525U + 1013904223U;
@@ -89,6 +91,26 @@ void stopwatch_close(Stopwatch *watch) {
     buffer_release(watch->scratch);
     free(watch->addresses);
     *watch = (Stopwatch){0};
+}
+
+Status stopwatch_sample(Stopwatch *watch, Sample *sample, Error *error) {
+    const Value *output = watch->node->outputs[0];
+    sample->count = 0;
+    if (!output || !dtype_in(output->dtype, TYPES_NUMBER))
+        return STATUS_OK;
+    Device *device = watch->stream->device;
+    int half = (int)min_i64(shape_count(&output->shape) / 2, SAMPLE_ELEMENTS / 2);
+    size_t bytes = (size_t)half * dtype_size(output->dtype);
+    char *first = watch->addresses[watch->node->input_count];
+    char *ends[] = {first, first + value_bytes(output) - bytes};
+    for (int i = 0; i < COUNT_OF(ends); i++, sample->count += half) {
+        double raw[SAMPLE_ELEMENTS / 2];
+        TRY(device_transfer(device, raw, ends[i], bytes, error));
+        dtype_convert(DTYPE_FP64, sample->numbers + sample->count, output->dtype, raw, half);
+        memset(raw, 0, bytes);
+        TRY(device_transfer(device, ends[i], raw, bytes, error));
+    }
+    return STATUS_OK;
 }
 
 typedef struct Trial {

@@ -16,6 +16,17 @@ typedef struct Stopwatch {
 Status stopwatch_open(Stopwatch *watch, Stream *stream, const Node *node, Error *error);
 void stopwatch_close(Stopwatch *watch);
 
+enum { SAMPLE_ELEMENTS = 2048 };
+
+/* Some of a first output: its beginning and its end. */
+typedef struct Sample {
+    int count;
+    double numbers[SAMPLE_ELEMENTS];
+} Sample;
+
+/* Reads what the kernel that was timed last has written, and spoils that for the next. */
+Status stopwatch_sample(Stopwatch *watch, Sample *sample, Error *error);
+
 /* The time of one launch. A kernel that is far slower than `best_ns` gets only a rough timing. */
 Status stopwatch_time(Stopwatch *watch, const Kernel *kernel, int64_t best_ns, int64_t *ns,
                       Error *error);

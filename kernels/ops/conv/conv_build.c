@@ -178,11 +178,9 @@ static const Value *build_backward(Builder *builder, const Op *op, const Convolu
     return build_cast(builder, build_internal(builder, op, conv, INPUTS(y, other), operand), dtype);
 }
 
-/* Without tensor cores, only cuDNN's slowest engine takes uneven pads here. So the excess of the
- * larger pad is computed as part of the result, unless that would double it, and then cut off. */
-const Value *conv_build_data(Builder *builder, const Convolution *conv, const Value *y,
-                             const Value *w) {
-    const Window *window = &conv->window;
+/* cuDNN gets only even pads backward. So the excess of the larger pad becomes part of X, unless
+ * that would more than double it. */
+static Convolution with_even_pads(const Convolution *conv) {
     Convolution even = *conv;
     for (int i = 0; i < WINDOW_AXES; i++) {
         WindowAxis *axis = &even.window.axes[i];
@@ -193,19 +191,37 @@ const Value *conv_build_data(Builder *builder, const Convolution *conv, const Va
             axis->pad_begin = axis->pad_end = pad;
         }
     }
-    w = lay_out_weights(builder, window, w);
-    const Value *x = build_backward(builder, &convolve_data_op, &even, y, w);
-    for (int i = 0; i < window->rank; i++) {
-        const WindowAxis *axis = spatial_axis(window, i);
-        int64_t start = axis->pad_begin - spatial_axis(&even.window, i)->pad_begin;
-        x = conv_build_range(builder, x, (window->channels_last ? 1 : 2) + i, start, axis->input);
+    return even;
+}
+
+/* Cuts or pads an X of the window `from` into one of the window `to`. */
+static const Value *refit_input(Builder *builder, const Value *x, const Window *from,
+                                const Window *to) {
+    for (int i = 0; i < from->rank; i++) {
+        int axis = (from->channels_last ? 1 : 2) + i;
+        int64_t start = spatial_axis(to, i)->pad_begin - spatial_axis(from, i)->pad_begin;
+        if (start < 0 && builder->status == STATUS_OK) {
+            const Value *zeros = build_zeros(builder, x, axis, -start);
+            x = BUILD_WITH(builder, "Concat", INPUTS(zeros, x), SET_INT("axis", axis));
+        }
+        x = conv_build_range(builder, x, axis, max_i64(start, 0), spatial_axis(to, i)->input);
     }
     return x;
 }
 
+const Value *conv_build_data(Builder *builder, const Convolution *conv, const Value *y,
+                             const Value *w) {
+    Convolution even = with_even_pads(conv);
+    w = lay_out_weights(builder, &conv->window, w);
+    const Value *x = build_backward(builder, &convolve_data_op, &even, y, w);
+    return refit_input(builder, x, &even.window, &conv->window);
+}
+
 static const Value *build_filter(Builder *builder, const Convolution *conv, const Value *y,
                                  const Value *x) {
-    const Value *w = build_backward(builder, &convolve_filter_op, conv, y, x);
+    Convolution even = with_even_pads(conv);
+    x = refit_input(builder, x, &conv->window, &even.window);
+    const Value *w = build_backward(builder, &convolve_filter_op, &even, y, x);
     return conv->window.channels_last ? move_channels(builder, w, false) : w;
 }
 

@@ -23,6 +23,13 @@ static Status check_fits_cudnn(const Convolution *conv, Error *error) {
     return STATUS_OK;
 }
 
+static bool has_uneven_pads(const Window *window) {
+    for (int i = 0; i < WINDOW_AXES; i++)
+        if (window->axes[i].pad_begin != window->axes[i].pad_end)
+            return true;
+    return false;
+}
+
 /* The convolution in cuDNN's terms. */
 typedef struct Described {
     CudnnConvolution geometry;
@@ -132,6 +139,14 @@ Status conv_plan_cudnn(const Convolution *conv, ConvForm form, const CudnnQuery 
                        CudnnPlan **plan, CudnnEngine *engine, Error *error) {
     TRY(check_fits_cudnn(conv, error));
     CudnnQuery narrowed = *query;
+    /* cuDNN 9.19 has a backward engine that accepts uneven pads and then gives a wrong result. Its
+     * other engines that predate such pads are not trusted with them either. */
+    if (has_uneven_pads(&conv->window)) {
+        CudnnNotes transforms = CUDNN_NOTE(WINOGRAD) | CUDNN_NOTE(FFT);
+        if (conv->direction != CONV_FORWARD || query->required & transforms)
+            return FAIL(error, STATUS_UNSUPPORTED, "cuDNN is not given uneven pads for this");
+        narrowed.refused |= transforms;
+    }
     /* No precompiled engine on tensor cores gives a wider type than it reads. */
     narrowed.precompiled_only = form != CONV_FORM_COMPILED && conv->dtype == conv->output_dtype;
     /* A slow engine with the epilogue loses to a fast one without it. */
