@@ -64,6 +64,34 @@ TEST(attention, takes_empty_tensors) {
     }
 }
 
+/* A finite bias hides nothing, however large: both keys get half of the weight. */
+static void check_large_bias(Device *device) {
+    for (int i = 0; i < COUNT_OF(algorithms); i++) {
+        TestGraph test;
+        Builder *builder = test_graph_begin(&test);
+        const Value *q = test_input(&test, DTYPE_FP32, SHAPE(1, 1, 1, 1), (double[]){0});
+        const Value *v = test_input(&test, DTYPE_FP32, SHAPE(1, 1, 2, 1), (double[]){2, 4});
+        const Value *bias = test_input(&test, DTYPE_FP32, SHAPE(2), (double[]){-1e30, -1e30});
+        const Value *y = BUILD(builder, "Attention", q, v, v, bias);
+        REQUIRE_OK(builder->status, test.error);
+        builder->graph->nodes[0]->algorithm = op_algorithm(y->producer->op, algorithms[i]);
+        test_output(&test, y);
+        test_gradients(&test, INPUTS(y, build_scalar(builder, DTYPE_FP32, 1)), INPUTS(v));
+        TestRun run;
+        REQUIRE_OK(test_graph_run(&test, device, &run), test.error);
+        CU_ASSERT_EQUAL(dtype_load(DTYPE_FP32, run.outputs[0].data, 0), 3);
+        CU_ASSERT_EQUAL(dtype_load(DTYPE_FP32, run.outputs[1].data, 0), 0.5);
+        test_run_destroy(&run);
+        test_graph_destroy(&test);
+    }
+}
+
+TEST(attention, keeps_the_weights_under_a_large_bias) {
+    check_large_bias(test_cpu());
+    if (test_gpu())
+        check_large_bias(test_gpu());
+}
+
 enum { REQUESTS = 3 };
 
 /* Runs `requests` of the requests in `all`, from `first` on. Stored inputs have only one part. */

@@ -1,5 +1,5 @@
-/* The two internal ops of flash attention. The forward one keeps only each row's log-sum-exp, from
- * which the backward one computes the weights again, so neither holds the matrix of scores. */
+/* The two internal ops of flash attention. The backward one computes the weights again, for which
+ * the forward one keeps each row's log-sum-exp, so neither holds the matrix of scores. */
 #pragma once
 
 #include "kernels/core/candidate.h"

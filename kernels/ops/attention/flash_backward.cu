@@ -8,22 +8,51 @@ namespace {
 struct Pass {
     Flash flash;
     FlashTensors tensors;
-    void *means; // by row: dY . Y, which is the mean of the weights' gradients
+    void *rows; // a RowTotals for each
 };
 
-template <typename T> __global__ void find_means(const __grid_constant__ Pass pass) {
+// A row's weights are exp(score - top) * share, and `mean` is the mean of their gradients by them.
+// The saved results could give all three, but a 16-bit Y is too coarse for a mean that nearly
+// cancels, and a log-sum-exp loses the sum under a bias like -1e9.
+template <typename W> struct RowTotals { W top, share, mean; };
+static_assert(sizeof(RowTotals<float>) == FLASH_ROW_TOTALS * sizeof(float));
+
+template <typename T, typename W>
+__device__ void total_tile(Shared<W> &shared, const Pass &pass, const Head<T> &head,
+                           int64_t first_query) {
+    const FlashTensors &tensors = pass.tensors;
+    RowSoftmax<W> rows[CELL<W>];
+    W weighted[CELL<W>] = {};
+    for (int64_t key = 0; key < head.keys_before(first_query + TILE<W>); key += TILE<W>) {
+        Cells<W> weights = score_tile(shared, head, tensors, first_query, key);
+        Cells<W> dweights = dot_rows(shared, head.y(tensors.dy).from_row(first_query),
+                                     head.v(tensors.v).from_row(key));
+        FOR_CELL (i) {
+            weighted[i] *= rows[i].weigh(weights.at[i]);
+            FOR_CELL (j) {
+                weighted[i] += weights.at[i][j] * dweights.at[i][j];
+            }
+        }
+    }
+    FOR_CELL (i) {
+        W sum = sum_across<SIDE>(rows[i].sum), share = sum == 0 ? 0 : 1 / sum;
+        RowTotals<W> totals = {rows[i].top, share, share * sum_across<SIDE>(weighted[i])};
+        int64_t query = first_query + cell_row<W>(i);
+        if (thread_column() == 0 && query < pass.flash.queries)
+            static_cast<RowTotals<W> *>(pass.rows)[head.row(query)] = totals;
+    }
+}
+
+template <typename T>
+__global__ void __launch_bounds__(BLOCK_THREADS)
+    total_rows(const __grid_constant__ Pass pass, int64_t count) {
     using W = Wide<T>;
+    __shared__ Shared<W> shared;
     const Flash &flash = pass.flash;
-    FOR_EACH_INDEX (index, flash.batch * flash.heads * flash.queries * WARP) {
-        int64_t rest = index, lane = take(rest, WARP), query = take(rest, flash.queries);
-        Head<T> head = {flash, rest / flash.heads, rest % flash.heads};
-        Matrix<T> y = head.y(pass.tensors.y), dy = head.y(pass.tensors.dy);
-        W sum = 0;
-        for (int64_t column = lane; column < flash.value_size; column += WARP)
-            sum += y.read(query, column) * dy.read(query, column);
-        sum = sum_across<WARP>(sum);
-        if (lane == 0)
-            static_cast<W *>(pass.means)[head.row(query)] = sum;
+    int64_t tiles = tiles_in(flash.queries, TILE<W>);
+    for (int64_t work = blockIdx.x; work < count; work += gridDim.x) {
+        int64_t rest = work, query = (tiles - 1 - take(rest, tiles)) * TILE<W>;
+        total_tile(shared, pass, Head<T>{flash, rest / flash.heads, rest % flash.heads}, query);
     }
 }
 
@@ -48,17 +77,17 @@ __device__ Tile<W> recompute(Shared<W> &shared, const Pass &pass, const Head<T> 
     FOR_CELL (a) {
         int64_t query = first_query + (by_query ? cell_row<W>(a) : cell_column<W>(a));
         int64_t row = head.row(smaller(query, pass.flash.queries - 1));
-        W lse = static_cast<const W *>(tensors.lse)[row];
-        W mean = static_cast<const W *>(pass.means)[row];
+        RowTotals<W> totals = static_cast<const RowTotals<W> *>(pass.rows)[row];
         FOR_CELL (b) {
             int64_t key = first_key + (by_query ? cell_column<W>(b) : cell_row<W>(b));
             W &weight = by_query ? tile.weights.at[a][b] : tile.weights.at[b][a];
             W &slope = by_query ? tile.slopes.at[a][b] : tile.slopes.at[b][a];
             Score<W> score = score_of(head, tensors.bias, query, key, weight);
             bool masked = score.value == W(-INFINITY);
-            weight = masked ? 0 : exp(score.value - lse);
-            slope =
-                masked ? 0 : weight * (slope - mean) * (WANTED == Wanted::BIAS ? 1 : score.slope);
+            weight = masked ? 0 : exp(score.value - totals.top) * totals.share;
+            slope = masked ? 0
+                           : weight * (slope - totals.mean) *
+                                 (WANTED == Wanted::BIAS ? 1 : score.slope);
         }
     }
     return tile;
@@ -189,7 +218,7 @@ template <typename T> void launch_passes(const Pass &pass, cudaStream_t stream) 
         kernel<<<blocks_for(count), BLOCK_THREADS, 0, stream>>>(pass, count);
     };
     int64_t heads = flash.batch * flash.heads, key_tiles = tiles_in(flash.keys, TILE<W>);
-    find_means<T><<<grid_for(heads * flash.queries * WARP), BLOCK_THREADS, 0, stream>>>(pass);
+    launch(total_rows<T>, heads * tiles_in(flash.queries, TILE<W>));
     if (pass.tensors.dq)
         launch(differentiate_queries<T>,
                heads * tiles_in(flash.queries, TILE<W>) * tiles_in(flash.head_size, BAND<W>));

@@ -5,77 +5,36 @@
 
 namespace {
 
-// The online softmax of a thread's rows: their largest scores so far, the thread's part of their
-// sums of weights, and their sums of weighted values, both relative to those scores.
-template <typename W> struct Softmax {
-    W top[CELL<W>], sum[CELL<W>];
-    Band<W> y;
-
-    __device__ Softmax() : y{} {
-        FOR_CELL (i) {
-            top[i] = W(-INFINITY);
-            sum[i] = 0;
+template <typename W> __device__ void scale_row(Band<W> &band, int i, W factor) {
+    FOR_BAND (t) {
+        FOR_CELL (j) {
+            band.tiles[t].at[i][j] *= factor;
         }
     }
-
-    __device__ void scale_row(int i, W factor) {
-        FOR_BAND (t) {
-            FOR_CELL (j) {
-                y.tiles[t].at[i][j] *= factor;
-            }
-        }
-    }
-
-    // Turns scores into weights, and rescales the sums to match them.
-    __device__ void weigh(Cells<W> &scores) {
-        FOR_CELL (i) {
-            W largest = top[i];
-            FOR_CELL (j) {
-                largest = fmax(largest, scores.at[i][j]);
-            }
-            largest = max_across<SIDE>(largest);
-            W origin = largest == W(-INFINITY) ? 0 : largest, shrink = exp(top[i] - origin);
-            top[i] = largest;
-            sum[i] *= shrink;
-            scale_row(i, shrink);
-            FOR_CELL (j) {
-                scores.at[i][j] = exp(scores.at[i][j] - origin);
-                sum[i] += scores.at[i][j];
-            }
-        }
-    }
-};
+}
 
 // One tile of queries and one band of the values' columns.
 template <typename T, typename W>
 __device__ void attend(Shared<W> &shared, const Head<T> &head, const FlashTensors &tensors,
                        int64_t first_query, int64_t first_column) {
-    Softmax<W> softmax;
-    W factor = tensors.factor ? *tensors.factor : 1;
-    Matrix<T> q = head.q(tensors.q).from_row(first_query);
-    Matrix<T> k = head.k(tensors.k), v = head.v(tensors.v);
-    int64_t key_end = head.keys_before(first_query + TILE<W>);
-    for (int64_t first_key = 0; first_key < key_end; first_key += TILE<W>) {
-        Cells<W> tile = dot_rows(shared, q, k.from_row(first_key));
+    RowSoftmax<W> rows[CELL<W>];
+    Band<W> y = {};
+    for (int64_t key = 0; key < head.keys_before(first_query + TILE<W>); key += TILE<W>) {
+        Cells<W> tile = score_tile(shared, head, tensors, first_query, key);
         FOR_CELL (i) {
-            FOR_CELL (j) {
-                int64_t query = first_query + cell_row<W>(i), key = first_key + cell_column<W>(j);
-                tile.at[i][j] =
-                    score_of(head, tensors.bias, query, key, factor * tile.at[i][j]).value;
-            }
+            scale_row(y, i, rows[i].weigh(tile.at[i]));
         }
-        softmax.weigh(tile);
-        mix_rows(shared, softmax.y, tile, v.from_row(first_key), first_column);
+        mix_rows(shared, y, tile, head.v(tensors.v).from_row(key), first_column);
     }
     FOR_CELL (i) {
-        W sum = sum_across<SIDE>(softmax.sum[i]);
-        softmax.scale_row(i, sum == 0 ? 0 : 1 / sum);
+        W sum = sum_across<SIDE>(rows[i].sum);
+        scale_row<W>(y, i, sum == 0 ? 0 : 1 / sum);
         int64_t query = first_query + cell_row<W>(i);
         if (first_column == 0 && thread_column() == 0 && query < head.flash.queries)
             static_cast<W *>(tensors.lse)[head.row(query)] =
-                sum == 0 ? W(INFINITY) : softmax.top[i] + log(sum);
+                sum == 0 ? W(INFINITY) : rows[i].top + log(sum);
     }
-    store_band(head.y(tensors.y).from_row(first_query), first_column, softmax.y);
+    store_band(head.y(tensors.y).from_row(first_query), first_column, y);
 }
 
 // The last queries see the most keys, so they start first.

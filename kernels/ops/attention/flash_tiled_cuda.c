@@ -7,7 +7,8 @@
 static Status prepare(const Problem *problem, Kernel *kernel, Error *error) {
     Flash flash = flash_layout(problem->node);
     if (problem->node->op == &flash_backward_op)
-        kernel->workspace_bytes = (size_t)(flash.batch * flash.heads * flash.queries) *
+        kernel->workspace_bytes = FLASH_ROW_TOTALS *
+                                  (size_t)(flash.batch * flash.heads * flash.queries) *
                                   dtype_size(dtype_widened(flash.dtype));
     return flash_note_precision(problem, precision_of(flash.dtype), kernel, error);
 }

@@ -251,3 +251,42 @@ template <int LANES, typename W> __device__ W max_across(W value) {
         value = fmax(value, __shfl_xor_sync(~0U, value, mask));
     return value;
 }
+
+// The online softmax of a row: its largest score so far, and this thread's part of the sum of its
+// weights relative to that.
+template <typename W> struct RowSoftmax {
+    W top = W(-INFINITY), sum = 0;
+
+    // Turns scores into weights. Returns the factor by which sums of earlier weights must shrink.
+    __device__ W weigh(W (&scores)[CELL<W>]) {
+        W largest = top;
+        FOR_CELL (j) {
+            largest = fmax(largest, scores[j]);
+        }
+        largest = max_across<SIDE>(largest);
+        W origin = largest == W(-INFINITY) ? 0 : largest, shrink = exp(top - origin);
+        top = largest;
+        sum *= shrink;
+        FOR_CELL (j) {
+            scores[j] = exp(scores[j] - origin);
+            sum += scores[j];
+        }
+        return shrink;
+    }
+};
+
+// The tile of scores whose corner is that query and key.
+template <typename T, typename W>
+__device__ Cells<W> score_tile(Shared<W> &shared, const Head<T> &head, const FlashTensors &tensors,
+                               int64_t first_query, int64_t first_key) {
+    Cells<W> tile = dot_rows(shared, head.q(tensors.q).from_row(first_query),
+                             head.k(tensors.k).from_row(first_key));
+    W factor = tensors.factor ? *tensors.factor : 1;
+    FOR_CELL (i) {
+        FOR_CELL (j) {
+            int64_t query = first_query + cell_row<W>(i), key = first_key + cell_column<W>(j);
+            tile.at[i][j] = score_of(head, tensors.bias, query, key, factor * tile.at[i][j]).value;
+        }
+    }
+    return tile;
+}

@@ -15,7 +15,8 @@ extern "C" {
 cudaError_t flash_launch_forward(const Flash *flash, const FlashTensors *tensors,
                                  cudaStream_t stream);
 
-/* `workspace` has the size of `lse`. */
+/* `workspace` has FLASH_ROW_TOTALS times the size of `lse`. */
+enum { FLASH_ROW_TOTALS = 3 };
 cudaError_t flash_launch_backward(const Flash *flash, const FlashTensors *tensors, void *workspace,
                                   cudaStream_t stream);
 

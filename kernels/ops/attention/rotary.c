@@ -11,8 +11,15 @@ int64_t rotary_head_count(const Node *node) {
     return x->rank == 4 ? x->dims[1] : node_int(node, "num_heads");
 }
 
+/* Whether one item's positions serve the whole batch. */
+static bool shares_tokens(const Node *node) {
+    const Value *positions = node->inputs[ROTARY_POSITIONS];
+    const Shape *shape = &(positions ? positions : node->inputs[ROTARY_COS])->shape;
+    return shape->rank > 0 && shape->dims[0] == 1;
+}
+
 Rotary rotary_layout(const Node *node) {
-    const Value *x = node->inputs[ROTARY_X], *positions = node->inputs[ROTARY_POSITIONS];
+    const Value *x = node->inputs[ROTARY_X];
     const Shape *cache = &node->inputs[ROTARY_COS]->shape;
     bool packed = x->shape.rank == 3, interleaved = node_int(node, "interleaved");
     int64_t heads = rotary_head_count(node), turned = node_int(node, "rotary_embedding_dim");
@@ -29,7 +36,7 @@ Rotary rotary_layout(const Node *node) {
     rotary.partner = interleaved ? 1 : rotary.pairs;
     rotary.rows_per_item = rotary.head_size == 0 ? 0 : heads * rotary.length;
     rotary.rows = x->shape.dims[0] * rotary.rows_per_item;
-    rotary.item_tokens = (positions ? &positions->shape : cache)->dims[0] == 1 ? 0 : rotary.length;
+    rotary.item_tokens = shares_tokens(node) ? 0 : rotary.length;
     return rotary;
 }
 
@@ -66,8 +73,7 @@ static Status infer(const Node *node, ValueType *outputs, Error *error) {
     const Shape *x = &node->inputs[ROTARY_X]->shape, *cos = &node->inputs[ROTARY_COS]->shape;
     const Shape *sin = &node->inputs[ROTARY_SIN]->shape;
     Rotary rotary = rotary_layout(node);
-    Shape tokens =
-        SHAPE(rotary.item_tokens == 0 && rotary.length > 0 ? 1 : x->dims[0], rotary.length);
+    Shape tokens = SHAPE(shares_tokens(node) ? 1 : x->dims[0], rotary.length);
     if (positions && !shape_equal(&positions->shape, &tokens))
         return INVALID(error, "inputs.position_ids",
                        "position_ids is %s, but for X %s it must be [batch, length], %s",
