@@ -199,10 +199,10 @@ static bool agrees(const Trial *trial, const Tensor *got, const Tensor *want) {
     Tolerance tolerance = tolerances[got->dtype];
     if (tolerance.relative == 0)
         return test_close(got, want, 0, 0);
-    /* A chain of products, like attention's gradient, rounds its operands to 16 bits at each.
+    /* Attention's gradient is a chain of products, and rounds its operands to 16 bits at each.
      * That error follows the terms, which are drawn near 1, however small their sum is. */
     bool chains_products = trial->variant->direction != DIRECTION_FORWARD &&
-                           trial->variant->example->node->op->flags & OP_PRODUCT;
+                           op_algorithm(trial->variant->example->node->op, "unfused");
     double typical = root_mean_square(want);
     if (chains_products && dtype_size(got->dtype) == 2)
         typical = 8 * fmax(typical, 1);
