@@ -6,7 +6,7 @@
 #pragma once
 
 #include "kernels/core/error.h"
-#include "kernels/core/shape.h"
+#include "kernels/core/tensor.h"
 
 typedef struct Op Op;
 typedef struct Node Node;
@@ -116,6 +116,14 @@ struct Op {
      * values of the graph being built, so the rule may use the forward results; those that nothing
      * reads are never computed. An op with no rule is differentiated through its expansion. */
     void (*gradient)(Builder *builder, const Node *node, const Backward *backward);
+
+    /* Makes this a host op: one whose output shapes depend on its data, or too rare to have
+     * kernels. It runs between the segments of a plan, off the device's threads, and the report
+     * says so. `inputs` follow the node's ports, aligned, with DTYPE_NONE where one is left out,
+     * and BYTES as text. Types are checked, and so are shapes if the op has an `infer`. `outputs`
+     * starts zeroed; it creates those that node->outputs wants, and the caller releases them even
+     * on failure. */
+    Status (*evaluate)(const Node *node, const Tensor *inputs, Tensor *outputs, Error *error);
 
     /* Words the Fault (candidate.h) that the node's kernel raised with `value`. */
     Status (*explain_fault)(const Node *node, int64_t value, Error *error);
