@@ -13,7 +13,8 @@ static bool find_lasting(const Job *job, bool *lasting) {
     bool any_data = false;
     for (int i = 0; i < job->graph->input_count; i++) {
         const StoredTensor *stored = job->inputs[i].stored;
-        lasting[i] = stored && stored_info(stored)->persistent;
+        lasting[i] =
+            stored && (stored_info(stored)->persistent || stored_info(stored)->is_constant);
         any_lasting |= lasting[i];
         any_data |= !stored;
     }

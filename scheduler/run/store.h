@@ -23,6 +23,9 @@ typedef struct StoredInfo {
     Shape shape;
     size_t bytes;
     bool persistent;
+    /* A model's own weight: no name leads to it, and nothing replaces it. Its `name` is unique for
+     * the life of the process, so a plan whose key has that name may depend on the data. */
+    bool is_constant;
 } StoredInfo;
 
 /* A tensor to publish. The store takes its own references. */
@@ -71,6 +74,12 @@ typedef enum Eviction {
 /* Drops the device's copies that can be loaded again. */
 void store_evict(Store *store, Device *device, Eviction eviction);
 
+/* A constant with one pin. It takes a reference to the host data, or copies what is borrowed. Its
+ * copies on a device yield only to EVICT_ALL. */
+Status store_add_constant(Store *store, const Tensor *tensor, StoredTensor **stored, Error *error);
+
+/* Another pin, for one who has a pin. */
+StoredTensor *stored_retain(StoredTensor *stored);
 void stored_release(StoredTensor *stored); /* NULL is fine */
 const StoredInfo *stored_info(const StoredTensor *stored);
 

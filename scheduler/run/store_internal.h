@@ -72,7 +72,7 @@ typedef struct StoreTable {
     size_t bucket_count; /* a power of two */
     size_t count;
     uint64_t seed;
-    LIST_HEAD(, StoredTensor) retired; /* those that have left, until their last pin goes */
+    LIST_HEAD(, StoredTensor) retired; /* constants, and those that have left, while pinned */
 } StoreTable;
 
 struct Store {
@@ -82,6 +82,7 @@ struct Store {
     pthread_mutex_t lock;
     StoreTable table;
     _Atomic int64_t next_expiry_ns;
+    atomic_uint_fast64_t constants; /* numbers them */
 
     pthread_mutex_t disk_lock; /* held while the set of persistent versions changes */
     uint64_t last_sequence;

@@ -1,5 +1,7 @@
 /* One version of a stored tensor: its references, and its data on the host and on devices.
  * The data's source is the disk, a host tensor or one device; all else is a copy made on demand. */
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,6 +54,32 @@ Status stored_keep(StoredTensor *stored, const StoreItem *item, Error *error) {
             memcpy(stored->host.data, tensor->data, tensor->bytes);
     }
     return STATUS_OK;
+}
+
+Status store_add_constant(Store *store, const Tensor *tensor, StoredTensor **stored, Error *error) {
+    /* No name that a user can store has a control character. */
+    char name[24];
+    snprintf(name, sizeof name, "\t%" PRIxFAST64, ++store->constants);
+    StoredInfo info = {name, tensor->dtype, tensor->shape, tensor->bytes, .is_constant = true};
+    StoredTensor *constant = stored_create(store, "", &info);
+    if (!constant)
+        return FAIL_NO_MEMORY(error);
+    Status status = stored_keep(constant, &(StoreItem){.tensor = *tensor}, error);
+    if (status != STATUS_OK) {
+        stored_release(constant);
+        return status;
+    }
+    constant->is_retired = true;
+    pthread_mutex_lock(&store->lock);
+    LIST_INSERT_HEAD(&store->table.retired, constant, retired_link);
+    pthread_mutex_unlock(&store->lock);
+    *stored = constant;
+    return STATUS_OK;
+}
+
+StoredTensor *stored_retain(StoredTensor *stored) {
+    stored->references++;
+    return stored;
 }
 
 void stored_release(StoredTensor *stored) {
