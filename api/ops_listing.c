@@ -10,7 +10,8 @@
 static const char *const KIND_NAMES[] = {
     [ATTRIBUTE_INT] = "integer",   [ATTRIBUTE_FLAG] = "flag",       [ATTRIBUTE_DTYPE] = "datatype",
     [ATTRIBUTE_REAL] = "number",   [ATTRIBUTE_CHOICE] = "choice",   [ATTRIBUTE_INTS] = "integers",
-    [ATTRIBUTE_REALS] = "numbers", [ATTRIBUTE_CHOICES] = "choices",
+    [ATTRIBUTE_REALS] = "numbers", [ATTRIBUTE_CHOICES] = "choices", [ATTRIBUTE_STRING] = "string",
+    [ATTRIBUTE_TENSOR] = "tensor", [ATTRIBUTE_GRAPH] = "graph",
 };
 
 /* Opens an object with its name, and the list of its space-separated aliases. */
@@ -78,7 +79,9 @@ static void write_default(Text *text, const AttributeSpec *spec) {
     else if (spec->kind == ATTRIBUTE_INTS || spec->kind == ATTRIBUTE_REALS ||
              spec->kind == ATTRIBUTE_CHOICES)
         text_add(text, "[]");
-    else if (spec->kind != ATTRIBUTE_DTYPE)
+    else if (spec->kind == ATTRIBUTE_STRING)
+        json_write_string(text, "");
+    else if (spec->kind == ATTRIBUTE_INT || spec->kind == ATTRIBUTE_FLAG)
         json_write_integer(text, spec->integer);
     else if (spec->integer != DTYPE_NONE)
         json_write_string(text, dtype_name((DType)spec->integer));

@@ -30,7 +30,7 @@ static Status read_integer(const json_t *value, const char *name, int64_t *resul
     return STATUS_OK;
 }
 
-/* A list of INT64, FP32 or FP64 numbers, in the graph's region. */
+/* A list of real numbers, in the graph's region. */
 static Status read_list(Decoder *decoder, const json_t *value, const char *name, DType dtype,
                         Tensor *list) {
     size_t count = field_list_size(value);
@@ -42,8 +42,13 @@ static Status read_list(Decoder *decoder, const json_t *value, const char *name,
         return FAIL_NO_MEMORY(decoder->error);
     for (size_t i = 0; i < count; i++) {
         const json_t *entry = field_list_at(value, i);
-        if (dtype == DTYPE_INT64) {
-            TRY(read_integer(entry, name, (int64_t *)data + i, decoder->error));
+        if (dtype_in(dtype, TYPES_INTEGER | TYPE(BOOL))) {
+            int64_t integer = 0;
+            TRY(read_integer(entry, name, &integer, decoder->error));
+            dtype_store_integer(dtype, data, (int64_t)i, integer);
+            if (dtype_load(dtype, data, (int64_t)i) != (double)integer)
+                return INVALID(decoder->error, name, "%s holds %lld, which %s cannot", name,
+                               (long long)integer, dtype_name(dtype));
             continue;
         }
         double real = 0;
@@ -83,6 +88,41 @@ static Status read_dtype(const json_t *value, const char *name, int64_t *result,
     return STATUS_OK;
 }
 
+static Status read_string(Decoder *decoder, const char *name, const json_t *value,
+                          Attribute *attribute) {
+    const char *string = json_string_value(value);
+    if (!string || strlen(string) != json_string_length(value))
+        return FIELD_WRONG(value, name, "a string", decoder->error);
+    if (!attribute_set_string(decoder->graph, attribute, string, strlen(string)))
+        return FAIL_NO_MEMORY(decoder->error);
+    return STATUS_OK;
+}
+
+/* A number or a flat list, of FP32; or {"datatype", "data"} for another type. */
+static Status read_tensor(Decoder *decoder, const char *name, const json_t *value,
+                          Attribute *attribute) {
+    DType dtype = DTYPE_FP32;
+    if (json_is_object(value)) {
+        const json_t *datatype = json_object_get(value, "datatype");
+        const json_t *data = json_object_get(value, "data");
+        if (!datatype || !data || json_object_size(value) != 2)
+            return FIELD_WRONG(value, name,
+                               "a number, a flat list, or an object of `datatype` and `data`",
+                               decoder->error);
+        TRY(field_dtype(datatype, name, &dtype, decoder->error));
+        value = data;
+    }
+    if (!dtype_in(dtype, TYPES_REAL))
+        return INVALID(decoder->error, name, "%s is %s, but must hold real numbers", name,
+                       dtype_name(dtype));
+    Tensor list;
+    TRY(read_list(decoder, value, name, dtype, &list));
+    if (!json_is_array(value))
+        list.shape = (Shape){0};
+    return attribute_set_tensor(decoder->graph, attribute, &list) ? STATUS_OK
+                                                                  : FAIL_NO_MEMORY(decoder->error);
+}
+
 static Status read_value(Decoder *decoder, const AttributeSpec *spec, const json_t *value,
                          Attribute *attribute) {
     Error *error = decoder->error;
@@ -118,6 +158,15 @@ static Status read_value(Decoder *decoder, const AttributeSpec *spec, const json
         break;
     case ATTRIBUTE_CHOICES:
         return read_choices(decoder, spec, value, attribute);
+    case ATTRIBUTE_STRING:
+        return read_string(decoder, spec->name, value, attribute);
+    case ATTRIBUTE_TENSOR:
+        return read_tensor(decoder, spec->name, value, attribute);
+    case ATTRIBUTE_GRAPH:
+        return FAIL_AT(
+            error, STATUS_UNSUPPORTED, spec->name,
+            "%s is a subgraph, which only an ONNX file can give; store the file as a model",
+            spec->name);
     }
     return STATUS_OK;
 }

@@ -1,6 +1,7 @@
 #include "kernels/core/graph.h"
 
 #include <assert.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -121,6 +122,39 @@ double node_real(const Node *node, const char *name) {
 
 bool node_chose(const Node *node, const char *name, const char *choice) {
     return strcmp(node_attribute(node, name)->choice, choice) == 0;
+}
+
+const char *node_string(const Node *node, const char *name) {
+    const char *string = node_attribute(node, name)->string;
+    return string ? string : "";
+}
+
+/* Zeroed room for `bytes`, as the attribute's list. */
+static void *attribute_room(Graph *graph, Attribute *attribute, size_t bytes) {
+    size_t count = align_up(bytes, sizeof(int64_t)) / sizeof(int64_t);
+    int64_t *words = count <= INT_MAX ? REGION_NEW(&graph->region, int64_t, count) : NULL;
+    if (words)
+        *attribute = (Attribute){.given = true, .count = (int)count, .integers = words};
+    return words;
+}
+
+bool attribute_set_string(Graph *graph, Attribute *attribute, const char *bytes, size_t length) {
+    char *string = attribute_room(graph, attribute, length + 1);
+    if (string && length > 0)
+        memcpy(string, bytes, length);
+    return string != NULL;
+}
+
+bool attribute_set_tensor(Graph *graph, Attribute *attribute, const Tensor *tensor) {
+    AttributeTensor *copy = attribute_room(graph, attribute, sizeof *copy + tensor->bytes);
+    if (!copy)
+        return false;
+    copy->dtype = tensor->dtype;
+    copy->shape.rank = tensor->shape.rank;
+    memcpy(copy->shape.dims, tensor->shape.dims, (size_t)tensor->shape.rank * sizeof(int64_t));
+    if (tensor->bytes > 0)
+        memcpy(copy->data, tensor->data, tensor->bytes);
+    return true;
 }
 
 Status node_host_integers(const Node *node, int input, int64_t integers[SHAPE_MAX_RANK], int *count,

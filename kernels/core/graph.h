@@ -29,16 +29,29 @@ struct Value {
     const Node *producer; /* of a VALUE_COMPUTED */
 };
 
+typedef struct Graph Graph;
+
+typedef struct AttributeTensor {
+    DType dtype;
+    Shape shape;
+    int64_t data[]; /* the elements, of `dtype` */
+} AttributeTensor;
+
 /* Which of the fields counts follows from the declaration's kind. */
 struct Attribute {
     bool given; /* false: it holds the declared default */
-    int64_t integer;
+    union {
+        int64_t integer;
+        const Graph *graph; /* owned by the model, and copied and compared by address */
+    };
     double real;
     const char *choice; /* one of the declaration's own strings */
     int count;
-    union { /* of one size, so a list of either is copied and compared as integers */
+    union { /* each fills `count` 8-byte words, so all are copied and compared as integers */
         const int64_t *integers;
         const double *reals;
+        const char *string;            /* NULL unless given */
+        const AttributeTensor *tensor; /* likewise */
     };
 };
 
@@ -75,14 +88,18 @@ struct Node {
     const Origin *origins;
 };
 
-typedef struct Graph {
+struct Graph {
     Region region;
     int value_count, node_count, input_count, output_count;
     Value **values;
     Node **nodes;
     const Value **inputs; /* passes keep the order of inputs and of outputs */
     const Value **outputs;
-} Graph;
+    /* In a subgraph, the last so many inputs stand for values of outer scopes. They are also the
+     * last inputs of the node that holds it, and every subgraph of one node has the same. The
+     * inputs of a subgraph have no types or shapes until it is run. */
+    int capture_count;
+};
 
 /* Those that return a pointer give NULL when memory is short, and those that return bool, false. */
 Graph *graph_create(void);
@@ -105,6 +122,11 @@ const Attribute *node_attribute(const Node *node, const char *name);
 int64_t node_int(const Node *node, const char *name);
 double node_real(const Node *node, const char *name);
 bool node_chose(const Node *node, const char *name, const char *choice);
+const char *node_string(const Node *node, const char *name); /* "" unless given */
+
+/* These give an attribute its value, copied into the graph's region. False when memory is short. */
+bool attribute_set_string(Graph *graph, Attribute *attribute, const char *bytes, size_t length);
+bool attribute_set_tensor(Graph *graph, Attribute *attribute, const Tensor *tensor);
 
 /* The first of the node's origins that has an algorithm; NULL when none has. */
 const Origin *node_algorithm_origin(const Node *node);

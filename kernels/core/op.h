@@ -44,6 +44,9 @@ typedef enum AttributeKind {
     ATTRIBUTE_INTS,    /* one number arrives as a list of one; the default is an empty list */
     ATTRIBUTE_REALS,   /* likewise */
     ATTRIBUTE_CHOICES, /* likewise; its integers are positions among the choices */
+    ATTRIBUTE_STRING,  /* free text; see node_string */
+    ATTRIBUTE_TENSOR,  /* a small tensor of numbers; a request may give one number */
+    ATTRIBUTE_GRAPH,   /* a subgraph; only a model file can give one */
 } AttributeKind;
 
 typedef struct AttributeSpec {
