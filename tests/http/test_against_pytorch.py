@@ -38,6 +38,13 @@ NATIVE = [("FP32", "native"), ("FP16", "native"), ("BF16", "native")]
 NARROWED = ["tf32", "fp16", "bf16", "fp8", "int8"]
 LEAST_RUNS = 3  # of each algorithm, for each op that lists it
 
+# Ops that are not deep-learning primitives. Case files and ONNX's node tests check them.
+OUT_OF_SCOPE = {
+    "Adagrad",
+    "Adam",
+    "Momentum",
+}
+
 
 def family_of(op):
     return DRAWERS[op].__module__.removeprefix("sweep.")
@@ -188,7 +195,8 @@ def test_every_op_agrees_with_pytorch(seats, capsys):
     with capsys.disabled():
         print(f"\n{findings.summary()}\nin {time.monotonic() - started:.0f} s on {DEVICES}")
 
-    lines = [f"{op['name']} has no reference" for op in listed if op["name"] not in DRAWERS]
+    unchecked = {op["name"] for op in listed} - DRAWERS.keys() - OUT_OF_SCOPE
+    lines = [f"{name} has no reference" for name in sorted(unchecked)]
     lines += sorted(line for family in findings.failures.values() for line in family)
     lines += [line for op in ops for line in too_rare(findings, op)]
     if lines:

@@ -124,7 +124,7 @@ static bool is_differentiable(const Example *example) {
     return inputs & TYPES_FLOAT && outputs & TYPES_FLOAT;
 }
 
-/* Fails the test once, rather than in every trial. */
+/* Fails the test once, rather than in every trial, unless the lack is known. */
 static bool lacks_gradient(const Example *example) {
     Variant variant = variant_of_example(example);
     variant.direction = DIRECTION_BACKWARD;
@@ -133,7 +133,7 @@ static bool lacks_gradient(const Example *example) {
     Graph *graph = NULL;
     bool lacks = variant_build(&variant, &test) == STATUS_OK &&
                  pass_gradient(test.builder.graph, &target, &graph, &test.error) != STATUS_OK;
-    if (lacks)
+    if (lacks && harness_expects_gradient(example->node->op))
         TEST_FAIL("%s", test.error.message);
     graph_destroy(graph);
     test_graph_destroy(&test);
@@ -148,7 +148,7 @@ static void gather_subjects(Sweep *sweep) {
         const Op *op = op_at(i);
         Subject *subject = &sweep->subjects[sweep->subject_count];
         bool wanted = !(op->flags & OP_INTERNAL) && (!only || names_match_any(only, op->name));
-        if (!wanted || !example_decode(op, &subject->example))
+        if (!wanted || !harness_sweeps(op) || !example_decode(op, &subject->example))
             continue;
         if (sweep->direction != DIRECTION_FORWARD &&
             (!is_differentiable(&subject->example) || lacks_gradient(&subject->example))) {

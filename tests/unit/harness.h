@@ -9,6 +9,10 @@
 
 enum { HARNESS_MAX_INPUTS = 12, HARNESS_MAX_VARIANTS = 9 };
 
+/* False for host ops, and for those listed in harness_exemptions.c. */
+bool harness_sweeps(const Op *op);
+bool harness_expects_gradient(const Op *op);
+
 /* An op's example, decoded. */
 typedef struct Example {
     RunRequest *request;
