@@ -23,6 +23,7 @@ enum PortFlag {
     PORT_LIKE_FIRST = 1 << 3, /* an untyped number here takes the first input's floating type */
     /* It holds sums of products of its group's type: BF16 if that is FP8, and INT32 if INT8. */
     PORT_SUMS = 1 << 4,
+    PORT_SHAPE_ONLY = 1 << 5, /* its data is never read; the op expands into nodes without it */
 };
 
 typedef struct Port {

@@ -27,8 +27,10 @@ static Status graph_of_node(const Node *node, const Target *target, Graph **grap
         return builder.status;
     for (int i = 0; i < node->input_count; i++) {
         const Value *input = node->inputs[i];
-        if (input)
+        if (input && input->kind == VALUE_CONSTANT)
             inputs[i] = build_constant(&builder, input->dtype, &input->shape, input->constant);
+        else if (input) /* PORT_SHAPE_ONLY */
+            inputs[i] = build_zeros_like(&builder, input);
     }
     build_like(&builder, node, (Inputs){node->input_count, inputs}, NULL, outputs);
     for (int i = 0; i < node->output_count; i++)

@@ -1,5 +1,5 @@
 /* The first pass: types and shapes for every value, interleaved with computing on the host those
- * values that later shapes depend on. */
+ * values that later shapes depend on, and all small ones that follow from constants. */
 #include <stdlib.h>
 
 #include "kernels/core/util.h"
@@ -7,6 +7,13 @@
 #include "scheduler/passes/passes.h"
 
 #define MOST_FOLDED_BYTES MIB
+#define SMALL_BYTES (MIB / 16)
+#define FOLDING_BUDGET (32 * MIB)
+
+static bool is_shape_only(const Node *node, int input) {
+    const Port *port = op_port_at(node->op->inputs, input);
+    return port && port->flags & PORT_SHAPE_ONLY;
+}
 
 static bool has_deciding_output(const Node *node, const bool *deciding) {
     for (int i = 0; i < node->output_count; i++)
@@ -21,37 +28,114 @@ void pass_mark_deciding(const Graph *graph, bool *deciding) {
         bool folds = has_deciding_output(node, deciding);
         for (int i = 0; i < node->input_count; i++) {
             const Port *port = op_port_at(node->op->inputs, i);
-            if (node->inputs[i] && (folds || (port && port->flags & PORT_HOST)))
+            bool read = folds ? !is_shape_only(node, i) : port && port->flags & PORT_HOST;
+            if (node->inputs[i] && read)
                 deciding[node->inputs[i]->id] = true;
         }
     }
 }
 
-/* Replaces the results of a node, whose inputs are all constants, by constants. */
-static void fold(Builder *builder, const Node *node, const Value **results) {
+typedef struct Folding {
+    bool *deciding;     /* by the id of an old value */
+    bool spares_floats; /* a gradient may be asked of them */
+    size_t budget;      /* bytes left for results that decide no shape */
+} Folding;
+
+/* Whether the node reads any data, and whether all that it reads is constant. */
+static bool reads_only_constants(const Node *node, bool *reads_any) {
+    for (int i = 0; i < node->input_count; i++) {
+        if (!node->inputs[i] || is_shape_only(node, i))
+            continue;
+        *reads_any = true;
+        if (node->inputs[i]->kind != VALUE_CONSTANT)
+            return false;
+    }
+    return true;
+}
+
+/* For a node that could also be left to the device. Takes its results from the budget. */
+static bool is_worth_folding(Folding *folding, const Node *node) {
+    if (node->op->evaluate || node->op->flags & (OP_PRODUCT | OP_INTERNAL))
+        return false;
+    size_t bytes = 0;
+    for (int i = 0; i < node->output_count; i++) {
+        const Value *result = node->outputs[i];
+        if (!result)
+            continue;
+        if (result->dtype == DTYPE_BYTES || value_bytes(result) > SMALL_BYTES ||
+            (folding->spares_floats && dtype_in(result->dtype, TYPES_FLOAT)))
+            return false;
+        bytes += value_bytes(result);
+    }
+    if (bytes > folding->budget)
+        return false;
+    folding->budget -= bytes;
+    return true;
+}
+
+static void check_deciding_sizes(Builder *builder, const Node *node) {
     for (int i = 0; i < node->output_count; i++)
-        if (results[i] && value_bytes(results[i]) > MOST_FOLDED_BYTES)
+        if (node->outputs[i] && value_bytes(node->outputs[i]) > MOST_FOLDED_BYTES)
             builder_fail(builder, STATUS_UNSUPPORTED, NULL,
                          "its result %s decides a shape, and such a value can take at most %zu "
                          "bytes; compute it in a request of its own",
-                         shape_text(&results[i]->shape).text, MOST_FOLDED_BYTES);
-    Tensor *tensors = REGION_NEW(&builder->graph->region, Tensor, node->output_count);
-    if (!builder_has(builder, tensors))
-        return;
-    builder->status = evaluate_node(node, tensors, builder->error);
-    for (int i = 0; i < node->output_count; i++) {
-        if (results[i])
+                         shape_text(&node->outputs[i]->shape).text, MOST_FOLDED_BYTES);
+}
+
+/* Replaces the results of a node, which reads only constants, by constants. */
+static Status fold(Builder *builder, const Node *node, const Value **results, Error *error) {
+    if (node->op->flags & OP_VIEW) {
+        const Value *view = node->outputs[0];
+        results[0] = build_constant(builder, view->dtype, &view->shape, node->inputs[0]->constant);
+        return STATUS_OK;
+    }
+    Tensor *tensors = calloc((size_t)node->output_count, sizeof *tensors);
+    Status status = tensors ? evaluate_node(node, tensors, error) : FAIL_NO_MEMORY(error);
+    for (int i = 0; tensors && i < node->output_count; i++) {
+        if (results[i] && status == STATUS_OK)
             results[i] =
                 build_constant(builder, tensors[i].dtype, &tensors[i].shape, tensors[i].data);
         tensor_release(&tensors[i]);
     }
+    free(tensors);
+    return status;
 }
 
-static bool infer_node(Builder *builder, const Node *node, const Value **results, void *deciding) {
-    if (!has_deciding_output(node, deciding))
+/* The node of the new graph that gives these results. */
+static const Node *producer_of(const Value *const *results, int count) {
+    for (int i = 0; i < count; i++)
+        if (results[i])
+            return results[i]->producer;
+    return NULL;
+}
+
+/* An op that reads no data, like Shape, expands at once, so that later nodes meet its constant. */
+static bool expands_to_constant(Builder *builder, const Node *node, const Value **results) {
+    const Value *result = NULL;
+    if (node->output_count != 1 || !node->op->expand || !node->op->expand(builder, node, &result) ||
+        result->kind != VALUE_CONSTANT)
         return false;
-    build_like(builder, node, (Inputs){node->input_count, node->inputs}, NULL, results);
-    fold(builder, node, results);
+    results[0] = result;
+    return true;
+}
+
+static bool infer_node(Builder *builder, const Node *old, const Value **results, void *context) {
+    Folding *folding = context;
+    build_like(builder, old, (Inputs){old->input_count, old->inputs}, NULL, results);
+    const Node *node = producer_of(results, old->output_count);
+    bool reads_any = false;
+    if (!node || !reads_only_constants(node, &reads_any))
+        return true;
+    if (!reads_any && expands_to_constant(builder, node, results))
+        return true;
+    if (has_deciding_output(old, folding->deciding)) {
+        check_deciding_sizes(builder, node);
+        if (builder->status == STATUS_OK && fold(builder, node, results, builder->error))
+            builder->status = builder->error->status;
+    } else if (reads_any && is_worth_folding(folding, node)) {
+        Error ignored; /* the node stays, and fails when it runs, if anything needs it */
+        fold(builder, node, results, &ignored);
+    }
     return true;
 }
 
@@ -68,13 +152,14 @@ Status pass_infer(const Graph *graph, const void *const *data, const Target *tar
     if (!deciding)
         return FAIL_NO_MEMORY(error);
     pass_mark_deciding(graph, deciding);
+    Folding folding = {deciding, pass_has_gradients(graph), FOLDING_BUDGET};
     Rewrite rewrite;
     rewrite_begin(&rewrite, graph, target->device, &target->options, error);
     for (int i = 0; i < graph->input_count && rewrite.builder.status == STATUS_OK; i++)
         if (deciding[graph->inputs[i]->id] && graph->inputs[i]->kind != VALUE_CONSTANT)
             make_constant(&rewrite.builder, i, data[i]);
     for (int i = 0; i < graph->node_count; i++)
-        rewrite_node(&rewrite, graph->nodes[i], infer_node, deciding);
+        rewrite_node(&rewrite, graph->nodes[i], infer_node, &folding);
     free(deciding);
     return rewrite_finish(&rewrite, result);
 }

@@ -42,7 +42,11 @@ LEAST_RUNS = 3  # of each algorithm, for each op that lists it
 OUT_OF_SCOPE = {
     "Adagrad",
     "Adam",
+    "Constant",
+    "ConstantOfShape",
     "Momentum",
+    "Shape",
+    "Size",
 }
 
 

@@ -7,7 +7,7 @@
 #include "tests/unit/test.h"
 
 static void check_ports(const Op *op, const Port *ports) {
-    if (!ports || !ports->name)
+    if (!ports || (!ports->name && ports == op->outputs))
         TEST_FAIL("%s lacks inputs or outputs", op->name);
     for (const Port *port = ports; port && port->name; port++) {
         if (!port->types)

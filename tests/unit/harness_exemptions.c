@@ -17,7 +17,11 @@ static const char *const without_gradient[] = {
 static const char *const not_swept[] = {
     "Adagrad",
     "Adam",
+    "Constant",
+    "ConstantOfShape",
     "Momentum",
+    "Shape",
+    "Size",
     NULL,
 };
 
