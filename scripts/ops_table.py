@@ -86,7 +86,7 @@ def ask(port: int, path: str, body: Any = None) -> Any:
 def has_gradient(port: int, op: Any) -> bool:
     """An op may owe its gradient to what it expands into, so this runs its example backward."""
     output, inputs = op["outputs"][0], op["example"]["inputs"]
-    if "FP32" not in output["types"]:
+    if "FP32" not in output["types"] or op["name"].startswith("Constant"):
         return False
     parts = len(op["example"].get("outputs", [])) if output.get("variadic") else 0
     seed = f"{output['name']}.{parts - 1}.grad" if parts else f"{output['name']}.grad"
