@@ -1,0 +1,180 @@
+/* The parts of a GraphProto, the order of its nodes, and subgraphs. */
+#include <string.h>
+
+#include "api/formats/onnx/reader.h"
+
+void graphs_read_initializers(Scope *scope, Span graph) {
+    Reader *reader = scope->reader;
+    if (proto_count(graph, GRAPH_SPARSE) > 0)
+        reader_lacks(reader, "sparse initializers");
+    OnnxModel *model = reader->model;
+    for (Span proto; reader_ok(reader) && proto_next(&graph, GRAPH_INITIALIZER, &proto);) {
+        const char *name = reader_field(reader, proto, TENSOR_NAME);
+        const json_t *known = scope->outer ? NULL : json_object_get(scope->names, name);
+        json_int_t id = known ? json_integer_value(known) : -1;
+        /* The inputs are the main graph's first values. */
+        OnnxPort *input = id >= 0 && id < model->input_count ? &model->inputs[id] : NULL;
+        Tensor tensor;
+        if (input && input->fallback.dtype == DTYPE_NONE) {
+            if (tensors_read(reader, proto, &input->fallback) &&
+                input->fallback.dtype != input->dtype)
+                READER_INVALID(reader, "the input \"%.80s\" is %s, but its initializer is %s", name,
+                               dtype_name(input->dtype), dtype_name(input->fallback.dtype));
+        } else if (tensors_read(reader, proto, &tensor)) {
+            scope_bind(scope, name, scope_add_tensor(scope, name, &tensor));
+        } else {
+            scope_bind(scope, name, scope_placeholder());
+        }
+    }
+}
+
+typedef struct Pending {
+    Span proto;
+    Span unseen; /* the rest of the node, whose inputs are yet to be looked at */
+    bool met;
+    struct Pending *waiting; /* the node that needs this one first */
+} Pending;
+
+/* The next producer of the node's inputs that has not been met. */
+static Pending *next_needed(Reader *reader, Pending *node, Pending *nodes,
+                            const json_t *producers) {
+    for (Span name; proto_next(&node->unseen, NODE_INPUT, &name);) {
+        const json_t *index = json_object_get(producers, reader_string(reader, name));
+        if (index && !nodes[json_integer_value(index)].met)
+            return &nodes[json_integer_value(index)];
+    }
+    return NULL;
+}
+
+/* Converters often leave nodes out of order, so each is read after those that it needs. In a cycle,
+ * one then reads a value that is not yet defined. */
+static void read_in_order(Scope *scope, Pending *nodes, size_t count, const json_t *producers) {
+    for (size_t i = 0; i < count; i++) {
+        Pending *node = nodes[i].met ? NULL : &nodes[i];
+        while (node && reader_ok(scope->reader)) {
+            node->met = true;
+            Pending *needed = next_needed(scope->reader, node, nodes, producers);
+            if (needed)
+                needed->waiting = node;
+            else
+                nodes_read(scope, node->proto);
+            node = needed ? needed : node->waiting;
+        }
+    }
+}
+
+void graphs_read_nodes(Scope *scope, Span owner, int field) {
+    Reader *reader = scope->reader;
+    size_t count = proto_count(owner, field);
+    if (count > ONNX_MOST_VALUES)
+        reader_fail(reader, STATUS_TOO_LARGE, "a graph has %zu nodes; the most is %d", count,
+                    GRAPH_MAX_NODES);
+    if (++reader->depth > ONNX_MOST_DEPTH)
+        READER_INVALID(
+            reader,
+            "subgraphs and function calls nest more than %d deep, or a function calls itself",
+            ONNX_MOST_DEPTH);
+    Pending *nodes = reader_allocate(reader, count, sizeof *nodes);
+    json_t *producers = json_object();
+    Span proto;
+    for (int i = 0; nodes && reader_ok(reader) && proto_next(&owner, field, &proto); i++) {
+        nodes[i] = (Pending){proto, proto};
+        for (Span name; reader_ok(reader) && proto_next(&proto, NODE_OUTPUT, &name);)
+            if (name.length > 0)
+                reader_enter(reader, producers, reader_string(reader, name), i);
+    }
+    if (nodes)
+        read_in_order(scope, nodes, count, producers);
+    json_decref(producers);
+    reader->depth--;
+}
+
+void graphs_read_outputs(Scope *scope, Span graph) {
+    Reader *reader = scope->reader;
+    if (proto_count(graph, GRAPH_OUTPUT) > ONNX_MOST_VALUES)
+        reader_fail(reader, STATUS_TOO_LARGE, "a graph has more than %d outputs", ONNX_MOST_VALUES);
+    for (Span info; reader_ok(reader) && proto_next(&graph, GRAPH_OUTPUT, &info);) {
+        const char *name = reader_field(reader, info, INFO_NAME);
+        const Value *value = scope_find(scope, name);
+        if (!value)
+            READER_INVALID(reader, "the output \"%.80s\" is an input that was left out", name);
+        reader_has(reader, graph_add_output(scope->level->graph, value) ? value : NULL);
+    }
+}
+
+static void add_input(Reader *reader, Graph *graph, const Value *value) {
+    reader_has(reader, value && graph_add_input(graph, value) ? value : NULL);
+}
+
+static Graph *read_subgraph(Scope *outer, Span proto, Captures *captures, int position) {
+    Reader *reader = outer->reader;
+    Graph *graph = graph_create();
+    if (!reader_has(reader, graph) ||
+        !reader_append(reader, &reader->subgraphs, &graph, sizeof(Graph *))) {
+        graph_destroy(graph);
+        return NULL;
+    }
+    Level level = {graph, outer->level, captures, position};
+    Scope scope = {reader, &level, outer, json_object(), outer->call, outer->opset};
+    for (Span rest = proto, info; reader_ok(reader) && proto_next(&rest, GRAPH_INPUT, &info);) {
+        const char *name = reader_field(reader, info, INFO_NAME);
+        const Value *value = scope_add_value(reader, graph, name, VALUE_REQUEST);
+        add_input(reader, graph, value);
+        scope_bind(&scope, name, value);
+    }
+    graphs_read_initializers(&scope, proto);
+    graphs_read_nodes(&scope, proto, GRAPH_NODE);
+    graphs_read_outputs(&scope, proto);
+    json_decref(scope.names);
+    return graph;
+}
+
+/* Captures come after every port that is not variadic. */
+static void append_captures(Draft *draft, const Op *op, const Captures *captures, Graph **graphs) {
+    Reader *reader = draft->scope->reader;
+    const Capture *list = (const Capture *)captures->list.data;
+    int count = (int)(captures->list.length / sizeof *list);
+    int own = draft->input_count;
+    while (op_port_at(op->inputs, own) && !(op_port_at(op->inputs, own)->flags & PORT_VARIADIC))
+        own++;
+    const Value **inputs = reader_allocate(reader, (size_t)own + count, sizeof(const Value *));
+    if (!inputs)
+        return;
+    memcpy(inputs, draft->inputs, (size_t)draft->input_count * sizeof(const Value *));
+    draft->inputs = inputs;
+    draft->input_count = own + count;
+    for (int i = 0; i < count; i++) {
+        inputs[own + i] = list[i].outer;
+        for (int at = 0; at < ONNX_MOST_SUBGRAPHS && graphs[at]; at++) {
+            const Value *inner = list[i].inner[at];
+            add_input(reader, graphs[at],
+                      inner ? inner : scope_add_value(reader, graphs[at], NULL, VALUE_REQUEST));
+            graphs[at]->capture_count = count;
+        }
+    }
+}
+
+void graphs_read_subgraphs(Draft *draft, const Op *op, const Graph **graphs) {
+    Reader *reader = draft->scope->reader;
+    Captures captures = {0};
+    Graph *read[ONNX_MOST_SUBGRAPHS] = {0};
+    int count = 0;
+    for (int i = 0; i < draft->argument_count && reader_ok(reader); i++) {
+        const Argument *argument = &draft->arguments[i];
+        if (argument->type != GIVES_GRAPH)
+            continue;
+        if (argument->passed || count == ONNX_MOST_SUBGRAPHS) {
+            reader_lacks(reader, argument->passed ? "a subgraph passed to a function"
+                                                  : "a node of three subgraphs");
+            continue;
+        }
+        captures.by_id = captures.by_id ? captures.by_id : json_object();
+        read[count] = read_subgraph(draft->scope, proto_bytes(argument->proto, ARGUMENT_GRAPH),
+                                    &captures, count);
+        graphs[i] = read[count++];
+    }
+    if (count > 0)
+        append_captures(draft, op, &captures, read);
+    text_destroy(&captures.list);
+    json_decref(captures.by_id);
+}
