@@ -12,6 +12,7 @@ typedef struct Call Call;
 /* What all calls share. */
 typedef struct Api {
     Store *store;
+    Registry *registry;
     Scheduler *scheduler;
     atomic_bool draining;
 } Api;
@@ -38,6 +39,7 @@ struct Call {
 
     const Route *route;
     char *name;         /* the decoded {name} or {op} of the path; else NULL */
+    int64_t version;    /* of /versions/N in the path; negative for none */
     const char *format; /* the value of ?format=, or NULL */
     char allow[40];     /* the path's methods, when the one used is not among them */
 

@@ -1,5 +1,5 @@
-/* The routes that run and describe ops. Small requests never leave the thread that read them,
- * except to wait for their job. */
+/* The routes that run ops, graphs and models, and describe ops. Small requests never leave the
+ * thread that read them, except to wait for their job. */
 #include <stdlib.h>
 
 #include "api/ops_listing.h"
@@ -22,21 +22,27 @@ static Status finish(Call *call, Error *error) {
     return encode(call, error);
 }
 
-static Status decode(Call *call, Error *error) {
+/* Drops the reference to `model`. */
+static Status decode(Call *call, Model *model, bool is_v2, Error *error) {
     const Api *api = call->api;
     RunSource source = {
-        .op = call->name,
+        .op = model ? NULL : call->name,
+        .model = model,
+        .is_v2 = is_v2,
         .body = call_body(call),
         .body_bytes = call->body_bytes,
         .header_length = call->header_length,
         .store = api->store,
+        .registry = api->registry,
         .owner = call->owner,
         .device_count = scheduler_device_count(api->scheduler),
         .arrived_ns = call->arrived_ns,
         .received_ns = call->received_ns,
     };
     RunRequest *request;
-    TRY(run_decode(&source, &request, error));
+    Status status = run_decode(&source, &request, error);
+    model_release(model);
+    TRY(status);
     call->run = request;
     Job *job = run_job(request);
     job->client = call->client;
@@ -45,12 +51,41 @@ static Status decode(Call *call, Error *error) {
     return call_continue(call, CALL_NEEDS_JOB, finish);
 }
 
-Status route_run(Call *call, Error *error) {
+static Status decode_run(Call *call, Error *error) {
+    return decode(call, NULL, false, error);
+}
+
+static Status decode_model_run(Call *call, Error *error) {
+    Model *model;
+    TRY(registry_acquire(call->api->registry, call->owner, call->name, NULL, &model, error));
+    return decode(call, model, false, error);
+}
+
+static Status decode_infer(Call *call, Error *error) {
+    Model *model;
+    const Op *op;
+    TRY(route_v2_find(call, &model, &op, error));
+    return decode(call, model, true, error);
+}
+
+static Status start(Call *call, CallStep step, Error *error) {
     size_t json_bytes =
         call->header_length ? strtoull(call->header_length, NULL, 10) : call->body_bytes;
     if (json_bytes > QUICK_JSON_BYTES || call->body_bytes > QUICK_BINARY_BYTES)
-        return call_continue(call, CALL_NEEDS_WORKER, decode);
-    return decode(call, error);
+        return call_continue(call, CALL_NEEDS_WORKER, step);
+    return step(call, error);
+}
+
+Status route_run(Call *call, Error *error) {
+    return start(call, decode_run, error);
+}
+
+Status route_model_run(Call *call, Error *error) {
+    return start(call, decode_model_run, error);
+}
+
+Status route_infer(Call *call, Error *error) {
+    return start(call, decode_infer, error);
 }
 
 Status route_ops(Call *call, Error *error) {

@@ -11,14 +11,15 @@
 #include "kernels/core/version.h"
 
 enum RouteFlag {
-    ROUTE_OPEN = 1 << 0,   /* needs no key */
-    ROUTE_SLOW = 1 << 1,   /* starts on a worker */
-    ROUTE_FORMAT = 1 << 2, /* takes ?format= */
+    ROUTE_OPEN = 1 << 0,    /* needs no key */
+    ROUTE_SLOW = 1 << 1,    /* starts on a worker */
+    ROUTE_FORMAT = 1 << 2,  /* takes ?format= */
+    ROUTE_VERSION = 1 << 3, /* /versions/N may follow the name */
 };
 
 struct Route {
     const char *method;
-    const char *path; /* a final {word} takes the rest of the path, slashes included */
+    const char *path; /* a {word} takes all that the rest leaves, slashes included */
     CallStep step;
     unsigned flags;
 };
@@ -28,15 +29,30 @@ static Status route_index(Call *call, Error *error);
 static const Route routes[] = {
     {"POST", "/v1/ops/{op}", route_run},
     {"POST", "/v1/run", route_run},
+    {"POST", "/v1/models/{name}/run", route_model_run},
+    {"POST", "/v2/models/{name}/infer", route_infer, ROUTE_VERSION},
     {"GET", "/v1/ops", route_ops, ROUTE_SLOW},
     {"GET", "/v1/ops/{op}", route_ops},
     {"GET", "/v1/tensors", route_tensor_list, ROUTE_SLOW},
     {"GET", "/v1/tensors/{name}", route_tensor_get, ROUTE_SLOW | ROUTE_FORMAT},
     {"PUT", "/v1/tensors/{name}", route_tensor_put, ROUTE_SLOW},
     {"DELETE", "/v1/tensors/{name}", route_tensor_delete, ROUTE_SLOW},
+    {"GET", "/v1/models", route_model_list, ROUTE_SLOW},
+    {"GET", "/v1/models/{name}", route_model_get, ROUTE_SLOW},
+    {"PUT", "/v1/models/{name}", route_model_put, ROUTE_SLOW},
+    {"DELETE", "/v1/models/{name}", route_model_delete, ROUTE_SLOW},
     {"GET", "/v1/devices", route_devices},
     {"GET", "/v2/health/live", route_live, ROUTE_OPEN},
     {"GET", "/v2/health/ready", route_ready, ROUTE_OPEN},
+    {"GET", "/v2", route_v2_server},
+    {"GET", "/v2/models/stats", route_v2_statistics, ROUTE_SLOW},
+    {"GET", "/v2/models/{name}/ready", route_v2_model_ready, ROUTE_VERSION},
+    {"GET", "/v2/models/{name}/config", route_v2_config, ROUTE_VERSION},
+    {"GET", "/v2/models/{name}/stats", route_v2_statistics, ROUTE_VERSION},
+    {"GET", "/v2/models/{name}", route_v2_model, ROUTE_VERSION},
+    {"POST", "/v2/repository/index", route_v2_index, ROUTE_SLOW},
+    {"POST", "/v2/repository/models/{name}/load", route_v2_load, ROUTE_SLOW},
+    {"POST", "/v2/repository/models/{name}/unload", route_v2_unload, ROUTE_SLOW},
     {"GET", "/", route_index, ROUTE_OPEN},
 };
 
@@ -58,10 +74,31 @@ static bool has_name(const Route *route) {
     return route->path[fixed_length(route)] != '\0';
 }
 
+/* What follows the name in a route's path. */
+static const char *tail_of(const Route *route) {
+    return has_name(route) ? strchr(route->path, '}') + 1 : "";
+}
+
 static bool path_matches(const Route *route, const char *path, size_t length) {
     size_t fixed = fixed_length(route);
-    return (has_name(route) ? length > fixed : length == fixed) &&
-           memcmp(path, route->path, fixed) == 0;
+    size_t tail = strlen(tail_of(route));
+    return (has_name(route) ? length > fixed + tail : length == fixed) &&
+           memcmp(path, route->path, fixed) == 0 &&
+           memcmp(path + length - tail, tail_of(route), tail) == 0;
+}
+
+/* Takes a final /versions/N off the name, and returns the length that is left. */
+static size_t take_version(Call *call, const char *name, size_t length) {
+    static const char LEAD[] = "/versions/";
+    enum { MOST_DIGITS = 18 };
+    size_t start = length;
+    while (start > 0 && length - start < MOST_DIGITS && isdigit((unsigned char)name[start - 1]))
+        start--;
+    if (start == length || start <= strlen(LEAD) ||
+        memcmp(name + start - strlen(LEAD), LEAD, strlen(LEAD)) != 0)
+        return length;
+    call->version = strtoll(name + start, NULL, 10);
+    return start - strlen(LEAD);
 }
 
 static Status decode_name(Call *call, const char *encoded, size_t length, Error *error) {
@@ -128,6 +165,8 @@ static Status fail_no_route(const char *method, const char *path, Error *error) 
 }
 
 static void allow_method(Call *call, const char *method) {
+    if (strstr(call->allow, method))
+        return;
     size_t used = strlen(call->allow);
     snprintf(call->allow + used, sizeof call->allow - used, "%s%s%s", used ? ", " : "", method,
              strcmp(method, "GET") == 0 ? ", HEAD" : "");
@@ -142,9 +181,13 @@ Status call_route(Call *call, const char *method, const char *path, Error *error
         if (strcmp(served_as, route->method) != 0 || !path_matches(route, path, length))
             continue;
         call->route = route;
-        size_t fixed = fixed_length(route);
+        call->version = -1;
+        const char *name = path + fixed_length(route);
+        size_t name_length = length - fixed_length(route) - strlen(tail_of(route));
+        if (route->flags & ROUTE_VERSION)
+            name_length = take_version(call, name, name_length);
         if (has_name(route))
-            TRY(decode_name(call, path + fixed, length - fixed, error));
+            TRY(decode_name(call, name, name_length, error));
         bool slow = route->flags & ROUTE_SLOW;
         return call_continue(call, slow ? CALL_NEEDS_WORKER : CALL_NEEDS_NOTHING, route->step);
     }

@@ -5,6 +5,8 @@
 
 /* route_run.c */
 Status route_run(Call *call, Error *error);
+Status route_model_run(Call *call, Error *error);
+Status route_infer(Call *call, Error *error);
 Status route_ops(Call *call, Error *error);
 
 /* route_tensors.c */
@@ -12,6 +14,33 @@ Status route_tensor_put(Call *call, Error *error);
 Status route_tensor_get(Call *call, Error *error);
 Status route_tensor_delete(Call *call, Error *error);
 Status route_tensor_list(Call *call, Error *error);
+
+/* route_models.c */
+Status route_model_put(Call *call, Error *error);
+Status route_model_get(Call *call, Error *error);
+Status route_model_delete(Call *call, Error *error);
+Status route_model_list(Call *call, Error *error);
+
+/* Writes each of the caller's models into the reply. One that is not ready is NULL, with `failure`.
+ */
+typedef void (*ModelWriter)(Text *text, const char *name, const Model *model, const Error *failure,
+                            void *context);
+Status route_write_models(Call *call, ModelWriter writer, void *context, Error *error);
+
+/* v2/metadata.c */
+Status route_v2_server(Call *call, Error *error);
+Status route_v2_model(Call *call, Error *error);
+Status route_v2_model_ready(Call *call, Error *error);
+Status route_v2_config(Call *call, Error *error);
+Status route_v2_statistics(Call *call, Error *error);
+
+/* What the path's name and version mean at /v2: a reference to a model, or else an op. */
+Status route_v2_find(Call *call, Model **model, const Op **op, Error *error);
+
+/* v2/repository.c */
+Status route_v2_index(Call *call, Error *error);
+Status route_v2_load(Call *call, Error *error);
+Status route_v2_unload(Call *call, Error *error);
 
 /* route_status.c */
 Status route_devices(Call *call, Error *error);

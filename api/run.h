@@ -1,17 +1,22 @@
 /* The run routes on the wire: a body becomes a Job, and a finished Job a Reply. Thread-safe. */
 #pragma once
 
+#include "api/models/registry.h"
 #include "api/reply.h"
 #include "scheduler/run/job.h"
 
 typedef struct RunSource {
-    const char *op; /* as typed in POST /v1/ops/{op}; NULL for POST /v1/run */
+    const char *op; /* as typed in POST /v1/ops/{op}; NULL on other routes */
+    Model *model;   /* the one to run, of which the request takes a reference; or NULL */
+    bool is_v2;     /* the request and its reply are in the Open Inference Protocol's words */
     /* The body, which must outlive the RunRequest and is followed by a NUL. Binary inputs point
      * into it. */
     const char *body;
     size_t body_bytes;
     const char *header_length; /* the value of Inference-Header-Content-Length, or NULL */
     Store *store;
+    Registry *registry;     /* for nodes that call models; may be NULL */
+    const Lineage *lineage; /* for run_define */
     const char *owner;
     int device_count;
     int64_t arrived_ns;  /* when the request began to arrive, on clock_ns() */
@@ -21,6 +26,9 @@ typedef struct RunSource {
 typedef struct RunRequest RunRequest;
 
 Status run_decode(const RunSource *source, RunRequest **request, Error *error);
+
+/* Fills a new model from the body of a graph. The model's document borrows that body. */
+Status run_define(const RunSource *source, Model *model, Error *error);
 
 /* The job to submit, which the request owns. */
 Job *run_job(RunRequest *request);

@@ -78,6 +78,10 @@ static Status open_engine(Server *server, const Settings *settings, Error *error
     TRY(devices_open(settings->devices, &device_settings, &devices, error));
     server->devices = devices;
 
+    RegistrySettings registry_settings = {server->api.store, settings->models, devices.count,
+                                          server->keys.count > 1};
+    TRY(registry_open(&registry_settings, &server->api.registry, error));
+
     SchedulerSettings scheduler_settings = {
         .devices = server->devices.devices,
         .device_count = server->devices.count,
@@ -129,6 +133,7 @@ static int serve(const Settings *settings, const Address *address) {
     http_stop(server.http, clean ? DRAIN_NS : DRAIN_AFTER_FAULT_NS);
     if (server.api.scheduler)
         scheduler_destroy(server.api.scheduler);
+    registry_close(server.api.registry);
     store_close(server.api.store);
     devices_close(&server.devices);
     keys_destroy(&server.keys);

@@ -13,6 +13,7 @@ typedef struct Settings {
     char *listen;
     char *devices;
     char *data_dir;
+    char *models;
     char *api_key;
     char *api_keys;
     bool no_auth;

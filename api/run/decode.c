@@ -3,22 +3,20 @@
 #include <stdlib.h>
 
 #include "api/json/chars.h"
+#include "api/models/instance.h"
 #include "api/run/decoder.h"
 #include "api/tensor_binary.h"
 #include "kernels/core/util.h"
 
-/* WORK is what the route runs: an op's attributes, or a graph's nodes. */
-enum { INPUTS, WORK, OUTPUTS, PARAMETERS, ID, REPEAT, MEMBER_COUNT };
+/* WORK is what the route runs: an op's attributes, or a graph's nodes. A model needs neither. */
+enum { INPUTS, OUTPUTS, PARAMETERS, ID, REPEAT, WORK, MEMBER_COUNT };
 
-#define REQUEST_MEMBERS(work)                                      \
-    {                                                              \
-        {"inputs"}, {work}, {"outputs"}, {"parameters"}, {"id"}, { \
-            "repeat"                                               \
-        }                                                          \
-    }
+#define SHARED_MEMBERS                                                                            \
+    [INPUTS] = {"inputs"}, [OUTPUTS] = {"outputs"}, [PARAMETERS] = {"parameters"}, [ID] = {"id"}, \
+    [REPEAT] = {"repeat"},
 
-static const Member OP_MEMBERS[MEMBER_COUNT] = REQUEST_MEMBERS("attributes");
-static const Member GRAPH_MEMBERS[MEMBER_COUNT] = REQUEST_MEMBERS("nodes");
+static const Member OP_MEMBERS[MEMBER_COUNT] = {SHARED_MEMBERS[WORK] = {"attributes"}};
+static const Member GRAPH_MEMBERS[MEMBER_COUNT] = {SHARED_MEMBERS[WORK] = {"nodes"}};
 
 static Status read_id(Decoder *decoder, const json_t *id) {
     if (!id)
@@ -46,38 +44,90 @@ static Status read_document(Decoder *decoder, const Op *op) {
     return document_read(json, &layout, &decoder->document, decoder->error);
 }
 
-static Status decode(Decoder *decoder) {
+static Status read_members(Decoder *decoder, const Op *op, json_t **members) {
     Error *error = decoder->error;
-    const Op *op = NULL;
-    int spatial_rank = 0;
-    if (decoder->source->op)
-        TRY(op_find(decoder->source->op, &op, &spatial_rank, error));
-    decoder->request->model_name = op ? op->name : "graph";
-    decoder->request->job->names_nodes = !op;
+    json_t *root = decoder->document.root;
+    members[WORK] = NULL;
+    if (decoder->source->is_v2) {
+        /* The protocol's clients add keys of their own. */
+        for (int i = 0; i < WORK; i++) {
+            json_t *value = json_object_get(root, OP_MEMBERS[i].name);
+            members[i] = json_is_null(value) ? NULL : value;
+        }
+        TRY_WITHIN(dialect_read(members[PARAMETERS], op, &decoder->dialect, error), error,
+                   "parameters");
+        members[PARAMETERS] = decoder->dialect.parameters;
+        members[WORK] = decoder->dialect.attributes;
+        return STATUS_OK;
+    }
+    if (decoder->source->model)
+        return field_members(root, "a request for a model", GRAPH_MEMBERS, WORK, members, error);
+    return field_members(root, op ? "a request for one op" : "a request for a graph",
+                         op ? OP_MEMBERS : GRAPH_MEMBERS, MEMBER_COUNT, members, error);
+}
 
+/* Reads all but the inputs and the work. */
+static Status read_envelope(Decoder *decoder, const Op *op, json_t **members) {
+    Error *error = decoder->error;
     TRY(read_document(decoder, op));
-    json_t *members[MEMBER_COUNT];
-    TRY(field_members(decoder->document.root, op ? "a request for one op" : "a request for a graph",
-                      op ? OP_MEMBERS : GRAPH_MEMBERS, MEMBER_COUNT, members, error));
+    TRY(read_members(decoder, op, members));
     if (members[REPEAT])
         return FAIL_AT(error, STATUS_UNSUPPORTED, "repeat",
                        "this server does not run `repeat`; send a request for each step, and keep "
                        "results between them with `store`");
+    const Model *model = decoder->source->model;
     json_t *inputs = members[INPUTS];
-    if (!json_is_object(inputs) && !json_is_array(inputs))
+    if (!json_is_object(inputs) && !json_is_array(inputs) && (inputs || !model))
         return FIELD_WRONG(inputs, "inputs", "an object of tensors by name, or a list of them",
                            error);
     TRY(read_id(decoder, members[ID]));
+    TRY_WITHIN(parameters_read(decoder, model ? model->parameters : NULL), error, "parameters");
     TRY_WITHIN(parameters_read(decoder, members[PARAMETERS]), error, "parameters");
-    TRY(outputs_read(decoder, members[OUTPUTS]));
-    TRY(op ? op_route_build(decoder, op, spatial_rank, inputs, members[WORK])
-           : graph_route_build(decoder, inputs, members[WORK]));
+    return outputs_read(decoder, members[OUTPUTS]);
+}
+
+static Status decode_model(Decoder *decoder) {
+    RunRequest *request = decoder->request;
+    request->model = model_retain(decoder->source->model);
+    request->model_name = request->model->name;
+    request->statistics = &request->model->statistics;
+    json_t *members[MEMBER_COUNT];
+    TRY(read_envelope(decoder, NULL, members));
+    return model_route_decode(decoder, members[INPUTS]);
+}
+
+static Status decode(Decoder *decoder) {
+    const RunSource *source = decoder->source;
+    const Op *op = NULL;
+    int spatial_rank = 0;
+    if (source->op)
+        TRY(op_find(source->op, &op, &spatial_rank, decoder->error));
+    decoder->request->job->names_nodes = !op;
+    if (source->model)
+        return decode_model(decoder);
+    decoder->request->model_name = op ? op->name : "graph";
+    if (op && source->is_v2)
+        decoder->request->statistics = registry_op_statistics(source->registry, op);
+
+    json_t *members[MEMBER_COUNT];
+    TRY(read_envelope(decoder, op, members));
+    TRY(op ? op_route_build(decoder, op, spatial_rank, members[INPUTS], members[WORK])
+           : graph_route_build(decoder, members[INPUTS], members[WORK]));
     TRY(algorithm_check(decoder));
     TRY(inputs_settle(decoder));
     if (!decoder->outputs)
         TRY(gradients_choose_outputs(decoder));
     TRY(outputs_attach(decoder));
     return inputs_load(decoder);
+}
+
+static Status define(Decoder *decoder, Model *model) {
+    json_t *members[MEMBER_COUNT];
+    TRY(read_envelope(decoder, NULL, members));
+    if (members[ID])
+        return INVALID(decoder->error, "id", "`id` belongs to a request, not to a stored graph");
+    model->parameters = members[PARAMETERS];
+    return definition_decode(decoder, members[INPUTS], members[WORK], model);
 }
 
 static RunRequest *create_request(const RunSource *source) {
@@ -92,6 +142,7 @@ static RunRequest *create_request(const RunSource *source) {
         return NULL;
     }
     request->job = job;
+    request->is_v2 = source->is_v2;
     request->arrived_ns = source->arrived_ns;
     request->received_ns = source->received_ns;
     return request;
@@ -105,6 +156,7 @@ Status run_decode(const RunSource *source, RunRequest **request, Error *error) {
     Decoder decoder = {
         .source = source, .request = *request, .graph = (*request)->job->graph, .error = error};
     Status status = decode(&decoder);
+    dialect_destroy(&decoder.dialect);
     document_destroy(&decoder.document);
     region_destroy(&decoder.scratch);
     if (status != STATUS_OK) {
@@ -116,12 +168,34 @@ Status run_decode(const RunSource *source, RunRequest **request, Error *error) {
     return STATUS_OK;
 }
 
+Status run_define(const RunSource *source, Model *model, Error *error) {
+    RunRequest *request = create_request(source);
+    if (!request)
+        return FAIL_NO_MEMORY(error);
+    Decoder decoder = {.source = source,
+                       .request = request,
+                       .graph = request->job->graph,
+                       .defines = true,
+                       .error = error};
+    Status status = define(&decoder, model);
+    model->document = decoder.document;
+    region_destroy(&decoder.scratch);
+    run_destroy(request);
+    return status;
+}
+
 Job *run_job(RunRequest *request) {
     return request->job;
 }
 
 void run_destroy(RunRequest *request) {
-    /* The request itself lives in the region of the job's graph. */
-    if (request)
-        job_destroy(request->job);
+    if (!request)
+        return;
+    /* The request itself lives in the region of the job's graph, and so do its calls. */
+    model_release_calls(request->calls);
+    Instance *instance = request->instance;
+    Model *model = request->model;
+    job_destroy(request->job);
+    instance_release(instance);
+    model_release(model);
 }

@@ -4,7 +4,9 @@
 
 #include "api/json/field.h"
 #include "api/json/form.h"
+#include "api/run/node_form.h"
 #include "api/run/request.h"
+#include "api/v2/dialect.h"
 
 /* An input of the graph whose data is not loaded yet. */
 typedef struct PendingInput {
@@ -15,6 +17,10 @@ typedef struct PendingInput {
     TensorForm form;
     Tensor ready; /* has data when the input was given among attributes; `form` is then unused */
     bool is_seed;
+    bool is_default;          /* a model supplies it, by `form` or `constant` */
+    const Document *document; /* that of such a form; NULL for the request's */
+    StoredTensor *constant;
+    Declaration *declared; /* set when a stored graph only declares it */
 } PendingInput;
 
 /* An entry of `outputs`. */
@@ -32,6 +38,7 @@ typedef struct Decoder {
     RunRequest *request;
     Graph *graph;
     Document document;
+    Dialect dialect;       /* of a request to /v2 */
     Span raw;              /* the bytes after the JSON */
     Region scratch;        /* freed when decoding ends */
     const char *algorithm; /* forced by `parameters`; NULL for none */
@@ -41,6 +48,8 @@ typedef struct Decoder {
     int output_count;
     WantedOutput *outputs; /* NULL until the request or the route has chosen them */
     const Value *seeds;    /* the end of the chain of Seed nodes; NULL without a seed */
+    bool defines;          /* the body is a graph to store */
+    int next_origin;       /* for the nodes of the next model that is called */
     Error *error;
 } Decoder;
 
@@ -61,8 +70,31 @@ Status op_gradients_connect(Decoder *decoder, Node *node);
 /* graph_route.c: the graph of POST /v1/run. */
 Status graph_route_build(Decoder *decoder, json_t *inputs, json_t *nodes);
 
-/* parameters.c */
+/* model_route.c: all that follows the envelope of a request to run a model. */
+Status model_route_decode(Decoder *decoder, json_t *inputs);
+
+/* model_call.c. Adds the request's node `index`, which calls a model. `operands` and `results`
+ * follow the form's lists. */
+Status model_call_add(Decoder *decoder, const NodeForm *form, int index,
+                      const Value *const *operands, const Value **results);
+
+/* Adds an input for each of the model's that is NULL in `bound`, or refuses one that is required.
+ */
+Status model_call_add_defaults(Decoder *decoder, const Model *model, const Value **bound,
+                               bool keeps_names);
+
+/* Then adds its nodes. `mapped` leads from the ids of the model's values to the request's. */
+Status model_call_copy(Decoder *decoder, const Model *model, const Value *const *bound,
+                       int first_origin, const Value ***mapped);
+
+/* definition.c: a graph to store. Whatever happens, the model may have taken the job's graph. */
+Status definition_decode(Decoder *decoder, json_t *inputs, json_t *nodes, Model *model);
+bool definition_is_declaration(json_t *tensor);
+Status definition_declare(Decoder *decoder, json_t *tensor, PendingInput *input);
+
+/* parameters.c. Leaves alone those that the object does not have. */
 Status parameters_read(Decoder *decoder, json_t *object);
+bool parameters_has(const char *name);
 
 /* Gives the node its own `forced` algorithm, or else the request's, if its op has that. */
 Status algorithm_apply(Decoder *decoder, Node *node, const char *forced);
@@ -84,6 +116,12 @@ Status inputs_add(Decoder *decoder, json_t *tensor, const char *key, size_t posi
 /* Adds an input whose data is in the graph's region. */
 Status inputs_add_ready(Decoder *decoder, const char *name, const Tensor *tensor,
                         const Value **value);
+
+/* Adds an input with a model's default. */
+Status inputs_add_default(Decoder *decoder, const ModelInput *source, PendingInput **input);
+
+/* Parses the data of an input that has its type, and is not stored. */
+Status inputs_read_data(Decoder *decoder, const PendingInput *input, Tensor *tensor);
 
 /* Puts the input's path in front of the error's field, and returns `status`. */
 Status inputs_blame(const PendingInput *input, Status status, Error *error);
@@ -114,6 +152,8 @@ Status outputs_read(Decoder *decoder, json_t *outputs);
 /* For a request that lists none: makes room for `most`, which outputs_add_default then adds. */
 Status outputs_reserve(Decoder *decoder, size_t most);
 void outputs_add_default(Decoder *decoder, const Value *value);
+
+Status outputs_check_repeats(Decoder *decoder);
 
 /* Makes them the graph's outputs, and allocates the job's ports. */
 Status outputs_attach(Decoder *decoder);

@@ -2,6 +2,7 @@
 #include "api/json_write.h"
 #include "api/run/request.h"
 #include "api/tensor_json.h"
+#include "kernels/core/util.h"
 
 /* Rough sizes of the parts of a reply's text. */
 enum { BASE_BYTES = 1024, OUTPUT_BYTES = 128, STEP_BYTES = 160 };
@@ -50,6 +51,9 @@ static Status write_result(const RunRequest *request, Reply *reply, Error *error
     TRY(reply_reserve_text(reply, run_reply_text_bytes(request), error));
     text_add(text, "{\"model_name\":");
     json_write_string(text, request->model_name);
+    if (request->is_v2)
+        text_printf(text, ",\"model_version\":\"%lld\"",
+                    request->model ? (long long)request->model->version : 1);
     if (request->id) {
         text_add(text, ",\"id\":");
         if (request->id_is_number)
@@ -63,7 +67,10 @@ static Status write_result(const RunRequest *request, Reply *reply, Error *error
         TRY(write_output(reply, &request->outputs[i], &job->outputs[i], error));
     }
     text_add(text, "]");
-    if (job->parameters.report != REPORT_NONE) {
+    if (job->parameters.report != REPORT_NONE && request->is_v2) {
+        text_add(text, ",\"parameters\":");
+        report_write_scalars(text, request);
+    } else if (job->parameters.report != REPORT_NONE) {
         text_add(text, ",\"report\":");
         report_write(text, request);
     }
@@ -74,9 +81,15 @@ static Status write_result(const RunRequest *request, Reply *reply, Error *error
 }
 
 void run_encode(RunRequest *request, Reply *reply) {
+    const Job *job = request->job;
+    if (request->statistics)
+        statistics_add(request->statistics, job, clock_ns() - request->arrived_ns);
     Error error;
-    if (request->job->status != STATUS_OK)
-        reply_error(reply, &request->job->error);
-    else if (write_result(request, reply, &error) != STATUS_OK)
-        reply_error(reply, &error);
+    if (job->status != STATUS_OK) {
+        error = job->error;
+        model_locate_error(request->model, request_calls(request), &error);
+    } else if (write_result(request, reply, &error) == STATUS_OK) {
+        return;
+    }
+    reply_error(reply, &error);
 }

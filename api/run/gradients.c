@@ -64,7 +64,8 @@ static Status add_default(Decoder *decoder, const Value *input) {
 Status gradients_choose_outputs(Decoder *decoder) {
     TRY(outputs_reserve(decoder, (size_t)decoder->graph->input_count));
     for (const PendingInput *input = decoder->first_input; input; input = input->next)
-        if (!input->is_seed && !input->ready.data && dtype_in(input->value->dtype, TYPES_FLOAT))
+        if (!input->is_seed && !input->is_default && !input->ready.data &&
+            dtype_in(input->value->dtype, TYPES_FLOAT))
             TRY(add_default(decoder, input->value));
     if (decoder->output_count == 0)
         return INVALID(decoder->error, "outputs",

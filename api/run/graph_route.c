@@ -150,8 +150,8 @@ static Status add_inputs(Wiring *wiring, json_t *inputs) {
 
 static Status define_results(Wiring *wiring, int index) {
     NodeState *state = &wiring->nodes[index];
-    for (int i = 0; i < size_of(state->form.outputs); i++) {
-        const char *name = node_form_name(state->form.outputs, i);
+    for (int i = 0; i < state->form.outputs.count; i++) {
+        const char *name = state->form.outputs.names[i];
         if (name)
             TRY_WITHIN(define(wiring, name, index, &state->results[i]), wiring->error,
                        "nodes[%d].outputs[%d]", index, i);
@@ -162,7 +162,7 @@ static Status define_results(Wiring *wiring, int index) {
 /* Required outputs that the request skips get values too, since kernels write them. */
 static Status add_results(Wiring *wiring, const NodeState *state, Node *node) {
     for (int i = 0; i < node->output_count; i++) {
-        Definition *result = i < size_of(state->form.outputs) ? state->results[i] : NULL;
+        Definition *result = i < state->form.outputs.count ? state->results[i] : NULL;
         if (!result && (op_port_at(node->op->outputs, i)->flags & PORT_OPTIONAL))
             continue;
         const Value *value =
@@ -175,19 +175,37 @@ static Status add_results(Wiring *wiring, const NodeState *state, Node *node) {
     return STATUS_OK;
 }
 
+static Status add_call(Wiring *wiring, int index) {
+    const NodeState *state = &wiring->nodes[index];
+    const NodeForm *form = &state->form;
+    Region *scratch = &wiring->decoder->scratch;
+    const Value **operands = REGION_NEW(scratch, const Value *, (size_t)form->inputs.count);
+    const Value **results = REGION_NEW(scratch, const Value *, (size_t)form->outputs.count);
+    if (!operands || !results)
+        return FAIL_NO_MEMORY(wiring->error);
+    for (int i = 0; i < form->inputs.count; i++)
+        operands[i] = state->operands[i] ? state->operands[i]->value : NULL;
+    TRY(model_call_add(wiring->decoder, form, index, operands, results));
+    for (int i = 0; i < form->outputs.count; i++)
+        if (state->results[i])
+            state->results[i]->value = results[i];
+    return STATUS_OK;
+}
+
 static Status add_node(Wiring *wiring, int index) {
     Decoder *decoder = wiring->decoder;
     const NodeState *state = &wiring->nodes[index];
     const NodeForm *form = &state->form;
-    Node *node =
-        graph_add_node(decoder->graph, form->op, size_of(form->inputs), size_of(form->outputs));
+    if (form->model)
+        return add_call(wiring, index);
+    Node *node = graph_add_node(decoder->graph, form->op, form->inputs.count, form->outputs.count);
     Origin *origin = REGION_NEW(&decoder->graph->region, Origin, 1);
     if (!node || !origin)
         return FAIL_NO_MEMORY(wiring->error);
     *origin = (Origin){index, form->op};
     node->origins = origin;
     node->spatial_rank = form->spatial_rank;
-    for (int i = 0; i < size_of(form->inputs); i++)
+    for (int i = 0; i < form->inputs.count; i++)
         node->inputs[i] = state->operands[i] ? state->operands[i]->value : NULL;
     TRY(attributes_read(decoder, node, form->attributes));
     TRY_WITHIN(algorithm_apply(decoder, node, form->algorithm), wiring->error, "algorithm");
@@ -215,7 +233,7 @@ static Status refuse_cycle(const Wiring *wiring, int reader, const Definition *o
 /* Sets `needed` to the node that must come first for the next input, if one must. */
 static Status visit_input(Wiring *wiring, int index, int *needed) {
     NodeState *state = &wiring->nodes[index];
-    const char *name = node_form_name(state->form.inputs, state->next_input);
+    const char *name = state->form.inputs.names[state->next_input];
     if (!name)
         return STATUS_OK;
     Definition *operand = NULL;
@@ -235,7 +253,7 @@ static Status add_in_order(Wiring *wiring, int at) {
     while (at != NO_NODE) {
         NodeState *state = &wiring->nodes[at];
         state->visit = VISIT_OPEN;
-        if (state->next_input == size_of(state->form.inputs)) {
+        if (state->next_input == state->form.inputs.count) {
             TRY_WITHIN(add_node(wiring, at), wiring->error, "nodes[%d]", at);
             state->visit = VISIT_DONE;
             at = state->waiting;
@@ -259,7 +277,7 @@ static Status add_seeds(Wiring *wiring) {
     for (PendingInput *input = wiring->decoder->first_input; input; input = input->next) {
         char *stem_name;
         Definition *stem = NULL;
-        if (gradients_is_name(input->label))
+        if (!input->is_default && gradients_is_name(input->label))
             TRY(find_stem(wiring, input->label, &stem_name, &stem));
         if (!stem)
             continue;
@@ -275,7 +293,7 @@ static Status add_seeds(Wiring *wiring) {
 /* An input "V.grad" that has no V and that nothing reads is a seed with a typing error. */
 static Status refuse_stray_seeds(Wiring *wiring) {
     for (const PendingInput *input = wiring->decoder->first_input; input; input = input->next) {
-        if (input->is_seed || !gradients_is_name(input->label) ||
+        if (input->is_seed || input->is_default || !gradients_is_name(input->label) ||
             wiring->definitions[name_table_find(&wiring->names, input->label)].is_read)
             continue;
         char *stem;
@@ -315,13 +333,14 @@ static Status read_nodes(Wiring *wiring, json_t *nodes, size_t input_count) {
     size_t names = input_count;
     for (int i = 0; i < wiring->node_count; i++) {
         NodeState *state = &wiring->nodes[i];
-        TRY_WITHIN(node_form_read(json_array_get(nodes, (size_t)i), &state->form, wiring->error),
-                   wiring->error, "nodes[%d]", i);
-        state->operands = REGION_NEW(scratch, Definition *, json_array_size(state->form.inputs));
-        state->results = REGION_NEW(scratch, Definition *, json_array_size(state->form.outputs));
+        TRY_WITHIN(
+            node_form_read(json_array_get(nodes, (size_t)i), scratch, &state->form, wiring->error),
+            wiring->error, "nodes[%d]", i);
+        state->operands = REGION_NEW(scratch, Definition *, (size_t)state->form.inputs.count);
+        state->results = REGION_NEW(scratch, Definition *, (size_t)state->form.outputs.count);
         if (!state->operands || !state->results)
             return FAIL_NO_MEMORY(wiring->error);
-        names += json_array_size(state->form.outputs);
+        names += (size_t)state->form.outputs.count;
     }
     names *= 2; /* each may have a gradient */
     wiring->definitions = REGION_NEW(scratch, Definition, names);
@@ -341,6 +360,7 @@ Status graph_route_build(Decoder *decoder, json_t *inputs, json_t *nodes) {
         return FAIL_AT(error, STATUS_TOO_LARGE, "nodes", "the graph has %d nodes; the most is %d",
                        size_of(nodes), GRAPH_MAX_NODES);
     Wiring wiring = {.decoder = decoder, .node_count = size_of(nodes), .error = error};
+    decoder->next_origin = wiring.node_count;
     TRY(read_nodes(&wiring, nodes, json_object_size(inputs) + json_array_size(inputs)));
     TRY(add_inputs(&wiring, inputs));
     for (int i = 0; i < wiring.node_count; i++)

@@ -22,6 +22,8 @@ static Status add_pending(Decoder *decoder, const char *name, PendingInput **add
 Status inputs_blame(const PendingInput *input, Status status, Error *error) {
     if (status == STATUS_OK)
         return status;
+    if (input->is_default && !input->label)
+        return status;
     if (input->label)
         field_nest(error, "inputs.%s", input->label);
     else
@@ -31,7 +33,9 @@ Status inputs_blame(const PendingInput *input, Status status, Error *error) {
 
 static Status read_form(Decoder *decoder, json_t *tensor, PendingInput *input) {
     const TensorForm *form = &input->form;
-    Status status = form_read(&decoder->document, tensor, &input->form, decoder->error);
+    Status status = decoder->defines && definition_is_declaration(tensor)
+                        ? definition_declare(decoder, tensor, input)
+                        : form_read(&decoder->document, tensor, &input->form, decoder->error);
     if (!input->label)
         input->label = form->name;
     TRY(status);
@@ -60,11 +64,29 @@ Status inputs_add_ready(Decoder *decoder, const char *name, const Tensor *tensor
     return STATUS_OK;
 }
 
+Status inputs_add_default(Decoder *decoder, const ModelInput *source, PendingInput **input) {
+    TRY(add_pending(decoder, NULL, input));
+    PendingInput *added = *input;
+    added->is_default = true;
+    added->label = source->declared.name;
+    added->constant = source->constant;
+    added->document = source->document;
+    if (source->form)
+        added->form = *source->form;
+    else
+        added->value->kind = VALUE_STORED;
+    if (source->stored)
+        added->form = (TensorForm){.kind = FORM_STORED, .stored = source->stored};
+    if (source->constant)
+        added->value->dtype = stored_info(source->constant)->dtype;
+    return STATUS_OK;
+}
+
 /* After a failed pin: finds the input that it was for. */
 static Status blame_missing(Decoder *decoder, Status status) {
     const char *owner = decoder->request->job->owner;
     for (const PendingInput *input = decoder->first_input; input; input = input->next) {
-        if (input->value->kind != VALUE_STORED)
+        if (input->form.kind != FORM_STORED)
             continue;
         StoredTensor *stored;
         Error again;
@@ -88,10 +110,8 @@ static Status pin_stored(Decoder *decoder) {
         return FAIL_NO_MEMORY(decoder->error);
     int count = 0;
     for (const PendingInput *input = decoder->first_input; input; input = input->next)
-        if (input->value->kind == VALUE_STORED)
+        if (input->form.kind == FORM_STORED)
             names[count++] = input->form.stored;
-    if (count == 0)
-        return STATUS_OK;
     Status status =
         store_pin(decoder->source->store, job->owner, names, count, pinned, decoder->error);
     if (status != STATUS_OK)
@@ -100,7 +120,7 @@ static Status pin_stored(Decoder *decoder) {
     for (PendingInput *input = decoder->first_input; input; input = input->next, slot++) {
         if (input->value->kind != VALUE_STORED)
             continue;
-        slot->stored = *pinned++;
+        slot->stored = input->constant ? stored_retain(input->constant) : *pinned++;
         input->value->dtype = stored_info(slot->stored)->dtype;
         input->value->shape = stored_info(slot->stored)->shape;
     }
@@ -126,14 +146,14 @@ static Status take_raw(Decoder *decoder, const TensorForm *form, Tensor *tensor)
     return tensor_check(tensor, decoder->error);
 }
 
-static Status load_data(Decoder *decoder, const PendingInput *input, Tensor *tensor) {
+Status inputs_read_data(Decoder *decoder, const PendingInput *input, Tensor *tensor) {
     if (input->ready.data)
         *tensor = input->ready;
     else if (input->form.kind == FORM_BINARY)
         TRY(take_raw(decoder, &input->form, tensor));
     else
-        TRY(form_parse(&decoder->document, &input->form, input->value->dtype, tensor,
-                       decoder->error));
+        TRY(form_parse(input->document ? input->document : &decoder->document, &input->form,
+                       input->value->dtype, tensor, decoder->error));
     input->value->shape = tensor->shape;
     return STATUS_OK;
 }
@@ -157,7 +177,8 @@ Status inputs_load(Decoder *decoder) {
     JobInput *slot = decoder->request->job->inputs;
     for (const PendingInput *input = decoder->first_input; input; input = input->next, slot++)
         if (input->value->kind == VALUE_REQUEST)
-            TRY(inputs_blame(input, load_data(decoder, input, &slot->tensor), decoder->error));
+            TRY(inputs_blame(input, inputs_read_data(decoder, input, &slot->tensor),
+                             decoder->error));
     if (decoder->raw.start != decoder->raw.end)
         return INVALID(decoder->error, "inputs",
                        "%zu bytes of the body are left over; the inputs' binary_data_size must add "

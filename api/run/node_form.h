@@ -4,19 +4,24 @@
 #include <jansson.h>
 
 #include "kernels/core/op.h"
+#include "kernels/core/region.h"
 
-/* What it points to is the document's. */
+typedef struct NameList {
+    int count;
+    const char **names; /* NULL where one is skipped */
+    const char **ports; /* the model's own names for them; NULL for an op */
+} NameList;
+
+/* Its strings are the document's. */
 typedef struct NodeForm {
-    const Op *op;
+    const Op *op;      /* NULL when it calls a model */
+    const char *model; /* else NULL */
     int spatial_rank;
-    const json_t *inputs; /* lists of names, no longer than the op takes */
-    const json_t *outputs;
+    NameList inputs; /* no longer than the op takes */
+    NameList outputs;
     json_t *attributes;    /* may be NULL */
     const char *algorithm; /* may be NULL */
 } NodeForm;
 
-Status node_form_read(json_t *entry, NodeForm *form, Error *error);
-
-/* The name at a position of a node's inputs or outputs; NULL where it is skipped or past the end.
- */
-const char *node_form_name(const json_t *names, int position);
+/* The lists are made in `region`. */
+Status node_form_read(json_t *entry, Region *region, NodeForm *form, Error *error);

@@ -85,11 +85,15 @@ Status outputs_read(Decoder *decoder, json_t *outputs) {
 }
 
 /* A value may be both returned and stored, and stored under several names. */
-static Status check_repeats(Decoder *decoder) {
+Status outputs_check_repeats(Decoder *decoder) {
     Error *error = decoder->error;
     NameTable stored;
-    bool *returned = REGION_NEW(&decoder->scratch, bool, (size_t)decoder->graph->value_count);
-    if (!returned || !name_table_init(&stored, &decoder->scratch, (size_t)decoder->output_count))
+    NameTable names; /* two outputs of a model may be one value */
+    bool by_name = decoder->request->model != NULL;
+    size_t values = by_name ? 0 : (size_t)decoder->graph->value_count;
+    bool *returned = REGION_NEW(&decoder->scratch, bool, values);
+    if (!returned || !name_table_init(&names, &decoder->scratch, (size_t)decoder->output_count) ||
+        !name_table_init(&stored, &decoder->scratch, (size_t)decoder->output_count))
         return FAIL_NO_MEMORY(error);
     for (int i = 0; i < decoder->output_count; i++) {
         const WantedOutput *output = &decoder->outputs[i];
@@ -97,18 +101,20 @@ static Status check_repeats(Decoder *decoder) {
         if (output->store && name_table_add(&stored, output->store, i) >= 0)
             status = INVALID(error, "store", "\"%.80s\" is stored twice; give each its own name",
                              output->store);
-        if (!output->store && returned[output->value->id])
+        if (!output->store &&
+            (by_name ? name_table_add(&names, output->name, i) >= 0 : returned[output->value->id]))
             status = FAIL(error, STATUS_INVALID_ARGUMENT, "\"%.80s\" is asked for twice; keep one",
                           output->name);
         TRY_WITHIN(status, error, "outputs[%d]", i);
-        returned[output->value->id] |= !output->store;
+        if (!by_name)
+            returned[output->value->id] |= !output->store;
     }
     return STATUS_OK;
 }
 
 Status outputs_attach(Decoder *decoder) {
     if (decoder->output_count > 1)
-        TRY(check_repeats(decoder));
+        TRY(outputs_check_repeats(decoder));
     RunRequest *request = decoder->request;
     Region *region = &decoder->graph->region;
     for (int i = 0; i < decoder->output_count; i++)

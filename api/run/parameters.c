@@ -114,6 +114,13 @@ static Status read_devices(Decoder *decoder, const json_t *devices, Parameters *
     return STATUS_OK;
 }
 
+bool parameters_has(const char *name) {
+    for (int i = 0; i < MEMBER_COUNT; i++)
+        if (names_match(name, MEMBERS[i].name))
+            return true;
+    return false;
+}
+
 Status parameters_read(Decoder *decoder, json_t *object) {
     if (!object)
         return STATUS_OK;

@@ -120,7 +120,7 @@ static void write_measurements(Text *text, const StepReport *step) {
     text_add(text, "]");
 }
 
-static void write_steps(Text *text, const Report *report) {
+static void write_steps(Text *text, const Report *report, const ModelCall *calls) {
     text_add(text, ",\"steps\":[");
     for (int i = 0; i < report->step_count; i++) {
         const StepReport *step = &report->steps[i];
@@ -129,7 +129,7 @@ static void write_steps(Text *text, const Report *report) {
         text_add(text, ",\"nodes\":[");
         for (int j = 0; j < step->origin_count; j++) {
             json_write_separator(text, j);
-            json_write_integer(text, step->origins[j].index);
+            json_write_integer(text, model_calling_node(calls, step->origins[j].index));
         }
         write_integer(text, "],\"workspace_bytes\":", (int64_t)step->workspace_bytes);
         if (report->step_ns)
@@ -155,6 +155,14 @@ static void write_warnings(Text *text, const RunRequest *request) {
     text_add(text, "]");
 }
 
+static void write_totals(Text *text, const Report *report) {
+    write_integer(text, ",\"step_count\":", report->step_count);
+    write_integer(text, ",\"batch_size\":", report->batch_size);
+    write_string(text, ",\"plan\":", report->plan_built ? "built" : "cached");
+    write_string(text, ",\"cuda_graph\":", REPLAY_NAMES[report->replay]);
+    write_integer(text, ",\"memory_bytes\":", (int64_t)report->memory_bytes);
+}
+
 void report_write(Text *text, const RunRequest *request) {
     const Job *job = request->job;
     const Report *report = &job->report;
@@ -162,14 +170,49 @@ void report_write(Text *text, const RunRequest *request) {
     write_timing(text, request);
     write_precision(text, job);
     write_algorithms(text, report);
-    write_integer(text, ",\"step_count\":", report->step_count);
-    write_integer(text, ",\"batch_size\":", report->batch_size);
-    write_string(text, ",\"plan\":", report->plan_built ? "built" : "cached");
-    write_string(text, ",\"cuda_graph\":", REPLAY_NAMES[report->replay]);
-    write_integer(text, ",\"memory_bytes\":", (int64_t)report->memory_bytes);
+    write_totals(text, report);
     if (job->parameters.report != REPORT_SUMMARY)
-        write_steps(text, report);
+        write_steps(text, report, request_calls(request));
     if (request->warning_count > 0)
         write_warnings(text, request);
+    text_add(text, "}");
+}
+
+/* Whole microseconds, since some clients take no other numbers here. */
+static void write_whole_time(Text *text, const char *lead, int64_t ns) {
+    if (ns >= 0)
+        write_integer(text, lead, (ns + 500) / 1000);
+}
+
+static void write_compute_precisions(Text *text, const Report *report) {
+    text_add(text, ",\"precision\":\"");
+    unsigned written = 1U << PRECISION_NATIVE;
+    for (int i = 0, count = 0; i < report->summary_count; i++) {
+        Precision each = report->summary[i].compute;
+        if (written >> each & 1U)
+            continue;
+        json_write_separator(text, count++);
+        text_add(text, precision_name(each));
+        written |= 1U << each;
+    }
+    text_add(text, "\"");
+}
+
+void report_write_scalars(Text *text, const RunRequest *request) {
+    const Report *report = &request->job->report;
+    write_string(text, "{\"device\":", report->device);
+    write_whole_time(text, ",\"queue_us\":", report->timing.queue);
+    write_whole_time(text, ",\"prepare_us\":", report->timing.prepare);
+    write_whole_time(text, ",\"compute_us\":", report->timing.compute);
+    write_whole_time(text, ",\"total_us\":", clock_ns() - request->arrived_ns);
+    write_compute_precisions(text, report);
+    write_totals(text, report);
+    Text warnings = {0};
+    for (int i = 0; i < request->warning_count; i++)
+        text_printf(&warnings, "%s%s", i ? "; " : "", request->warnings[i].attribute->warning);
+    if (warnings.length > 0)
+        write_string(text, ",\"warnings\":", text_string(&warnings));
+    text->failed |= warnings.failed;
+    text_destroy(&warnings);
     text_add(text, "}");
 }

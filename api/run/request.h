@@ -18,6 +18,11 @@ typedef struct Warning {
 struct RunRequest {
     Job *job;
     const char *model_name;
+    Model *model; /* references, like the two after it */
+    struct Instance *instance;
+    ModelCall *calls;       /* those of the request's own nodes */
+    Statistics *statistics; /* where the run counts; may be NULL */
+    bool is_v2;
     const char *id; /* NULL for none */
     bool id_is_number;
     ReplyOutput *outputs; /* one for each of the graph's */
@@ -28,5 +33,12 @@ struct RunRequest {
     int64_t decode_ns;
 };
 
+static inline const ModelCall *request_calls(const RunRequest *request) {
+    return request->model ? request->model->calls : request->calls;
+}
+
 /* Writes the report's object, for a job that succeeded. */
 void report_write(Text *text, const RunRequest *request);
+
+/* The same as a flat object, which is all that the Open Inference Protocol allows. */
+void report_write_scalars(Text *text, const RunRequest *request);

@@ -66,6 +66,7 @@ void job_destroy(Job *job) {
     for (int i = 0; job->outputs && i < job->graph->output_count; i++)
         tensor_release(&job->outputs[i].tensor);
     graph_destroy(job->graph);
+    text_destroy(&job->models);
     free(job);
 }
 
@@ -103,6 +104,13 @@ static Status gather_input(Job *job, int index, bool decides) {
     return STATUS_OK;
 }
 
+static const bool *find_deciding(Graph *graph) {
+    bool *deciding = REGION_NEW(&graph->region, bool, graph->value_count);
+    if (deciding)
+        pass_mark_deciding(graph, deciding);
+    return deciding;
+}
+
 Status job_prepare(Job *job) {
     if (job->state)
         return job->status;
@@ -116,11 +124,10 @@ Status job_prepare(Job *job) {
     state->data = REGION_NEW(&graph->region, const void *, graph->input_count);
     state->held = REGION_NEW(&graph->region, Tensor, graph->input_count);
     state->kept = REGION_NEW(&graph->region, bool, graph->output_count);
-    bool *deciding = REGION_NEW(&graph->region, bool, graph->value_count);
+    const bool *deciding = job->deciding ? job->deciding : find_deciding(graph);
     if (!state->data || !state->held || !state->kept || !deciding)
         return FAIL_NO_MEMORY(&job->error);
 
-    pass_mark_deciding(graph, deciding);
     for (int i = 0; i < graph->input_count; i++)
         TRY(gather_input(job, i, deciding[graph->inputs[i]->id]));
     for (int i = 0; i < graph->output_count; i++) {

@@ -47,6 +47,14 @@ struct Job {
     uint64_t client;   /* tells connections apart; 0 when unknown */
     bool names_nodes;  /* errors name "nodes[i]" even when the graph has only one */
 
+    /* Tells apart the models whose nodes the graph holds, since a subgraph is known only by its
+     * address, which a later model may have too. Owned. */
+    Text models;
+    /* Set when the graph's values and nodes are shared with other jobs, and must not change. Then
+     * `identity` stands for them in the plan's key, and `deciding` is pass_mark_deciding's. */
+    const Text *identity;
+    const bool *deciding;
+
     void (*done)(Job *job); /* called once, on any thread, after scheduler_submit */
     void *context;          /* for `done` */
 

@@ -27,6 +27,12 @@ static void put_string(Text *key, const char *string) {
     text_append(key, string, strlen(string) + 1);
 }
 
+static void put_text(Text *key, const Text *text) {
+    put(key, (int64_t)text->length);
+    text_append(key, text_string(text), text->length);
+    key->failed |= text->failed;
+}
+
 static void put_values(Text *key, const Value *const *values, int count) {
     put(key, count);
     for (int i = 0; i < count; i++)
@@ -117,7 +123,12 @@ Status plan_key_write(Job *job, const bool *deciding, Error *error) {
     Text *key = &state->key;
     put_string(key, job->owner);
     put_options(key, &job->parameters.plan);
-    plan_key_add_graph(key, graph);
+    put_text(key, &job->models);
+    put(key, job->identity != NULL);
+    if (job->identity)
+        put_text(key, job->identity);
+    else
+        plan_key_add_graph(key, graph);
     put_inputs(key, job, deciding);
     text_append(key, state->kept, (size_t)graph->output_count * sizeof(bool));
     if (key->failed)

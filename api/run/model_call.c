@@ -1,0 +1,122 @@
+/* Bringing a model's nodes and weights into a request's graph, for a run of the model or for a node
+ * that calls it. */
+#include "api/run/decoder.h"
+
+Status model_call_add_defaults(Decoder *decoder, const Model *model, const Value **bound,
+                               bool keeps_names) {
+    for (int i = 0; i < model->graph->input_count; i++) {
+        const ModelInput *source = &model->inputs[i];
+        if (bound[i])
+            continue;
+        if (model_input_is_required(source)) {
+            error_format(decoder->error, STATUS_INVALID_ARGUMENT,
+                         "the model needs the input \"%.80s\"", source->declared.name);
+            error_locate(decoder->error, "inputs.%s", source->declared.name);
+            return STATUS_INVALID_ARGUMENT;
+        }
+        PendingInput *input;
+        TRY(inputs_add_default(decoder, source, &input));
+        if (keeps_names)
+            input->value->name = model->graph->inputs[i]->name;
+        bound[i] = input->value;
+    }
+    return STATUS_OK;
+}
+
+Status model_call_copy(Decoder *decoder, const Model *model, const Value *const *bound,
+                       int first_origin, const Value ***mapped) {
+    Graph *graph = decoder->graph;
+    *mapped = REGION_NEW(&decoder->scratch, const Value *, (size_t)model->graph->value_count);
+    if (!*mapped)
+        return FAIL_NO_MEMORY(decoder->error);
+    for (int i = 0; i < model->graph->input_count; i++)
+        (*mapped)[model->graph->inputs[i]->id] = bound[i];
+    text_append(&decoder->request->job->models, &model->serial, sizeof model->serial);
+    int first_node = graph->node_count;
+    TRY(model_copy_nodes(model, graph, first_origin, *mapped, decoder->error));
+    for (int i = first_node; decoder->algorithm && i < graph->node_count; i++)
+        if (!graph->nodes[i]->algorithm)
+            TRY(algorithm_apply(decoder, graph->nodes[i], NULL));
+    return STATUS_OK;
+}
+
+/* The request keeps the model from here on. */
+static Status open_call(Decoder *decoder, const char *name, int node, ModelCall **opened) {
+    const RunSource *source = decoder->source;
+    RunRequest *request = decoder->request;
+    ModelCall *call = REGION_NEW(&decoder->graph->region, ModelCall, 1);
+    if (!call)
+        return FAIL_NO_MEMORY(decoder->error);
+    if (!source->registry)
+        return FAIL(decoder->error, STATUS_NOT_FOUND, "there is no model \"%.200s\"", name);
+    TRY(registry_acquire(source->registry, request->job->owner, name, source->lineage, &call->model,
+                         decoder->error));
+    call->node = node;
+    call->first = decoder->next_origin;
+    call->next = request->calls;
+    *opened = request->calls = call;
+    decoder->next_origin += call->model->origin_count;
+    if (call->model->has_seeds)
+        return FAIL(decoder->error, STATUS_UNSUPPORTED,
+                    "\"%.80s\" computes gradients, and a node cannot call such a model; run it on "
+                    "its own route",
+                    name);
+    int64_t values = (int64_t)decoder->graph->value_count + call->model->graph->value_count;
+    if (decoder->graph->node_count + call->model->graph->node_count > GRAPH_MAX_NODES ||
+        values > 8LL * GRAPH_MAX_NODES || decoder->next_origin > 8 * GRAPH_MAX_NODES)
+        return FAIL(decoder->error, STATUS_TOO_LARGE,
+                    "with the models that it calls, the graph is too large; the most is %d nodes",
+                    GRAPH_MAX_NODES);
+    return STATUS_OK;
+}
+
+static Status bind_operands(Decoder *decoder, const Model *model, const NodeForm *form,
+                            const Value *const *operands, const Value **bound) {
+    for (int i = 0; i < form->inputs.count; i++) {
+        const char *port = form->inputs.ports[i];
+        int position;
+        TRY_WITHIN(model_find_input(model, port, &position, decoder->error), decoder->error,
+                   "inputs.%s", port);
+        bound[position] = operands[i];
+        if (operands[i] && operands[i]->kind == VALUE_REQUEST && operands[i]->dtype == DTYPE_NONE)
+            decoder->graph->values[operands[i]->id]->dtype = model->inputs[position].declared.dtype;
+    }
+    return model_call_add_defaults(decoder, model, bound, false);
+}
+
+/* A value of the caller's own, since the model's may be an input, or have two names. */
+static Status add_result(Decoder *decoder, int index, const Value *value, const char *name,
+                         const Value **result) {
+    Node *node = graph_add_node(decoder->graph, op_named("Identity"), 1, 1);
+    Origin *origin = REGION_NEW(&decoder->graph->region, Origin, 1);
+    if (!node || !origin)
+        return FAIL_NO_MEMORY(decoder->error);
+    *origin = (Origin){index, node->op};
+    node->origins = origin;
+    node->inputs[0] = value;
+    *result = graph_add_result(decoder->graph, node, 0, name);
+    return *result ? STATUS_OK : FAIL_NO_MEMORY(decoder->error);
+}
+
+Status model_call_add(Decoder *decoder, const NodeForm *form, int index,
+                      const Value *const *operands, const Value **results) {
+    Error *error = decoder->error;
+    ModelCall *call;
+    TRY_WITHIN(open_call(decoder, form->model, index, &call), error, "model");
+    const Model *model = call->model;
+    const Value **bound =
+        REGION_NEW(&decoder->scratch, const Value *, (size_t)model->graph->input_count);
+    if (!bound)
+        return FAIL_NO_MEMORY(error);
+    TRY(bind_operands(decoder, model, form, operands, bound));
+    const Value **mapped;
+    TRY(model_call_copy(decoder, model, bound, call->first, &mapped));
+    for (int i = 0; i < form->outputs.count; i++) {
+        const char *port = form->outputs.ports[i];
+        const Value *value;
+        TRY_WITHIN(model_find_value(model, port, &value, error), error, "outputs.%s", port);
+        if (form->outputs.names[i])
+            TRY(add_result(decoder, index, mapped[value->id], form->outputs.names[i], &results[i]));
+    }
+    return STATUS_OK;
+}
