@@ -3,12 +3,26 @@
 
 #include <stdlib.h>
 
+#include "api/v2/compression.h"
+
 static void release_request(Call *call) {
     if (call->run)
         run_destroy(call->run);
     buffer_release(call->body);
     call->run = NULL;
     call->body = NULL;
+}
+
+static Status inflate_body(Call *call, Error *error) {
+    if (call->body_bytes > 0)
+        TRY(compression_inflate(&call->body, &call->body_bytes, call->inflated_limit, error));
+    return call_continue(call, CALL_NEEDS_NOTHING, call->after_inflating);
+}
+
+void call_inflate_first(Call *call, size_t limit) {
+    call->after_inflating = call->step;
+    call->inflated_limit = limit;
+    call_continue(call, CALL_NEEDS_WORKER, inflate_body);
 }
 
 CallNeed call_advance(Call *call, bool may_block) {

@@ -34,6 +34,7 @@ struct Call {
     const char *header_length; /* the value of Inference-Header-Content-Length, or NULL */
     Buffer *body;              /* owned; followed by a NUL. NULL when there is none */
     size_t body_bytes;
+    Compression accepted; /* for the reply to an inference at /v2 */
     int64_t arrived_ns;
     int64_t received_ns;
 
@@ -45,6 +46,8 @@ struct Call {
 
     CallStep step;
     CallNeed step_need;
+    CallStep after_inflating;
+    size_t inflated_limit;
     RunRequest *run;
     Reply reply;
 };
@@ -55,6 +58,9 @@ struct Call {
 Status call_route(Call *call, const char *method, const char *path, Error *error);
 bool call_needs_key(const Call *call);
 Status call_add_query(Call *call, const char *key, const char *value, Error *error);
+
+/* The body is compressed, and may inflate to `limit` bytes. */
+void call_inflate_first(Call *call, size_t limit);
 
 /* Once the body is whole, works until the call needs something. Lets go of the body at the end. */
 CallNeed call_advance(Call *call, bool may_block);

@@ -67,5 +67,6 @@ void reply_destroy(Reply *reply) {
     free(reply->tensors);
     text_destroy(&reply->text);
     buffer_release(reply->allowance);
+    buffer_release(reply->compressed);
     *reply = (Reply){0};
 }

@@ -4,6 +4,8 @@
 #include "kernels/core/tensor.h"
 #include "kernels/core/text.h"
 
+typedef enum Compression { COMPRESSION_NONE, COMPRESSION_GZIP, COMPRESSION_DEFLATE } Compression;
+
 /* Start from {0}. */
 typedef struct Reply {
     int http_status;
@@ -13,6 +15,9 @@ typedef struct Reply {
     int tensor_count;
     Tensor *tensors;      /* from malloc; each holds a reference */
     bool names_text_size; /* send Inference-Header-Content-Length */
+    Compression compression;
+    Buffer *compressed; /* with a compression, it is sent instead of the text and tensors */
+    size_t compressed_bytes;
 } Reply;
 
 /* Makes room, once, for a text of about this size, unless the host cannot spare it. */

@@ -4,6 +4,7 @@
 
 #include "api/ops_listing.h"
 #include "api/routes.h"
+#include "api/v2/compression.h"
 #include "kernels/core/util.h"
 
 /* Up to these sizes, the work is brief enough for other connections to wait for it. */
@@ -11,13 +12,15 @@
 #define QUICK_BINARY_BYTES MIB
 
 static Status encode(Call *call, Error *error) {
-    (void)error;
     run_encode(call->run, &call->reply);
+    /* Triton's clients inflate nothing but a successful inference. */
+    if (call->accepted && call->reply.http_status == 200)
+        return compression_deflate(&call->reply, call->accepted, error);
     return STATUS_OK;
 }
 
 static Status finish(Call *call, Error *error) {
-    if (run_reply_text_bytes(call->run) > QUICK_JSON_BYTES)
+    if (call->accepted || run_reply_text_bytes(call->run) > QUICK_JSON_BYTES)
         return call_continue(call, CALL_NEEDS_WORKER, encode);
     return encode(call, error);
 }
@@ -44,6 +47,8 @@ static Status decode(Call *call, Model *model, bool is_v2, Error *error) {
     model_release(model);
     TRY(status);
     call->run = request;
+    if (!is_v2)
+        call->accepted = COMPRESSION_NONE;
     Job *job = run_job(request);
     job->client = call->client;
     if (scheduler_run_now(api->scheduler, job))

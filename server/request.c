@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "api/tensor_binary.h"
+#include "api/v2/compression.h"
 #include "kernels/core/util.h"
 
 #define FIRST_CHUNKED_BYTES (64 * KIB)
@@ -15,6 +16,7 @@ typedef struct Head {
     const char *authorization;
     const char *content_length;
     const char *content_encoding;
+    const char *accept_encoding;
     const char *transfer_encoding;
     const char *header_length;
     const char *conflicting; /* the name of one that came twice, with two values */
@@ -38,6 +40,8 @@ static enum MHD_Result note_header(void *context, enum MHD_ValueKind kind, const
                                    const char *value) {
     (void)kind;
     Head *head = context;
+    if (strcasecmp(name, MHD_HTTP_HEADER_ACCEPT_ENCODING) == 0) /* a list, so it may come twice */
+        head->accept_encoding = value;
     const char **slot = header_slot(head, name);
     if (slot && value && *slot && strcmp(*slot, value) != 0)
         head->conflicting = name;
@@ -58,11 +62,6 @@ static Status check_framing(const Head *head, Error *error) {
         return FAIL(error, STATUS_UNSUPPORTED,
                     "Transfer-Encoding \"%.40s\" is not supported; use chunked, or Content-Length",
                     head->transfer_encoding);
-    if (head->content_encoding && head->content_encoding[0] != '\0' &&
-        strcasecmp(head->content_encoding, "identity") != 0)
-        return FAIL(error, STATUS_UNSUPPORTED,
-                    "Content-Encoding \"%.40s\" is not supported; send the body uncompressed",
-                    head->content_encoding);
     return STATUS_OK;
 }
 
@@ -113,6 +112,11 @@ Status request_read_head(struct MHD_Connection *connection, const char *method, 
         TRY(keys_authenticate(keys, head.authorization, &call->owner, error));
     TRY(routed);
     TRY(check_framing(&head, error));
+    Compression compression;
+    TRY(compression_of_request(head.content_encoding, &compression, error));
+    if (compression)
+        call_inflate_first(call, upload->limit);
+    call->accepted = compression_of_reply(head.accept_encoding);
     QueryReader query = {call, error, STATUS_OK};
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, note_query, &query);
     TRY(query.status);

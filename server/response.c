@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "api/tensor_binary.h"
+#include "api/v2/compression.h"
 #include "kernels/core/util.h"
 
 /* A body in one piece leaves in the same send as the head. That is worth a copy of this much. */
@@ -24,6 +25,10 @@ static bool join_if_small(Reply *reply) {
 }
 
 static struct MHD_Response *create_response(Reply *reply) {
+    if (reply->compressed) {
+        struct MHD_IoVec whole = {buffer_data(reply->compressed), reply->compressed_bytes};
+        return MHD_create_response_from_iovec(&whole, 1, NULL, NULL);
+    }
     bool joined = join_if_small(reply);
     if (reply->text.failed)
         return NULL;
@@ -52,6 +57,8 @@ static bool add_headers(struct MHD_Response *response, const Call *call, size_t 
         const char *value;
     } headers[] = {
         {true, MHD_HTTP_HEADER_CONTENT_TYPE, reply->content_type},
+        {reply->compressed != NULL, MHD_HTTP_HEADER_CONTENT_ENCODING,
+         compression_name(reply->compression)},
         {reply->names_text_size, HEADER_JSON_LENGTH, text_size},
         {reply->http_status == MHD_HTTP_UNAUTHORIZED, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer"},
         {reply->http_status == MHD_HTTP_METHOD_NOT_ALLOWED, MHD_HTTP_HEADER_ALLOW, call->allow},

@@ -84,7 +84,7 @@ def test_a_query_must_mean_something(server):
 
 def test_a_compressed_body_is_refused(server):
     body = gzip.compress(json.dumps(RELU).encode())
-    server.post("/v1/ops/relu", body, {"Content-Encoding": "gzip"}).error(400, "uncompressed")
+    server.post("/v1/ops/relu", body, {"Content-Encoding": "br"}).error(400, "br", "gzip")
 
 
 @pytest.mark.parametrize("second", ["Transfer-Encoding: chunked", "Content-Length: 3"])
