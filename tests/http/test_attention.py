@@ -25,7 +25,7 @@ def test_only_flash_needs_memory_in_line_with_the_length(server, backward):
 def test_every_step_of_unfused_attention_is_reported_as_such(server):
     steps = attend(server, 4, backward=True, algorithm="unfused")["algorithms"]
     products = [step for step in steps if step["provider"] in ("openblas", "cublaslt")]
-    assert len(products) >= 2
+    assert sum(step["count"] for step in products) >= 2
     assert {(step["algorithm"], step["chosen_by"]) for step in products} == {("unfused", "request")}
 
 

@@ -231,7 +231,9 @@ static void check_provider(AttentionCase c, const char *provider) {
     printf("flash %s, %d queries, %d keys: forward by %s, backward by %s\n", dtype_name(c.dtype),
            (int)c.queries, (int)c.keys, run.provider, run.last_provider);
     CU_ASSERT_STRING_EQUAL(run.provider, provider);
-    CU_ASSERT_STRING_EQUAL(run.last_provider, provider);
+    /* cuDNN's backward pass gets a mask that the queries share wrong, so it must not be used. */
+    bool shares_mask = c.queries > 1 && (c.mask ? c.mask_rows == 1 : c.counted);
+    CU_ASSERT_STRING_EQUAL(run.last_provider, shares_mask ? "tensorpost" : provider);
     test_run_destroy(&run);
 }
 
@@ -254,6 +256,7 @@ TEST(attention_gpu, cudnn_flash_follows_the_formula) {
         {DTYPE_BF16, 2, 2, 2, 67, 301, 64, 64, .mask = DTYPE_BOOL, 1, 1, 67, 301},
         {DTYPE_FP16, 3, 2, 1, 40, 136, 32, 32, .packed = true, .mask = DTYPE_BOOL, 3, 1, 1, 136},
         {DTYPE_FP16, 2, 2, 2, 90, 72, 64, 64, .causal = true, .mask = DTYPE_FP32, 1, 2, 90, 72},
+        {DTYPE_FP16, 3, 2, 1, 40, 136, 32, 32, .packed = true, .mask = DTYPE_BOOL, 3, 1, 40, 136},
         {DTYPE_BF16, 2, 4, 1, 1, 200, 64, 64, .counted = true},
     };
     for (int i = 0; i < COUNT_OF(cases) && has_gpu(); i++)

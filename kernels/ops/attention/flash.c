@@ -111,11 +111,16 @@ static const Value *merge_requests(Builder *builder, const Node *node, const Bat
     return batch_merge(builder, node, batching, input, items);
 }
 
-/* Shared keys and values may be a whole cache, too large to repeat. A kernel has one FP8 factor,
- * and would sum the gradient of a bias over the requests. */
+/* Shared keys and values may be a whole cache. */
+static bool too_large_to_repeat(const Node *node, const Batching *batching, int input) {
+    return !batching->has_axis[input] && value_bytes(node->inputs[input]) > MIB;
+}
+
+/* A kernel has one FP8 factor, and would sum the gradient of a bias over the requests. */
 static bool batch(Builder *builder, const Node *node, const Batching *batching,
                   const Value **results) {
-    if (!batching->has_axis[FLASH_K] || !batching->has_axis[FLASH_V] ||
+    if (too_large_to_repeat(node, batching, FLASH_K) ||
+        too_large_to_repeat(node, batching, FLASH_V) ||
         (node->op == &flash_op ? node->inputs[FLASH_FACTOR] : node->outputs[FLASH_BIAS]))
         return false;
     const Value *inputs[MOST_INPUTS] = {0};

@@ -41,6 +41,8 @@ static Status check_fits(const Problem *problem, const Flash *flash, Error *erro
         reason = "is not given so many items, heads or tokens";
     else if (backward && problem->node->outputs[FLASH_BIAS])
         reason = "would hold the scores for the gradient of a bias";
+    else if (backward && flash->bias_dtype != DTYPE_NONE && flash->bias_rows < flash->queries)
+        reason = "gives wrong gradients, in version 9.19, for a mask that all queries share";
     else if (backward && problem->options->deterministic)
         reason = "sums the gradient of Q in no fixed order";
     else if (backward && flash->queries == 1 && flash->keys == 1)
