@@ -1,5 +1,6 @@
 #include "scheduler/run/worker.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "kernels/core/host.h"
@@ -152,6 +153,7 @@ void worker_serve_backlog(Worker *worker, Backlog *backlog,
         }
         TAILQ_REMOVE(&backlog->errands, errand, link);
         PlanEntry *entry = errand->entry;
+        assert(entry);
         bool is_useful = !entry->variants[0] || (entry->cached && !worker->stopping);
         bool needs_more = is_useful && work(worker, entry);
         errand->entry = NULL;
