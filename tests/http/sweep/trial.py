@@ -154,6 +154,8 @@ class Trial:
         if self.inputs["x0"].datatype in ("INT8", "UINT8"):
             own = "int8"
         narrow = {"tf32", "fp16", "bf16", "fp8", "int8"} & set(ran) - {own, self.setting.precision}
+        if self.setting.precision == "fp16":
+            narrow.discard("tf32")  # it holds every FP16 number exactly, so it is wider
         if any(coarseness(each) >= coarseness(self.setting.precision) for each in narrow):
             raise Wrong(f"it computed in {ran}")
         forced, steps = self.parameters["algorithm"], report["algorithms"]
