@@ -34,7 +34,7 @@ static double sum_for_x(const Convolution *conv, const Launch *launch, int64_t i
                         int64_t channel, int64_t position) {
     int64_t first = channel / conv->group_channels * conv->group_filters;
     double sum = 0;
-    for (int64_t tap = 0; conv->filters > 0 && tap < window_taps(&conv->window); tap++) {
+    for (int64_t tap = 0; tap < window_taps(&conv->window); tap++) {
         int64_t output = window_output_at(&conv->window, position, tap);
         for (int64_t f = first; output >= 0 && f < first + conv->group_filters; f++)
             sum += multiply(conv, launch, layout_at(&conv->y, image, f, output),
@@ -48,7 +48,7 @@ static double sum_for_w(const Convolution *conv, const Launch *launch, int64_t f
     const Window *window = &conv->window;
     channel += filter / conv->group_filters * conv->group_channels;
     double sum = 0;
-    for (int64_t output = 0; window->batch > 0 && output < window_outputs(window); output++) {
+    for (int64_t output = 0; output < window_outputs(window); output++) {
         int64_t input = window_input_at(window, output, tap);
         for (int64_t image = 0; input >= 0 && image < window->batch; image++)
             sum += multiply(conv, launch, layout_at(&conv->y, image, filter, output),

@@ -104,6 +104,14 @@ static Status infer_backward(const Node *node, ValueType *outputs, Error *error)
     return shape_check(shape, error);
 }
 
+/* An empty input can have any number of images or positions, which no kernel should count off. */
+static bool expand_empty(Builder *builder, const Node *node, const Value **results) {
+    if (shape_count(&node->inputs[0]->shape) > 0 && shape_count(&node->inputs[1]->shape) > 0)
+        return false;
+    results[0] = build_zeros_like(builder, node->outputs[0]);
+    return true;
+}
+
 static const AttributeSpec backward_attributes[] = {
     CONV_ATTRIBUTES,
     {"channels", .kind = ATTRIBUTE_INT},     /* of X */
@@ -124,6 +132,7 @@ const Op convolve_data_op = {
     .attributes = backward_attributes,
     .algorithms = backward_algorithms,
     .infer = infer_backward,
+    .expand = expand_empty,
     .batch = batch_rows,
 };
 OP_REGISTER(convolve_data_op);
@@ -168,6 +177,7 @@ const Op convolve_filter_op = {
     .attributes = backward_attributes,
     .algorithms = backward_algorithms,
     .infer = infer_backward,
+    .expand = expand_empty,
     .batch = batch_filter,
 };
 OP_REGISTER(convolve_filter_op);
