@@ -32,3 +32,18 @@ def test_every_step_of_unfused_attention_is_reported_as_such(server):
 def test_flash_reports_its_fallback_from_int8(server):
     report = attend(server, 4, algorithm="flash", precision="int8")
     assert report["precision"]["compute"] == ["fp16"]
+
+
+def test_a_workspace_limit_too_small_for_flash_leaves_unfused(start_server):
+    cpu = start_server()
+    steps = attend(cpu, 64, workspace_limit=8192)["algorithms"]
+    assert "unfused" in {step["algorithm"] for step in steps}
+    body = {"inputs": [[[[[1]]]]] * 3, "parameters": {"algorithm": "flash", "workspace_limit": 0}}
+    cpu.post("/v1/ops/Attention", body).error(400, "workspace_limit", "those that do: unfused")
+
+
+@pytest.mark.parametrize("mask", [[True], [[0.5], [1]], True])
+def test_a_mask_broadcasts_to_no_keys(server, mask):
+    none = {"datatype": "FP32", "shape": [1, 1, 0, 1], "data": []}
+    inputs = {"Q": [[[[1], [2]]]], "K": none, "V": none, "attn_mask": mask}
+    assert server.post("/v1/ops/Attention", {"inputs": inputs}).ok()["outputs"][0]["data"] == [0, 0]

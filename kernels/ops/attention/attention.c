@@ -216,6 +216,8 @@ static const char *flash_obstacle(const Builder *builder, const Node *node,
         !attention_flash_in_fp8(builder, attention))
         return "strict forbids falling back, and it has no int8, and fp8 only with no mask, "
                "softcap or causal past";
+    if (attention_flash_lacks_room(builder, attention))
+        return "it needs more workspace than workspace_limit";
     return NULL;
 }
 

@@ -62,6 +62,9 @@ const Value *attention_build_unfused(Builder *builder, const Attention *attentio
                                      const Value *stages[STAGE_COUNT]);
 const Value *attention_build_flash(Builder *builder, const Attention *attention);
 
+/* Whether flash would run on the CPU, and need more than workspace_limit there. */
+bool attention_flash_lacks_room(const Builder *builder, const Attention *attention);
+
 /* Whether the request asks for FP8, and flash has it for this problem. */
 bool attention_flash_in_fp8(const Builder *builder, const Attention *attention);
 

@@ -215,13 +215,27 @@ const Op flash_backward_op = {
 };
 OP_REGISTER(flash_backward_op);
 
-/* In the operands' type, with the zeros after each head that tensor cores would need. */
-static const Value *build_operand(Builder *builder, const Attention *attention, Heads heads) {
+/* The size of a head with the zeros after it that tensor cores would need. */
+static int64_t padded_size(const Builder *builder, const Attention *attention, Heads heads) {
     int64_t bytes =
         attention_flash_in_fp8(builder, attention) ? 1 : (int64_t)dtype_size(attention->operand);
-    int64_t size = heads_size(heads), step = bytes <= 2 ? FLASH_HEAD_BYTES / bytes : 1;
+    int64_t step = bytes <= 2 ? FLASH_HEAD_BYTES / bytes : 1;
+    return divide_up(heads_size(heads), step) * step;
+}
+
+static const Value *build_operand(Builder *builder, const Attention *attention, Heads heads) {
     const Value *operand = build_cast(builder, heads.value, attention->operand);
-    return attention_pad(builder, operand, divide_up(size, step) * step - size, 0);
+    int64_t zeros = padded_size(builder, attention, heads) - heads_size(heads);
+    return attention_pad(builder, operand, zeros, 0);
+}
+
+bool attention_flash_lacks_room(const Builder *builder, const Attention *attention) {
+    if (builder->device && builder->device->kind != DEVICE_CPU)
+        return false;
+    size_t needed = flash_cpu_workspace(heads_length(attention->k),
+                                        padded_size(builder, attention, attention->q),
+                                        padded_size(builder, attention, attention->v));
+    return needed > builder->options->workspace_limit;
 }
 
 const Value *attention_build_flash(Builder *builder, const Attention *attention) {

@@ -26,6 +26,9 @@ enum { FLASH_HEAD_BYTES = 16, FLASH_FUSED_MAX_HEAD_SIZE = 256 };
 Flash flash_layout(const Node *node);
 FlashTensors flash_tensors(const Node *node, const Launch *launch);
 
+/* What the CPU's kernels need, besides room for the gradient of a bias. */
+size_t flash_cpu_workspace(int64_t keys, int64_t head_size, int64_t value_size);
+
 /* For `prepare`: notes that the kernel multiplies in `compute`, unless `strict` refuses that. */
 Status flash_note_precision(const Problem *problem, Precision compute, Kernel *kernel,
                             Error *error);

@@ -27,10 +27,14 @@ static int64_t bias_gradient_count(const Node *node) {
     return wanted ? shape_count(&node->outputs[FLASH_BIAS]->shape) : 0;
 }
 
+size_t flash_cpu_workspace(int64_t keys, int64_t head_size, int64_t value_size) {
+    return (size_t)(2 * (keys + 1) * (head_size + value_size)) * sizeof(double);
+}
+
 static Status prepare(const Problem *problem, Kernel *kernel, Error *error) {
     Flash flash = flash_layout(problem->node);
-    int64_t count = 2 * (flash.keys + 1) * (flash.head_size + flash.value_size);
-    kernel->workspace_bytes = (size_t)(count + bias_gradient_count(problem->node)) * sizeof(double);
+    kernel->workspace_bytes = flash_cpu_workspace(flash.keys, flash.head_size, flash.value_size) +
+                              (size_t)bias_gradient_count(problem->node) * sizeof(double);
     Precision compute = precision_compute(problem->options, flash.dtype);
     return flash_note_precision(problem, compute, kernel, error);
 }

@@ -42,6 +42,8 @@ static const Value *bias_of_mask(Builder *builder, const Attention *attention, c
     int64_t keys = heads_length(attention->k);
     if (mask->shape.rank == 0)
         mask = build_broadcast(builder, mask, SHAPE(keys));
+    if (keys == 0) /* a last axis of 1 broadcasts to none */
+        mask = build_slice(builder, mask, mask->shape.rank - 1, 0, 0, 1);
     Shape shape = mask->shape;
     while (shape.rank < 4)
         shape_insert(&shape, 0, 1);
