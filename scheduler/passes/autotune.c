@@ -63,10 +63,11 @@ typedef struct Contest {
     int leader; /* among the measurements; -1 before the first */
     Kernel leading;
     Sample expected; /* from the first kernel measured, which is the heuristic's */
+    bool starved;    /* the heuristic's kernel got no workspace, so no rival can be judged */
 } Contest;
 
 static bool is_abandoned(const Contest *contest) {
-    return atomic_load(&contest->problem->device->broken) ||
+    return contest->starved || atomic_load(&contest->problem->device->broken) ||
            (contest->target->abandon_tuning && atomic_load(contest->target->abandon_tuning));
 }
 
@@ -105,9 +106,11 @@ static void enter(Contest *contest, Kernel *kernel, int candidate, int choice) {
     int64_t best_ns = contest->leader < 0 ? INT64_MAX : tuning->measurements[contest->leader].ns;
     Measurement entry = {"", "", candidate, choice, 0, (int64_t)kernel->workspace_bytes};
     Error ignored;
-    if (kernel->compute != contest->incumbent->compute ||
-        stopwatch_time(&contest->watch, kernel, best_ns, &entry.ns, &ignored) != STATUS_OK ||
-        !gave_expected_answer(contest, kernel)) {
+    Status status = kernel->compute == contest->incumbent->compute
+                        ? stopwatch_time(&contest->watch, kernel, best_ns, &entry.ns, &ignored)
+                        : STATUS_UNSUPPORTED;
+    contest->starved = status == STATUS_OUT_OF_MEMORY && contest->leader < 0;
+    if (status != STATUS_OK || !gave_expected_answer(contest, kernel)) {
         kernel_destroy(kernel);
         return;
     }

@@ -25,12 +25,22 @@ static Status launch_lazy(const Kernel *kernel, const Launch *launch, Error *err
     return STATUS_OK;
 }
 
-static const Candidate slow = {&echo, DEVICE_CPU, "slow", "test", 1, .launch = launch_slow};
+static size_t slow_workspace_bytes;
+
+static Status prepare_slow(const Problem *problem, Kernel *kernel, Error *error) {
+    (void)problem, (void)error;
+    kernel->workspace_bytes = slow_workspace_bytes;
+    return STATUS_OK;
+}
+
+static const Candidate slow = {
+    &echo, DEVICE_CPU, "slow", "test", 1, .prepare = prepare_slow, .launch = launch_slow};
 static const Candidate lazy = {&echo, DEVICE_CPU, "lazy", "test", 0, .launch = launch_lazy};
 CANDIDATE_REGISTER(slow);
 CANDIDATE_REGISTER(lazy);
 
-TEST(autotune, a_faster_kernel_with_a_wrong_answer_is_left_out) {
+static void check_slow_stays(size_t workspace_bytes, int measurements) {
+    slow_workspace_bytes = workspace_bytes;
     TestGraph test;
     uint64_t seed = 1;
     Builder *b = test_graph_begin(&test);
@@ -44,9 +54,17 @@ TEST(autotune, a_faster_kernel_with_a_wrong_answer_is_left_out) {
     REQUIRE_OK(kernel_prepare(&slow, &problem, &kernel, &test.error), test.error);
 
     Tuning tuning;
-    CU_ASSERT(autotune_measure(&problem, &target, &kernel, &tuning));
+    CU_ASSERT_EQUAL(autotune_measure(&problem, &target, &kernel, &tuning), measurements > 0);
     CU_ASSERT_STRING_EQUAL(kernel.algorithm, "slow");
-    CU_ASSERT_EQUAL(tuning.count, 1);
+    CU_ASSERT_EQUAL(tuning.count, measurements);
     kernel_destroy(&kernel);
     test_graph_destroy(&test);
+}
+
+TEST(autotune, a_faster_kernel_with_a_wrong_answer_is_left_out) {
+    check_slow_stays(0, 1);
+}
+
+TEST(autotune, no_rival_wins_because_the_first_kernel_got_no_workspace) {
+    check_slow_stays((size_t)1 << 50, 0);
 }
