@@ -177,6 +177,17 @@ def test_a_default_that_differs_from_pytorch_is_a_warning(server):
     assert "warnings" not in explicit["report"]
 
 
+@pytest.mark.parametrize(
+    ("op", "name", "value"),
+    [("LSTM", "gate_order", "onnx"), ("GRU", "gate_order", "onnx"), ("RMSNorm", "epsilon", 1e-5)],
+)
+def test_other_defaults_that_differ_from_pytorch_are_warnings(server, op, name, value):
+    body = server.get(f"/v1/ops/{op}").ok()["ops"][0]["example"]
+    assert name in server.post(f"/v1/ops/{op}", body).ok()["report"]["warnings"][0]
+    body["attributes"] = body.get("attributes", {}) | {name: value}
+    assert "warnings" not in server.post(f"/v1/ops/{op}", body).ok()["report"]
+
+
 def test_a_forced_algorithm_reaches_the_nodes_that_have_it(server):
     nodes = [node("Conv", "x x", "c"), node("Softmax", "c", "y")]
     request = {"inputs": {"x": IMAGE}, "nodes": nodes, "parameters": {"algorithm": "direct"}}

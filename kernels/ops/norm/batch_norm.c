@@ -124,7 +124,8 @@ static void gradient(Builder *builder, const Node *node, const Backward *backwar
 static const Op batch_norm = {
     .name = "BatchNormalization",
     .summary = "Standardises each channel by a given mean and variance, or in training mode by "
-               "the batch's own, then scales and shifts.",
+               "the batch's own, then scales and shifts. Unlike PyTorch's, `momentum` is the share "
+               "of a running statistic that is kept, and the running variance is biased.",
     .example = "{\"inputs\": {\"X\": [[[1, 2, 3], [4, 6, 8]]], \"scale\": [1, 2], \"B\": [0, 1], "
                "\"input_mean\": [2, 6], \"input_var\": [1, 4]}}",
     .inputs = PORTS({"X", NULL, TYPES_FLOAT, 1},

@@ -103,13 +103,10 @@ static void gradient_rms(Builder *builder, const Node *node, const Backward *bac
     norm_gradient(builder, &norm, (MomentGrads){0}, backward);
 }
 
-static const AttributeSpec attributes[] = {
-    {"axis", NULL, ATTRIBUTE_INT, .integer = -1},
-    NORM_EPSILON,
-    {"stash_type", NULL, ATTRIBUTE_DTYPE, .integer = DTYPE_FP32},
-    {0},
-};
-
+#define AXIS \
+    { "axis", NULL, ATTRIBUTE_INT, .integer = -1 }
+#define STASH_TYPE \
+    { "stash_type", NULL, ATTRIBUTE_DTYPE, .integer = DTYPE_FP32 }
 #define STASHED (TYPE(FP32) | TYPE(BF16))
 
 static const Op layer_norm = {
@@ -123,7 +120,7 @@ static const Op layer_norm = {
     .outputs =
         PORTS({"Y", NULL, TYPES_FLOAT, 1}, {"Mean", NULL, STASHED, 0, PORT_OPTIONAL, "stash_type"},
               {"InvStdDev", NULL, STASHED, 0, PORT_OPTIONAL, "stash_type"}),
-    .attributes = attributes,
+    .attributes = ATTRIBUTES(AXIS, NORM_EPSILON, STASH_TYPE),
     .infer = infer_layer,
     .expand = expand_layer,
     .gradient = gradient_layer,
@@ -137,7 +134,11 @@ static const Op rms_norm = {
     .inputs = PORTS({"X", NULL, TYPES_FLOAT, 1},
                     {"scale", "weight", TYPES_FLOAT, 2, PORT_OPTIONAL | PORT_LIKE_FIRST}),
     .outputs = PORTS({"Y", NULL, TYPES_FLOAT, 1}),
-    .attributes = attributes,
+    .attributes = ATTRIBUTES(AXIS,
+                             {"epsilon", "eps", ATTRIBUTE_REAL, .real = 1e-5,
+                              .warning = "epsilon was left out, so it is 1e-5 as in ONNX; "
+                                         "PyTorch's default is the machine epsilon"},
+                             STASH_TYPE),
     .infer = infer_rms,
     .expand = expand_rms,
     .gradient = gradient_rms,

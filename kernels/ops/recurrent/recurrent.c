@@ -100,8 +100,12 @@ static bool expand_layer(Builder *builder, const Node *node, const Value **resul
         "activation_beta", .kind = ATTRIBUTE_REALS                                              \
     }
 
-#define GATE_ORDER \
-    { "gate_order", .kind = ATTRIBUTE_CHOICE, .choices = CHOICES("onnx", "pytorch") }
+#define GATE_ORDER                                                                             \
+    {                                                                                          \
+        "gate_order", .kind = ATTRIBUTE_CHOICE, .choices = CHOICES("onnx", "pytorch"),         \
+                      .warning = "gate_order was left out, so the gates are in ONNX's order; " \
+                                 "weights from PyTorch need \"pytorch\""                       \
+    }
 
 static const Op lstm_op = {
     .name = "LSTM",
