@@ -16,6 +16,9 @@
 
 #include "kernels/core/builder.h"
 
+/* INT32 could not hold a sum of more products of 127 and 127. */
+enum { INT8_MOST_TERMS = INT32_MAX / (INT8_MAX * INT8_MAX) };
+
 /* For `expand`: the type to cast the operands of a product of `dtype` tensors to, which is `dtype`
  * when they stay as they are. Fails the builder on a fallback under `strict`. */
 DType precision_operand_type(Builder *builder, DType dtype);

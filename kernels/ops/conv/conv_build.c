@@ -9,9 +9,6 @@
 /* Tensor cores load channels in runs of this many bytes. */
 enum { CHANNEL_BYTES = 16 };
 
-/* Longer sums of INT8 products could overflow their INT32. */
-enum { INT8_MOST_TERMS = INT32_MAX / (INT8_MAX * INT8_MAX) };
-
 static const Value *build_zeros(Builder *builder, const Value *like, int axis, int64_t size) {
     Shape shape = like->shape;
     shape.dims[axis] = size;

@@ -82,9 +82,6 @@ static DType multipliable(Builder *builder, DType operand) {
     return DTYPE_BF16;
 }
 
-/* INT32 could not hold a sum of more products of 127 and 127. */
-enum { INT8_MOST_TERMS = INT32_MAX / (INT8_MAX * INT8_MAX) };
-
 const Value *product_multiply(Builder *builder, ProductSpec spec) {
     if (builder->status != STATUS_OK)
         return spec.a;

@@ -16,9 +16,7 @@ Status adaptive_pool_window(const Node *node, Window *window, Error *error) {
                        sizes->count, shape_text(x).text, rank);
 
     bool last = node_int(node, "channels_last");
-    *window = (Window){rank, last, x->dims[0], x->dims[last ? rank + 1 : 1]};
-    for (int i = 0; i < WINDOW_AXES; i++)
-        window->axes[i] = (WindowAxis){1, 1, 1, 1, 1, 0, 0};
+    *window = window_of_ones(rank, last, x->dims[0], x->dims[last ? rank + 1 : 1]);
     for (int i = 0; i < rank; i++) {
         WindowAxis *axis = &window->axes[WINDOW_AXES - rank + i];
         axis->input = x->dims[(last ? 1 : 2) + i];
