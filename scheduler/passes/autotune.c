@@ -14,6 +14,8 @@
  */
 enum { MARGIN_PERCENT = 2 };
 
+enum { SAMPLED_OUTPUTS = 4 };
+
 static int choice_count(const Candidate *candidate) {
     return candidate->choices > 1 ? candidate->choices : 1;
 }
@@ -62,8 +64,8 @@ typedef struct Contest {
     Tuning *tuning;
     int leader; /* among the measurements; -1 before the first */
     Kernel leading;
-    Sample expected; /* from the first kernel measured, which is the heuristic's */
-    bool starved;    /* the heuristic's kernel got no workspace, so no rival can be judged */
+    Sample expected[SAMPLED_OUTPUTS]; /* from the first kernel measured, which is the heuristic's */
+    bool starved; /* the heuristic's kernel got no workspace, so no rival can be judged */
 } Contest;
 
 static bool is_abandoned(const Contest *contest) {
@@ -87,13 +89,17 @@ static bool samples_agree(const Sample *got, const Sample *expected) {
 
 /* Vendors' libraries have engines that accept a problem and then get it wrong. */
 static bool gave_expected_answer(Contest *contest, const Kernel *kernel) {
-    Error ignored;
-    Sample sample;
     bool first = contest->leader < 0;
-    if (stopwatch_sample(&contest->watch, first ? &contest->expected : &sample, &ignored) !=
-        STATUS_OK)
-        return false;
-    if (first || samples_agree(&sample, &contest->expected))
+    bool agrees = true;
+    for (int i = 0; i < kernel->node->output_count && i < SAMPLED_OUTPUTS; i++) {
+        Error ignored;
+        Sample sample;
+        Sample *expected = &contest->expected[i];
+        if (stopwatch_sample(&contest->watch, i, first ? expected : &sample, &ignored) != STATUS_OK)
+            return false;
+        agrees &= first || samples_agree(&sample, expected);
+    }
+    if (agrees)
         return true;
     log_warning("not using a kernel for %s that disagrees with the others: %s by %s",
                 kernel->node->op->name, kernel->algorithm, kernel->provider);

@@ -93,15 +93,15 @@ void stopwatch_close(Stopwatch *watch) {
     *watch = (Stopwatch){0};
 }
 
-Status stopwatch_sample(Stopwatch *watch, Sample *sample, Error *error) {
-    const Value *output = watch->node->outputs[0];
+Status stopwatch_sample(Stopwatch *watch, int index, Sample *sample, Error *error) {
+    const Value *output = watch->node->outputs[index];
     sample->count = 0;
     if (!output || !dtype_in(output->dtype, TYPES_NUMBER))
         return STATUS_OK;
     Device *device = watch->stream->device;
     int half = (int)min_i64(shape_count(&output->shape) / 2, SAMPLE_ELEMENTS / 2);
     size_t bytes = (size_t)half * dtype_size(output->dtype);
-    char *first = watch->addresses[watch->node->input_count];
+    char *first = watch->addresses[watch->node->input_count + index];
     char *ends[] = {first, first + value_bytes(output) - bytes};
     for (int i = 0; i < COUNT_OF(ends); i++, sample->count += half) {
         double raw[SAMPLE_ELEMENTS / 2];

@@ -18,14 +18,15 @@ void stopwatch_close(Stopwatch *watch);
 
 enum { SAMPLE_ELEMENTS = 2048 };
 
-/* Some of a first output: its beginning and its end. */
+/* Some of an output: its beginning and its end. */
 typedef struct Sample {
     int count;
     double numbers[SAMPLE_ELEMENTS];
 } Sample;
 
-/* Reads what the kernel that was timed last has written, and spoils that for the next. */
-Status stopwatch_sample(Stopwatch *watch, Sample *sample, Error *error);
+/* Reads what the kernel that was timed last has written to output `index`, and spoils that for the
+ * next. */
+Status stopwatch_sample(Stopwatch *watch, int index, Sample *sample, Error *error);
 
 /* The time of one launch. A kernel that is far slower than `best_ns` gets only a rough timing. */
 Status stopwatch_time(Stopwatch *watch, const Kernel *kernel, int64_t best_ns, int64_t *ns,
