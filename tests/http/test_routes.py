@@ -82,7 +82,7 @@ def test_a_query_must_mean_something(server):
     server.get("/v1/tensors/x?format=csv").error(400, "csv", "npy")
 
 
-def test_a_compressed_body_is_refused(server):
+def test_an_unknown_compression_is_refused(server):
     body = gzip.compress(json.dumps(RELU).encode())
     server.post("/v1/ops/relu", body, {"Content-Encoding": "br"}).error(400, "br", "gzip")
 

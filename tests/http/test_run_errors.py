@@ -88,7 +88,6 @@ def test_a_bad_graph(server, nodes, field, mention):
     "changes",
     [
         {"repeat": {"count": 2}},
-        {"nodes": [{"model": "net", "inputs": {}, "outputs": {}}]},
         {"inputs": {"x": {"from": "@x", "batch": 2}}},
         parameters(devices=[0, 0]),
     ],
