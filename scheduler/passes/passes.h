@@ -31,6 +31,9 @@ Status pass_gradient(const Graph *graph, const Target *target, Graph **result, E
 /* Merges equal nodes of one origin, so that forward work that a gradient repeats is done once. */
 Status pass_share(const Graph *graph, const Target *target, Graph **result, Error *error);
 
+/* The same across origins, for a graph with no gradients. The first of the equals is reported. */
+Status pass_merge_equals(const Graph *graph, const Target *target, Graph **result, Error *error);
+
 /* Applies the ops' `expand` rules until none is left to apply. A graph that asks for gradients also
  * goes through the two passes above. */
 Status pass_expand(const Graph *graph, const Target *target, Graph **result, Error *error);

@@ -1,12 +1,13 @@
-/* Converted copies of stored weights (passes/derive.h). A copy belongs to its tensor's version and
- * is found by its recipe, so plans share it, and it goes when the version does. */
+/* Converted copies of stored weights (passes/derive.h). A copy belongs to the version of its first
+ * source and is found by its recipe, so plans share it, and it goes when the version does. */
 #pragma once
 
+#include "scheduler/passes/derive.h"
 #include "scheduler/passes/plan.h"
 #include "scheduler/run/job.h"
 
 typedef struct Conversion {
-    int source; /* among the job's inputs */
+    Sources sources; /* among the job's inputs */
     Text recipe;
     Plan *plan;
 } Conversion;

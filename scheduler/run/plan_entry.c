@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "kernels/core/util.h"
+#include "scheduler/passes/optimise/optimise.h"
 
 /* Past these a batch fills the device anyway, and would only hold its first requests back. */
 #define MOST_BATCH_TRANSFER (64 * MIB)
@@ -39,12 +40,25 @@ void plan_entry_release(PlanEntry *entry) {
     free(entry);
 }
 
+static Status optimise(Graph **graph, const Job *job, const Target *target, Error *error) {
+    bool *own = calloc((size_t)job->graph->input_count + 1, sizeof *own);
+    if (!own)
+        return FAIL_NO_MEMORY(error);
+    for (int i = 0; i < job->graph->input_count; i++)
+        own[i] = job->inputs[i].stored && stored_info(job->inputs[i].stored)->is_constant;
+    Status status = pass_optimise(graph, own, target, error);
+    free(own);
+    return status;
+}
+
 Status plan_entry_build_first(PlanEntry *entry, const Job *job, const Target *target,
                               Variant **variant, Error *error) {
     const Graph *graph = job->graph;
     Graph *inferred;
     TRY(pass_infer(graph, job->state->data, target, &inferred, error));
-    Status status = pass_expand(inferred, target, &entry->expanded, error);
+    Status status = optimise(&inferred, job, target, error);
+    if (status == STATUS_OK)
+        status = pass_expand(inferred, target, &entry->expanded, error);
     graph_destroy(inferred);
     TRY(status);
     TRY(conversions_extract(&entry->conversions, job, target, &entry->expanded, error));

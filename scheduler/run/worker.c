@@ -219,7 +219,8 @@ static bool must_load(const PlanEntry *entry, const Job *job) {
             !stored_is_loaded(job->inputs[i].stored, plan->device))
             return true;
     for (int i = 0; i < entry->conversions.count; i++)
-        if (!stored_is_loaded(job->inputs[entry->conversions.list[i].source].stored, plan->device))
+        if (!stored_is_loaded(job->inputs[entry->conversions.list[i].sources.inputs[0]].stored,
+                              plan->device))
             return true;
     return false;
 }

@@ -1,6 +1,6 @@
 /* Common subexpressions. A gradient rule builds afresh whatever forward work it needs, so here
- * equal nodes become one, which has the outputs of them all. Only nodes that come from the same
- * node of the request merge, which keeps the report true. */
+ * equal nodes become one, which has the outputs of them all. There only nodes that come from the
+ * same node of the request merge, which keeps the report true. */
 #include <string.h>
 
 #include "scheduler/passes/passes.h"
@@ -9,6 +9,7 @@
 enum { MOST_COMPARED_BYTES = 256 };
 
 typedef struct Sharing {
+    bool across_origins;
     Region scratch;
     const Value **same; /* by value id: the value that stands for it, or NULL for itself */
     Node **merged;      /* by node id: a copy with the outputs of its equals; NULL for those */
@@ -31,12 +32,21 @@ static uint64_t mix(uint64_t hash, const void *bytes, size_t length) {
     return hash;
 }
 
-static int origin_index(const Node *node) {
+/* Nodes merge only within one class. One that the host runs may draw random numbers. */
+static int class_of(const Sharing *sharing, const Node *node) {
+    if (sharing->across_origins)
+        return node->op->evaluate ? node->id : -1;
     return node->origin_count == 1 ? node->origins[0].index : -1;
 }
 
 static uint64_t hash_node(const Sharing *sharing, const Node *node) {
-    uint64_t hash = mix((uint64_t)origin_index(node), node->op->name, strlen(node->op->name));
+    uint64_t hash = mix((uint64_t)class_of(sharing, node), node->op->name, strlen(node->op->name));
+    for (int i = 0; i < op_attribute_count(node->op); i++) {
+        const Attribute *attribute = &node->attributes[i];
+        hash = mix(hash, &attribute->integer, sizeof attribute->integer);
+        hash = mix(hash, &attribute->real, sizeof attribute->real);
+        hash = mix(hash, attribute->integers, (size_t)attribute->count * sizeof(int64_t));
+    }
     for (int i = 0; i < node->input_count; i++) {
         const Value *input = standing_for(sharing, node->inputs[i]);
         if (is_small_constant(input))
@@ -67,7 +77,7 @@ static bool attributes_equal(const Attribute *a, const Attribute *b) {
 }
 
 static bool nodes_equal(const Sharing *sharing, const Node *a, const Node *b) {
-    bool equal = a->op == b->op && origin_index(a) == origin_index(b) &&
+    bool equal = a->op == b->op && class_of(sharing, a) == class_of(sharing, b) &&
                  a->algorithm == b->algorithm && a->input_count == b->input_count &&
                  a->output_count == b->output_count && a->payload_bytes == b->payload_bytes &&
                  bytes_equal(a->payload, b->payload, a->payload_bytes);
@@ -75,7 +85,8 @@ static bool nodes_equal(const Sharing *sharing, const Node *a, const Node *b) {
         equal =
             values_equal(standing_for(sharing, a->inputs[i]), standing_for(sharing, b->inputs[i]));
     for (int i = 0; equal && i < op_attribute_count(a->op); i++)
-        equal = attributes_equal(&a->attributes[i], &b->attributes[i]);
+        equal = attributes_equal(&a->attributes[i], &b->attributes[i]) &&
+                (!sharing->across_origins || a->attributes[i].given == b->attributes[i].given);
     for (int i = 0; equal && i < a->output_count; i++)
         equal = !a->outputs[i] || !b->outputs[i] || types_equal(a->outputs[i], b->outputs[i]);
     return equal;
@@ -130,8 +141,9 @@ static void carry_over(Rewrite *rewrite, const Sharing *sharing, const Node *nod
                 rewrite_value(rewrite, standing_for(sharing, node->outputs[i]));
 }
 
-Status pass_share(const Graph *graph, const Target *target, Graph **result, Error *error) {
-    Sharing sharing = {0};
+static Status share(const Graph *graph, bool across_origins, const Target *target, Graph **result,
+                    Error *error) {
+    Sharing sharing = {across_origins};
     if (!find_equals(&sharing, graph)) {
         region_destroy(&sharing.scratch);
         return FAIL_NO_MEMORY(error);
@@ -142,4 +154,12 @@ Status pass_share(const Graph *graph, const Target *target, Graph **result, Erro
         carry_over(&rewrite, &sharing, graph->nodes[i]);
     region_destroy(&sharing.scratch);
     return rewrite_finish(&rewrite, result);
+}
+
+Status pass_share(const Graph *graph, const Target *target, Graph **result, Error *error) {
+    return share(graph, false, target, result, error);
+}
+
+Status pass_merge_equals(const Graph *graph, const Target *target, Graph **result, Error *error) {
+    return share(graph, true, target, result, error);
 }

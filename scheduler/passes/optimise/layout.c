@@ -1,0 +1,101 @@
+/* Carries one layout, channels last, through a convolutional net that computes in 16 bits, since
+ * tensor cores read no other. A value's twin is its channels-last form, and it is marked when it
+ * was computed so. The transposes back are dropped wherever nothing reads them. */
+#include "kernels/core/device.h"
+#include "kernels/fusion/scalar.h"
+#include "scheduler/passes/optimise/optimiser.h"
+
+enum { RANK = 4 };
+
+static const int64_t to_last[RANK] = {0, 2, 3, 1};
+static const int64_t to_first[RANK] = {0, 3, 1, 2}; /* also where each axis goes */
+
+/* A GPU does, and so does the CPU's mode that has a GPU's manners. */
+static bool wants_channels_last(const Device *device) {
+    return device->backend->capture_begin != NULL;
+}
+
+static const Value *build_last(Builder *builder, const Value *value) {
+    Shape shape = value->shape;
+    while (shape.rank < RANK)
+        shape_insert(&shape, 0, 1);
+    return build_transpose(builder, build_reshape(builder, value, shape), to_last);
+}
+
+static const Value *last_value(Optimiser *optimiser, const Value *old) {
+    const Value **twin = &optimiser->twins[old->id];
+    const Node *cast = match_producer(old, "Cast");
+    Builder *builder = optimiser->builder;
+    if (!*twin && cast) { /* in this order the two share a kernel */
+        const Value *last = build_last(builder, optimiser_value(optimiser, cast->inputs[0]));
+        build_like(builder, cast, INPUTS(last), NULL, twin);
+    }
+    if (!*twin)
+        *twin = build_last(builder, optimiser_value(optimiser, old));
+    return *twin;
+}
+
+/* Rebuilds the node with its first `moved` inputs, and all its outputs, channels last. */
+static bool run_last(Optimiser *optimiser, const Node *node, int moved, const Setting *settings) {
+    const Value **inputs = optimiser_ports(optimiser, node);
+    if (!inputs)
+        return true;
+    const Value **results = inputs + node->input_count;
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *input = node->inputs[i];
+        inputs[i] = input && input->shape.rank > 0 && i < moved ? last_value(optimiser, input)
+                                                                : optimiser_value(optimiser, input);
+    }
+    build_like(optimiser->builder, node, (Inputs){node->input_count, inputs}, settings, results);
+    for (int i = 0; i < node->output_count; i++) {
+        const Value *output = node->outputs[i];
+        if (!output)
+            continue;
+        optimiser->rewrite.mapped[output->id] =
+            build_transpose(optimiser->builder, results[i], to_first);
+        optimiser->twins[output->id] = results[i];
+        optimiser->marks[output->id] = true;
+    }
+    return true;
+}
+
+static bool reads_last(const Optimiser *optimiser, const Node *node, int count) {
+    for (int i = 0; i < count; i++)
+        if (node->inputs[i] && optimiser->marks[node->inputs[i]->id])
+            return true;
+    return false;
+}
+
+/* MaxPool's indices, for one, depend on the layout. */
+static bool has_one_output(const Node *node) {
+    for (int i = 1; i < node->output_count; i++)
+        if (node->outputs[i])
+            return false;
+    return true;
+}
+
+static bool is_elementwise(const Node *node) {
+    return scalar_named(node->op->name) != SCALAR_NONE ||
+           match_any_op(node, (const char *const[]){"Cast", "Clip", "Sum", "Identity", NULL});
+}
+
+bool rule_channels_last(Optimiser *optimiser, const Node *node) {
+    const Value *result = node->outputs[0];
+    if (!wants_channels_last(optimiser->builder->device) || result->shape.rank != RANK ||
+        optimiser->fixed[result->id])
+        return false;
+    if (op_attribute_index(node->op, "channels_last") >= 0) {
+        bool leads = match_op(node, "Conv") && dtype_size(result->dtype) == 2 && !node->algorithm;
+        return (leads || reads_last(optimiser, node, 1)) && !node->algorithm &&
+               !node_int(node, "channels_last") && has_one_output(node) &&
+               run_last(optimiser, node, 1, SETTINGS(SET_INT("channels_last", 1)));
+    }
+    bool splits = match_op(node, "Split");
+    int moved = splits ? 1 : node->input_count;
+    if (!reads_last(optimiser, node, moved))
+        return false;
+    if (!splits && !match_op(node, "Concat"))
+        return is_elementwise(node) && run_last(optimiser, node, moved, NULL);
+    int64_t axis = to_first[(node_int(node, "axis") + RANK) % RANK];
+    return run_last(optimiser, node, moved, SETTINGS(SET_INT("axis", axis)));
+}

@@ -1,0 +1,68 @@
+/* What the optimiser's rules share.
+ *
+ * A rule is shown each node of the old graph, looks back from it, and may build a new way to its
+ * result. The nodes that it passes over are still copied, and go only if nothing else reads them.
+ * Values are the old graph's unless a name or a comment says otherwise. */
+#pragma once
+
+#include "kernels/core/builder.h"
+
+typedef struct Optimiser {
+    Rewrite rewrite;
+    Builder *builder;
+    Region scratch;
+    Node claimed; /* holds the origins of what is being built */
+    /* By value. */
+    int *reads;
+    bool *fixed;         /* it follows from constants and a model's own weights alone */
+    const Node **reader; /* the first node whose first input it is */
+    const Value **twins; /* for a rule: a new value that holds it in another type or layout */
+    bool *marks;         /* for a rule */
+    /* By node: the next one with the same first input. */
+    const Node **sibling;
+} Optimiser;
+
+/* True when it has given each output of the node a counterpart. */
+typedef bool (*Rule)(Optimiser *optimiser, const Node *node);
+
+bool rule_simplify(Optimiser *optimiser, const Node *node);
+bool rule_activation(Optimiser *optimiser, const Node *node);
+bool rule_norm(Optimiser *optimiser, const Node *node);
+bool rule_attention(Optimiser *optimiser, const Node *node);
+bool rule_batch_norm(Optimiser *optimiser, const Node *node);
+bool rule_linear(Optimiser *optimiser, const Node *node);
+bool rule_join_linears(Optimiser *optimiser, const Node *node);
+bool rule_narrow(Optimiser *optimiser, const Node *node);
+bool rule_channels_last(Optimiser *optimiser, const Node *node);
+
+/* The new graph's counterpart of a value. */
+static inline const Value *optimiser_value(Optimiser *optimiser, const Value *old) {
+    return rewrite_value(&optimiser->rewrite, old);
+}
+
+/* Makes `result`, a new value, the counterpart of the node's first output. Returns true. */
+bool optimiser_replace(Optimiser *optimiser, const Node *node, const Value *result);
+
+/* What is built from here on stands for `root` and the nodes between it and `leaves`. */
+void optimiser_claim(Optimiser *optimiser, const Node *root, Inputs leaves);
+
+/* Room for a node's inputs and then its outputs, all NULL. NULL when the builder has failed. */
+const Value **optimiser_ports(Optimiser *optimiser, const Node *node);
+
+bool match_op(const Node *node, const char *op);
+
+/* `ops` ends with NULL. */
+bool match_any_op(const Node *node, const char *const *ops);
+
+/* The value's producer if that is such an op, else NULL. The value may be NULL. */
+const Node *match_producer(const Value *value, const char *op);
+
+/* Whether it is a real constant that has one number throughout. */
+bool match_number(const Value *value, double *number);
+bool match_exactly(const Value *value, double number);
+
+/* If the value is another of its shape, times or over a number: that other, and the factor. */
+const Value *match_scaled(const Value *value, double *factor);
+
+/* A Transpose's permutation, with no negative entry. */
+void match_permutation(const Node *transpose, int64_t permutation[SHAPE_MAX_RANK]);
