@@ -1,0 +1,198 @@
+"""Each rewrite of the optimiser, on small ONNX files, against ONNX's reference evaluator."""
+
+import numpy as np
+import pytest
+from model_runs import assert_near, put_model, run_model
+
+onnx = pytest.importorskip("onnx")
+reference = pytest.importorskip("onnx.reference")
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+LOWEST = np.finfo(np.float32).min
+
+
+class Model:
+    """model.Add(a, b) adds a node and gives its output's name. Arrays and numbers are weights."""
+
+    def __init__(self):
+        self.random = np.random.default_rng(0)
+        self.nodes, self.weights, self.inputs = [], [], {}
+
+    def normal(self, *shape, scale=1):
+        return (scale * self.random.standard_normal(shape)).astype(np.float32)
+
+    def input(self, array):
+        name = f"input{len(self.inputs)}"
+        self.inputs[name] = array
+        return name
+
+    def name_of(self, operand):
+        if isinstance(operand, str):
+            return operand
+        array = np.asarray(operand, np.float32 if isinstance(operand, float) else None)
+        self.weights.append(onnx.numpy_helper.from_array(array, f"weight{len(self.weights)}"))
+        return self.weights[-1].name
+
+    def __getattr__(self, op):
+        def add(*operands, **attributes):
+            inputs, output = [self.name_of(each) for each in operands], f"value{len(self.nodes)}"
+            self.nodes.append(onnx.helper.make_node(op, inputs, [output], **attributes))
+            return output
+
+        return add
+
+    def check(self, server, *outputs, tolerance=1e-5, **parameters):
+        helper = onnx.helper
+        inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+            for name, a in self.inputs.items()
+        ]
+        results = [helper.make_tensor_value_info(o, onnx.TensorProto.FLOAT, None) for o in outputs]
+        graph = helper.make_graph(self.nodes, "graph", inputs, results, self.weights)
+        file = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)])
+        put_model(server, "rewritten", file.SerializeToString())
+        run = run_model(server, "rewritten", self.inputs, **parameters)
+        expected = reference.ReferenceEvaluator(file).run(None, self.inputs)
+        for actual, wanted in zip(run.outputs, expected, strict=True):
+            assert_near(actual, wanted.astype(np.float32), tolerance)
+        return run
+
+
+@pytest.fixture
+def m():
+    return Model()
+
+
+def tanh_gelu(m, x, cube):
+    inner = m.Mul(m.Add(x, m.Mul(cube, 0.044715)), 0.7978845608)
+    return m.Mul(m.Mul(0.5, x), m.Add(m.Tanh(inner), 1.0))
+
+
+ACTIVATIONS = {
+    "erf": lambda m, x: m.Mul(m.Mul(x, m.Add(m.Erf(m.Div(x, 2**0.5)), 1.0)), 0.5),
+    "erf halved": lambda m, x: m.Mul(m.Add(0.5, m.Div(m.Erf(m.Mul(0.5**0.5, x)), 2.0)), x),
+    "tanh by power": lambda m, x: tanh_gelu(m, x, m.Pow(x, 3.0)),
+    "tanh by products": lambda m, x: tanh_gelu(m, x, m.Mul(x, m.Mul(x, x))),
+    "silu": lambda m, x: m.Mul(m.Sigmoid(x), x),
+}
+
+
+def layer(m, x, features=48):
+    return m.Add(m.MatMul(x, m.normal(48, features, scale=0.2)), m.normal(features))
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_an_activation_joins_its_product(server, m, name):
+    y = ACTIVATIONS[name](m, layer(m, m.input(m.normal(12, 48))))
+    assert len(m.check(server, y).steps) == 1
+    assert len(m.check(server, y, fusion=False).steps) > 3
+
+
+def test_a_lookalike_is_left_alone(server, m):
+    x = layer(m, m.input(m.normal(12, 48)))
+    y = m.Mul(m.Mul(x, m.Add(m.Erf(m.Div(x, 1.42)), 1.0)), 0.5)
+    assert len(m.check(server, y).steps) == 2
+
+
+@pytest.mark.parametrize("centred", [False, True])
+@pytest.mark.parametrize("axes", [[-1], [1, 2], [1]])
+def test_norms_with_another_reader(server, m, centred, axes):
+    x = m.input(m.normal(2, 6, 6) + 3)
+    x = m.Sub(x, m.ReduceMean(x, axes)) if centred else x
+    root = m.Sqrt(m.Add(m.ReduceMean(m.Pow(x, 2.0), axes), 0.1))
+    m.check(server, m.Add(m.Mul(m.Div(x, root), m.normal(6)), m.normal(6)), root)
+
+
+def test_a_recognised_norm_stays_in_16_bits(server, m):
+    x = layer(m, m.input(m.normal(12, 48)))
+    inverse = m.Reciprocal(m.Sqrt(m.Add(m.ReduceMean(m.Mul(x, x), [-1]), 1e-5)))
+    normed = m.Mul(m.normal(48), m.Mul(x, inverse))
+    run = m.check(server, m.Add(layer(m, normed), normed), precision="fp16", tolerance=3e-3)
+    assert run.count("MatMul", "Add") == 2
+    assert run.steps[3].count("Add") == 2  # the residual is narrow, so the product takes it in
+
+
+def attend(m, mask, guarded=False):
+    x = m.input(m.normal(2, 5, 48))
+    q, k, v = (m.Reshape(layer(m, x), [2, 5, 3, 16]) for _ in range(3))
+    q = m.Mul(m.Transpose(q, perm=[0, 2, 1, 3]), 0.5)
+    scores = m.Div(m.MatMul(q, m.Transpose(k, perm=[0, 2, 3, 1])), 4.0)
+    weights = m.Softmax(mask(scores))
+    weights = m.Where(m.IsNaN(weights), 0.0, weights) if guarded else weights
+    y = m.MatMul(weights, m.Transpose(v, perm=[0, 2, 1, 3]))
+    return m.Reshape(m.Transpose(y, perm=[0, 2, 1, 3]), [2, 5, 48])
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+@pytest.mark.parametrize("filling", [-np.inf, float(LOWEST)])
+@pytest.mark.parametrize("kind", ["add", "where", "column"])
+def test_attention_keeps_the_meaning_of_a_hidden_row(server, m, kind, filling, guarded):
+    seen = np.tri(5, k=-1, dtype=bool)[:, : 1 if kind == "column" else 5]
+
+    def mask(scores):
+        if kind == "where":
+            return m.Where(m.input(seen), scores, filling)
+        return m.Add(m.input(np.where(seen, 0, filling).astype(np.float32)), scores)
+
+    y = attend(m, mask, guarded)
+    m.check(server, y)
+    run = m.check(server, y, precision="fp16", tolerance=5e-3)
+    assert run.count("MatMul", "Softmax") == 1
+    assert run.count("Transpose") == run.count("Transpose", "Softmax")
+
+
+def test_a_mask_is_scaled_with_the_scores(server, m):
+    y = attend(m, lambda scores: m.Mul(m.Add(scores, m.input(m.normal(2, 1, 1, 5))), 0.5))
+    run = m.check(server, y, precision="fp16", tolerance=5e-3)
+    assert run.count("MatMul", "Softmax") == 1
+    assert any(step.count("MatMul") == 3 for step in run.steps)
+
+
+def test_a_mild_filling_is_no_mask(server, m):
+    m.check(server, attend(m, lambda scores: m.Where(np.tri(5, dtype=bool), scores, -2.0)))
+
+
+def test_a_huge_mask_stays_wide(server, m):
+    sums = m.Add(layer(m, m.input(m.normal(2, 48))), np.array([[0], [LOWEST]], np.float32))
+    m.check(server, m.Softmax(sums), precision="fp16", tolerance=3e-3)
+
+
+def convolve(m, x, channels, filters):
+    y = m.Conv(x, m.normal(filters, channels, 3, 3, scale=0.1), pads=[1] * 4)
+    statistics = [m.normal(filters) for _ in range(3)] + [1 + m.normal(filters) ** 2]
+    return m.BatchNormalization(y, *statistics), y
+
+
+@pytest.mark.parametrize("filters", [8, 1200])  # so that the statistics are constants, or weights
+def test_batch_norm_folds(server, m, filters):
+    normed, sums = convolve(m, m.input(m.normal(1, 16, 2, 2)), 16, filters)
+    assert m.check(server, m.Relu(normed)).steps == [["Conv", "BatchNormalization", "Relu"]]
+    assert m.check(server, normed, sums).count("Conv") == 1
+
+
+def test_one_layout_is_carried(start_server, m):
+    x = m.Relu(convolve(m, m.input(m.normal(2, 16, 6, 4)), 16, 16)[0])
+    pooled = m.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4)
+    both = m.Concat(x, m.Mul(pooled, m.normal(16, 1, 1)), axis=1)
+    y = m.Add(convolve(m, both, 32, 16)[0], x)
+    run = m.check(start_server(devices="cpu-sim"), y, precision="fp16", tolerance=3e-3)
+    assert [step[0] for step in run.steps[1:-1]] == ["Conv", "MaxPool", "Mul", "Concat", "Conv"]
+
+
+def test_shapes_fold_and_equal_nodes_merge(server, m):
+    x = m.input(m.normal(4, 4))
+    size = m.Sqrt(m.Cast(m.Gather(m.Shape(x), 0), to=onnx.TensorProto.FLOAT))
+    y = m.Add(m.MatMul(x, x), m.Mul(m.MatMul(x, x), size))
+    assert m.check(server, y).steps == [["MatMul"], ["Mul", "Add"]]
+
+
+def test_measured_data_stays_out_of_the_key(server):
+    nodes = [
+        {"op": "Shape", "inputs": ["x"], "outputs": ["sizes"]},
+        {"op": "ConstantOfShape", "inputs": ["sizes"], "outputs": ["zeros"]},
+        {"op": "Sub", "inputs": ["zeros", "x"], "outputs": ["y"]},
+    ]
+    for x in ([1.5, 2.0], [3.5, 4.0]):
+        reply = server.post("/v1/run", {"inputs": {"x": x}, "nodes": nodes, "outputs": ["y"]}).ok()
+        assert reply["outputs"][0]["data"] == [-number for number in x]
+    assert reply["report"]["plan"] == "cached"
