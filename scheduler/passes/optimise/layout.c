@@ -35,6 +35,12 @@ static const Value *last_value(Optimiser *optimiser, const Value *old) {
     return *twin;
 }
 
+static void set_result(Optimiser *optimiser, const Value *old, const Value *last) {
+    optimiser->rewrite.mapped[old->id] = build_transpose(optimiser->builder, last, to_first);
+    optimiser->twins[old->id] = last;
+    optimiser->marks[old->id] = true;
+}
+
 /* Rebuilds the node with its first `moved` inputs, and all its outputs, channels last. */
 static bool run_last(Optimiser *optimiser, const Node *node, int moved, const Setting *settings) {
     const Value **inputs = optimiser_ports(optimiser, node);
@@ -47,15 +53,9 @@ static bool run_last(Optimiser *optimiser, const Node *node, int moved, const Se
                                                                 : optimiser_value(optimiser, input);
     }
     build_like(optimiser->builder, node, (Inputs){node->input_count, inputs}, settings, results);
-    for (int i = 0; i < node->output_count; i++) {
-        const Value *output = node->outputs[i];
-        if (!output)
-            continue;
-        optimiser->rewrite.mapped[output->id] =
-            build_transpose(optimiser->builder, results[i], to_first);
-        optimiser->twins[output->id] = results[i];
-        optimiser->marks[output->id] = true;
-    }
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i])
+            set_result(optimiser, node->outputs[i], results[i]);
     return true;
 }
 
@@ -79,6 +79,23 @@ static bool is_elementwise(const Node *node) {
            match_any_op(node, (const char *const[]){"Cast", "Clip", "Sum", "Identity", NULL});
 }
 
+/* A mean that keeps its axes, which is how a global pool may be written. */
+static bool run_mean_last(Optimiser *optimiser, const Node *node) {
+    const Value *x = node->inputs[0];
+    int64_t axes[RANK];
+    int count = 0;
+    for (int axis = 0; axis < RANK; axis++)
+        if (x->shape.dims[axis] != node->outputs[0]->shape.dims[axis])
+            axes[count++] = to_first[axis];
+    if (count == 0)
+        return false;
+    Builder *builder = optimiser->builder;
+    const Value *last = last_value(optimiser, x);
+    const Value *mean = BUILD(builder, "ReduceMean", last, build_integers(builder, count, axes));
+    set_result(optimiser, node->outputs[0], mean);
+    return true;
+}
+
 bool rule_channels_last(Optimiser *optimiser, const Node *node) {
     const Value *result = node->outputs[0];
     if (!wants_channels_last(optimiser->builder->device) || result->shape.rank != RANK ||
@@ -94,6 +111,8 @@ bool rule_channels_last(Optimiser *optimiser, const Node *node) {
     int moved = splits ? 1 : node->input_count;
     if (!reads_last(optimiser, node, moved))
         return false;
+    if (match_op(node, "ReduceMean"))
+        return run_mean_last(optimiser, node);
     if (!splits && !match_op(node, "Concat"))
         return is_elementwise(node) && run_last(optimiser, node, moved, NULL);
     int64_t axis = to_first[(node_int(node, "axis") + RANK) % RANK];

@@ -24,7 +24,9 @@ const Node *match_producer(const Value *value, const char *op) {
 }
 
 bool match_number(const Value *value, double *number) {
-    if (!value || value->kind != VALUE_CONSTANT || !dtype_in(value->dtype, TYPES_NUMBER))
+    if (match_producer(value, "Expand"))
+        value = value->producer->inputs[0];
+    if (!value || value->kind != VALUE_CONSTANT || !dtype_in(value->dtype, TYPES_REAL))
         return false;
     size_t bytes = value_bytes(value), size = dtype_size(value->dtype);
     if (bytes == 0 || bytes > MOST_COMPARED_BYTES ||

@@ -57,7 +57,7 @@ bool match_any_op(const Node *node, const char *const *ops);
 /* The value's producer if that is such an op, else NULL. The value may be NULL. */
 const Node *match_producer(const Value *value, const char *op);
 
-/* Whether it is a real constant that has one number throughout. */
+/* Whether it is a real constant, perhaps expanded, that has one number throughout. */
 bool match_number(const Value *value, double *number);
 bool match_exactly(const Value *value, double number);
 

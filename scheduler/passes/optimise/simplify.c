@@ -71,7 +71,19 @@ static const Value *reshape(Builder *builder, const Value *value, Shape shape) {
     return transpose(builder, stack, swap);
 }
 
+/* An export with no mask may still make one that hides nothing, too large to be folded. */
+static bool settle_where(Optimiser *optimiser, const Node *node) {
+    double condition;
+    if (!match_number(optimiser_value(optimiser, node->inputs[0]), &condition))
+        return false;
+    const Value *chosen = optimiser_value(optimiser, node->inputs[condition != 0 ? 1 : 2]);
+    return optimiser_replace(optimiser, node,
+                             build_broadcast(optimiser->builder, chosen, node->outputs[0]->shape));
+}
+
 bool rule_simplify(Optimiser *optimiser, const Node *node) {
+    if (match_op(node, "Where"))
+        return settle_where(optimiser, node);
     bool transposes = match_op(node, "Transpose");
     if (!transposes && !only_reshapes(node))
         return false;
