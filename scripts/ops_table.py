@@ -39,8 +39,9 @@ Every op runs on both back ends. `GET /v1/ops/{{op}}` adds its attributes and an
 
 ## How close the answers are
 
-`tests/http/test_against_pytorch.py` draws random shapes and attributes for every op above, with
-each algorithm, precision and layout, forward and backward. It compares each output and gradient
+`tests/http/test_against_pytorch.py` draws random shapes and attributes for every deep-learning
+primitive above, with each algorithm, precision and layout, forward and backward. (ONNX's node tests
+and the files in `tests/cases` check the ops in its list `OUT_OF_SCOPE`.) It compares each output and gradient
 with PyTorch's in FP64, computed from the same rounded inputs. Integers must be equal, and NaN never
 passes. For an expected tensor `e` of `n` elements, and with `s = ‖e‖ + 1`:
 
@@ -99,6 +100,8 @@ def has_gradient(port: int, op: Any) -> bool:
             attributes = attributes | {attribute["name"]: "FP32"}
     body = {"inputs": seeded, "attributes": attributes}
     reply = ask(port, f"/v1/ops/{op['name']}", body)
+    if "no input is floating" in reply.get("error", ""):
+        return False
     if "error" in reply and reply["code"] != "unsupported":
         sys.exit(f"the example of {op['name']} failed backward: {reply['error']}")
     return "error" not in reply

@@ -32,6 +32,17 @@ SCALAR(Not, 0, x == 0, NULL)
 SCALAR(And, 0, x & y, NULL)
 SCALAR(Or, 0, x | y, NULL)
 SCALAR(Xor, 0, x ^ y, NULL)
+SCALAR(BitwiseNot, 0, ~x, NULL)
+SCALAR(BitwiseAnd, 0, x & y, NULL)
+SCALAR(BitwiseOr, 0, x | y, NULL)
+SCALAR(BitwiseXor, 0, x ^ y, NULL)
+SCALAR(ShiftLeft, 0, bits(y) < 8 * sizeof(T) ? bits(x) << y : 0, NULL)
+SCALAR(ShiftRight, 0, bits(y) < 8 * sizeof(T) ? bits(x) >> y : 0, NULL)
+SCALAR(Mod, fmod(x, y), 0, NULL)
+SCALAR(Asin, asin(x), 0, NULL)
+SCALAR(Acos, acos(x), 0, NULL)
+SCALAR(Acosh, acosh(x), 0, NULL)
+SCALAR(Atanh, atanh(x), 0, NULL)
 SCALAR(Relu, x < 0 ? 0 : x, x > 0 ? x : 0, NULL)
 SCALAR(Rsqrt, rsqrt(x), 0, NULL)
 SCALAR(Gelu, x * ((T)0.5 * erfc(x * (T)-0.7071067811865476)), 0, "x * quick_normal_cdf(x)")
@@ -57,7 +68,12 @@ SCALAR(GeluTanhGrad,
        "1 - quick_sigmoid(x * fmaf(0.0713548163f, x * x, 1.59576912f)), 1.0f)")
 SCALAR(ShrinkGrad, fabs(x) > z ? y : 0, 0, NULL)
 SCALAR(NormRootGrad, x == 0 ? 0 : y / (2 * sqrt(x)), 0, NULL)
-/* In these two, y is the exponent and z the output's gradient. */
+SCALAR(AsinGrad, y / sqrt((1 - x) * (1 + x)), 0, NULL)
+SCALAR(AcosGrad, -y / sqrt((1 - x) * (1 + x)), 0, NULL)
+SCALAR(AcoshGrad, y / sqrt(x - 1) / sqrt(x + 1), 0, NULL)
+SCALAR(AtanhGrad, y / ((1 - x) * (1 + x)), 0, NULL)
+/* In these three, y is the second input and z the output's gradient. */
+SCALAR(ModDivisorGrad, -z * rint((x - fmod(x, y)) / y), 0, NULL)
 SCALAR(PowBaseGrad, y == 0 ? 0 : z * y * (y == 2 ? x : pow(x, y - 1)), 0, NULL)
 SCALAR(PowExponentGrad, x == 0 && y >= 0 ? 0 : z * pow(x, y) * log(x), 0, NULL)
 
@@ -72,6 +88,16 @@ UNARY(Erf, "input", "output", NULL, "The error function of each element.",
       erf(x), NULL, y * (T)1.1283791670955126 * exp(-x * x), NULL)
 UNARY(Sin, "input", "output", NULL, "The sine of each element.", sin(x), NULL, y * cos(x), NULL)
 UNARY(Cos, "input", "output", NULL, "The cosine of each element.", cos(x), NULL, -y * sin(x), NULL)
+UNARY(Tan, "input", "output", NULL, "The tangent of each element.",
+      tan(x), NULL, y / (cos(x) * cos(x)), NULL)
+UNARY(Atan, "input", "output", NULL, "The inverse tangent of each element.",
+      atan(x), NULL, y / (1 + x * x), NULL)
+UNARY(Sinh, "input", "output", NULL, "The hyperbolic sine of each element.",
+      sinh(x), NULL, y * cosh(x), NULL)
+UNARY(Cosh, "input", "output", NULL, "The hyperbolic cosine of each element.",
+      cosh(x), NULL, y * sinh(x), NULL)
+UNARY(Asinh, "input", "output", NULL, "The inverse hyperbolic sine of each element.",
+      asinh(x), NULL, y / hypot(x, (T)1), NULL)
 UNARY(Floor, "X", "Y", NULL, "Rounds each element down.", floor(x), NULL, 0, NULL)
 UNARY(Ceil, "X", "Y", NULL, "Rounds each element up.", ceil(x), NULL, 0, NULL)
 UNARY(Round, "X", "Y", NULL, "Rounds each element to the nearest integer, halves to the even one.",

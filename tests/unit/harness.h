@@ -9,10 +9,6 @@
 
 enum { HARNESS_MAX_INPUTS = 12, HARNESS_MAX_VARIANTS = 9 };
 
-/* False for host ops, and for those listed in harness_exemptions.c. */
-bool harness_sweeps(const Op *op);
-bool harness_expects_gradient(const Op *op);
-
 /* An op's example, decoded. */
 typedef struct Example {
     RunRequest *request;
@@ -34,6 +30,10 @@ int example_host_count(const Example *example, int input);
 /* What a variant's graph returns. Backward, it takes a seed for each floating output after its
  * other inputs, and returns the gradient of each floating input after any other outputs. */
 typedef enum Direction { DIRECTION_FORWARD, DIRECTION_BACKWARD, DIRECTION_BOTH } Direction;
+
+/* False for host ops, and for those listed in harness_exemptions.c. */
+bool harness_sweeps(const Op *op, Direction direction);
+bool harness_expects_gradient(const Op *op);
 
 /* A problem: the example's node on other shapes and types. */
 typedef struct Variant {

@@ -7,6 +7,12 @@
 
 /* Asking for their gradient is refused. */
 static const char *const without_gradient[] = {
+    "BitCast",
+    NULL,
+};
+
+/* They take no FP64, so their gradients have no reference here. */
+static const char *const without_fp64[] = {
     "DequantizeLinear",
     "DynamicQuantizeLinear",
     NULL,
@@ -17,8 +23,12 @@ static const char *const without_gradient[] = {
 static const char *const not_swept[] = {
     "Adagrad",
     "Adam",
+    "BitCast",
+    "BlackmanWindow",
     "Constant",
     "ConstantOfShape",
+    "HammingWindow",
+    "HannWindow",
     "Momentum",
     "Shape",
     "Size",
@@ -38,6 +48,8 @@ bool harness_expects_gradient(const Op *op) {
     return !is_listed(without_gradient, op);
 }
 
-bool harness_sweeps(const Op *op) {
+bool harness_sweeps(const Op *op, Direction direction) {
+    if (direction != DIRECTION_FORWARD && is_listed(without_fp64, op))
+        return false;
     return !op->evaluate && !is_listed(not_swept, op);
 }

@@ -41,8 +41,7 @@ static const WindowAxis *spatial_axis(const Window *window, int index) {
     return &window->axes[WINDOW_AXES - window->rank + index];
 }
 
-/* Moves the channels from the second axis to the last, or back. */
-static const Value *move_channels(Builder *builder, const Value *value, bool to_last) {
+const Value *conv_build_move_channels(Builder *builder, const Value *value, bool to_last) {
     if (builder->status != STATUS_OK)
         return value;
     int last = value->shape.rank - 1;
@@ -53,7 +52,7 @@ static const Value *move_channels(Builder *builder, const Value *value, bool to_
 }
 
 static const Value *lay_out_weights(Builder *builder, const Window *window, const Value *w) {
-    return window->channels_last ? move_channels(builder, w, true) : w;
+    return window->channels_last ? conv_build_move_channels(builder, w, true) : w;
 }
 
 /* Several pads at the end give the same windows. Engines are best with that of the beginning. */
@@ -145,10 +144,10 @@ static const Value *build_quantized(Builder *builder, const Convolution *conv, c
     Convolution last = *conv;
     last.window.channels_last = true;
     if (!window->channels_last)
-        image.value = move_channels(builder, image.value, true);
+        image.value = conv_build_move_channels(builder, image.value, true);
     const Value *sums = build_convolve(builder, &last, image.value, filters.value, DTYPE_FP32);
     if (!window->channels_last)
-        sums = move_channels(builder, sums, false);
+        sums = conv_build_move_channels(builder, sums, false);
     const Value *scales = build_reshape(
         builder, filters.scale, per_channel(conv->filters, window->rank, window->channels_last));
     return build_cast(builder, precision_dequantize(builder, sums, image.scale, scales), x->dtype);
@@ -219,7 +218,7 @@ static const Value *build_filter(Builder *builder, const Convolution *conv, cons
     Convolution even = with_even_pads(conv);
     x = refit_input(builder, x, &conv->window, &even.window);
     const Value *w = build_backward(builder, &convolve_filter_op, &even, y, x);
-    return conv->window.channels_last ? move_channels(builder, w, false) : w;
+    return conv->window.channels_last ? conv_build_move_channels(builder, w, false) : w;
 }
 
 static Shape bias_shape(const Node *node) {

@@ -47,3 +47,6 @@ void conv_build_gradients(Builder *builder, const Node *node, const Convolution 
 /* The `size` positions from `start` along an axis, with zeros past the end of `value`. */
 const Value *conv_build_range(Builder *builder, const Value *value, int axis, int64_t start,
                               int64_t size);
+
+/* Moves the channels from the second axis to the last, or back. */
+const Value *conv_build_move_channels(Builder *builder, const Value *value, bool to_last);

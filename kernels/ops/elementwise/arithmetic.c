@@ -64,6 +64,16 @@ static bool expand_sum(Builder *builder, const Node *node, const Value **results
     return true;
 }
 
+static bool expand_mean(Builder *builder, const Node *node, const Value **results) {
+    DType dtype = node->inputs[0]->dtype, wide = dtype_widened(dtype);
+    const Value *total = NULL;
+    for (int i = 0; i < node->input_count; i++)
+        total = combine(builder, "Add", total, build_cast(builder, node->inputs[i], wide));
+    const Value *count = build_scalar(builder, wide, node->input_count);
+    results[0] = build_cast(builder, BUILD(builder, "Div", total, count), dtype);
+    return true;
+}
+
 #define VARIADIC(op, output, set, rule, backward, sentence)                                      \
     ELEMENTWISE(op, .summary = (sentence), .example = "{\"inputs\": [[1, 5], [4, 2], 3]}",       \
                 .inputs = PORTS({"data_0", .types = (set), .group = 1, .flags = PORT_VARIADIC}), \
@@ -75,6 +85,8 @@ VARIADIC(Min, "min", TYPES_NUMBER, expand_extremum, gradient_min,
          "The smallest of its inputs at each position, with broadcasting.");
 VARIADIC(Sum, "sum", TYPES_FLOAT, expand_sum, gradient_add,
          "Adds any number of tensors, with broadcasting.");
+VARIADIC(Mean, "mean", TYPES_FLOAT, expand_mean, NULL,
+         "The mean of its inputs at each position, with broadcasting; ReduceMean averages axes.");
 
 static bool expand_clip(Builder *builder, const Node *node, const Value **results) {
     const Value *raised = combine(builder, "Max", node->inputs[0], node->inputs[1]);

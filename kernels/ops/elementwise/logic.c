@@ -1,4 +1,6 @@
 /* Elementwise ops that make or take BOOL: comparisons, logic and Where. */
+#include <math.h>
+
 #include "kernels/ops/elementwise/elementwise.h"
 
 #define NUMBER_OR_BOOL (TYPES_NUMBER | TYPE(BOOL))
@@ -31,6 +33,25 @@ ELEMENTWISE(IsNaN, .summary = "Where X is not a number.",
             .example = "{\"inputs\": {\"X\": [1, \"NaN\"]}}",
             .inputs = PORTS(TYPED("X", TYPES_FLOAT | TYPES_FP8)),
             .outputs = PORTS({"Y", .types = TYPE(BOOL)}));
+
+static bool expand_is_inf(Builder *builder, const Node *node, const Value **results) {
+    const Value *x = build_cast(builder, node->inputs[0], dtype_widened(node->inputs[0]->dtype));
+    bool positive = node_int(node, "detect_positive"), negative = node_int(node, "detect_negative");
+    if (positive && negative)
+        x = BUILD(builder, "Abs", x);
+    double sought = negative ? -INFINITY : NAN; /* nothing equals NaN */
+    results[0] =
+        BUILD(builder, "Equal", x, build_scalar(builder, x->dtype, positive ? INFINITY : sought));
+    return true;
+}
+
+ELEMENTWISE(IsInf, .summary = "Where X is infinite.",
+            .example = "{\"inputs\": {\"X\": [1, \"-Infinity\"]}}",
+            .inputs = PORTS(TYPED("X", TYPES_FLOAT | TYPES_FP8)),
+            .outputs = PORTS({"Y", .types = TYPE(BOOL)}),
+            .attributes = ATTRIBUTES({"detect_negative", .kind = ATTRIBUTE_FLAG, .integer = 1},
+                                     {"detect_positive", .kind = ATTRIBUTE_FLAG, .integer = 1}),
+            .expand = expand_is_inf);
 
 ELEMENTWISE(Where,
             .summary = "Takes X where the condition is true and Y elsewhere, with broadcasting.",

@@ -44,13 +44,6 @@ bool pool_batch_max(Builder *builder, const Node *node, const Batching *batching
     return true;
 }
 
-#define POOL_ATTRIBUTES                                                                         \
-    {"kernel_shape", "kernel_size", ATTRIBUTE_INTS, .required = true},                          \
-        {"strides", "stride", ATTRIBUTE_INTS,                                                   \
-         .warning = "strides was left out, so it is 1 as in ONNX; PyTorch's default stride is " \
-                    "the kernel size"},                                                         \
-        {"ceil_mode", .kind = ATTRIBUTE_FLAG}, WINDOW_ATTRIBUTES
-
 #define MAX_POOL_TYPES (TYPES_FLOAT | TYPE(INT8) | TYPE(UINT8))
 
 const Op max_pool_op = {

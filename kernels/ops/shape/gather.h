@@ -5,6 +5,7 @@
 #include "kernels/ops/shape/gather_layout.h"
 
 extern const Op gather_op, gather_per_request_op;
+extern const Op gather_labels_op; /* of the losses; it uses Gather's kernels */
 
 GatherLayout gather_layout(const Node *node);
 
@@ -21,7 +22,8 @@ Status gather_explain_index(int64_t size, int64_t index, Error *error);
     };                                                  \
     CANDIDATE_REGISTER(gathering_op##_candidate)
 
-/* Registers a back end's `launch` for both ops. */
-#define GATHER_REGISTER(kind, launch)          \
-    GATHER_CANDIDATE(gather_op, kind, launch); \
+/* Registers a back end's `launch` for all three. */
+#define GATHER_REGISTER(kind, launch)                 \
+    GATHER_CANDIDATE(gather_op, kind, launch);        \
+    GATHER_CANDIDATE(gather_labels_op, kind, launch); \
     GATHER_CANDIDATE(gather_per_request_op, kind, launch)

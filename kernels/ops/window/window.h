@@ -14,6 +14,13 @@
     {"channels_last", .kind = ATTRIBUTE_FLAG}
 // clang-format on
 
+#define POOL_ATTRIBUTES                                                                         \
+    {"kernel_shape", "kernel_size", ATTRIBUTE_INTS, .required = true},                          \
+        {"strides", "stride", ATTRIBUTE_INTS,                                                   \
+         .warning = "strides was left out, so it is 1 as in ONNX; PyTorch's default stride is " \
+                    "the kernel size"},                                                         \
+        {"ceil_mode", .kind = ATTRIBUTE_FLAG}, WINDOW_ATTRIBUTES
+
 /* Checks the rank of the node's first input, which the other functions take for granted. */
 Status window_check_rank(const Node *node, Error *error);
 

@@ -10,8 +10,15 @@ from sweep.case import Case, draws
 ANY, POSITIVE, UNIT = (-4, 4), (0.1, 4), (-0.9, 0.9)
 UNARY = {
     "Abs": (torch.abs, ANY),
+    "Acos": (torch.acos, UNIT),
+    "Acosh": (torch.acosh, (1.1, 4)),
+    "Asin": (torch.asin, UNIT),
+    "Asinh": (torch.asinh, ANY),
+    "Atan": (torch.atan, ANY),
+    "Atanh": (torch.atanh, UNIT),
     "Ceil": (torch.ceil, ANY),
     "Cos": (torch.cos, ANY),
+    "Cosh": (torch.cosh, ANY),
     "Erf": (torch.erf, ANY),
     "Exp": (torch.exp, ANY),
     "Floor": (torch.floor, ANY),
@@ -27,9 +34,11 @@ UNARY = {
     "Sign": (torch.sign, ANY),
     "Silu": (functional.silu, ANY),
     "Sin": (torch.sin, ANY),
+    "Sinh": (torch.sinh, ANY),
     "Softplus": (functional.softplus, ANY),
     "Softsign": (functional.softsign, ANY),
     "Sqrt": (torch.sqrt, POSITIVE),
+    "Tan": (torch.tan, UNIT),
     "Tanh": (torch.tanh, ANY),
 }
 
