@@ -29,6 +29,10 @@ typedef struct OnnxModel {
     Tensor *weights; /* each holds a reference to the file's bytes, or to its converted copy */
     int subgraph_count;
     Graph **subgraphs; /* those that attributes point to */
+    /* By node, up to `named_count`: the name of the file's node that it came from, or of that one's
+     * first output. May be NULL. */
+    const char **node_names;
+    int named_count;
 } OnnxModel;
 
 /* Where a model's external data comes from. */

@@ -177,9 +177,9 @@ static void name_origin(const Model *model, const ModelCall *calls, int origin, 
         name_origin(call->model, call->model->calls, inner, error);
         error_prefix(error, "model \"%.60s\", nodes[%d]: ", call->model->name,
                      model_calling_node(call->model->calls, inner));
-    } else if (model && model->node_names && origin < model->origin_count &&
-               model->node_names[origin] && model->node_names[origin][0]) {
-        error_prefix(error, "node \"%.120s\": ", model->node_names[origin]);
+    } else if (model && model->onnx && origin >= 0 && origin < model->onnx->named_count &&
+               model->onnx->node_names[origin]) {
+        error_prefix(error, "node \"%.120s\": ", model->onnx->node_names[origin]);
     }
 }
 

@@ -59,12 +59,11 @@ struct Model {
 
     struct OnnxModel *onnx; /* owns the graph; NULL for a stored graph */
     Graph *graph;
-    ModelInput *inputs;            /* one for each of the graph's */
-    ModelOutput *outputs;          /* likewise */
-    NameTable input_names;         /* to positions */
-    NameTable value_names;         /* to ids */
-    int origin_count;              /* its nodes' origins are below this */
-    const char *const *node_names; /* NULL, or by origin; an entry may be NULL */
+    ModelInput *inputs;    /* one for each of the graph's */
+    ModelOutput *outputs;  /* likewise */
+    NameTable input_names; /* to positions */
+    NameTable value_names; /* to ids */
+    int origin_count;      /* its nodes' origins are below this */
     ModelCall *calls;
     int depth; /* of its calls */
     bool has_seeds;

@@ -151,6 +151,8 @@ static void finish_reader(Reader *reader) {
     OnnxModel *model = reader->model;
     model->weights = (Tensor *)reader->weights.data;
     model->weight_count = (int)(reader->weights.length / sizeof(Tensor));
+    model->node_names = (const char **)reader->node_names.data;
+    model->named_count = (int)(reader->node_names.length / sizeof(const char *));
     model->subgraphs = (Graph **)reader->subgraphs.data;
     model->subgraph_count = (int)(reader->subgraphs.length / sizeof(Graph *));
     for (size_t i = 0; i < reader->opened.length / sizeof(Tensor); i++)
@@ -204,6 +206,7 @@ void onnx_destroy(OnnxModel *model) {
         graph_destroy(model->subgraphs[i]);
     free(model->weights);
     free(model->subgraphs);
+    free((void *)model->node_names);
     graph_destroy(model->graph);
     free(model);
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "api/formats/onnx/reader.h"
+#include "kernels/core/util.h"
 
 Argument *nodes_argument(const Draft *draft, const char *name) {
     for (int i = 0; i < draft->argument_count; i++)
@@ -133,6 +134,20 @@ static void bind_result(Scope *scope, const char *name, const Value *result) {
     reader_has(scope->reader, result->name);
 }
 
+/* Names the main graph's nodes from `first` on. A function's call comes last, and so overrules. */
+static void name_nodes(const Scope *scope, int first, const char *name) {
+    Reader *reader = scope->reader;
+    Graph *graph = reader->model->graph;
+    if (scope->level->graph != graph)
+        return;
+    Text *names = &reader->node_names;
+    const char *copy = region_string(&graph->region, name);
+    names->length = min_size(names->length, (size_t)first * sizeof copy);
+    for (int i = (int)(names->length / sizeof copy); i < graph->node_count; i++)
+        text_append(names, (const void *)(i < first ? &(const char *){NULL} : &copy), sizeof copy);
+    reader_has(reader, names->failed ? NULL : copy);
+}
+
 void nodes_read(Scope *scope, Span node) {
     Reader *reader = scope->reader;
     Argument arguments[ONNX_MOST_ARGUMENTS + DRAFT_SPARE_ROOM];
@@ -142,11 +157,14 @@ void nodes_read(Scope *scope, Span node) {
     const char *name = reader_field(reader, node, NODE_NAME);
     for (Span rest = node, proto; reader_ok(reader) && proto_next(&rest, NODE_ARGUMENT, &proto);)
         nodes_add_argument(&draft, proto);
+    int first = reader->model->graph->node_count;
     if (read_ports(&draft, node) && !functions_inline(&draft, node))
         read_op(&draft, reader_field(reader, node, NODE_DOMAIN));
     for (int i = 0; i < draft.output_count && reader_ok(reader); i++)
         if (*draft.names[i])
             bind_result(scope, draft.names[i], draft.results[i]);
+    if (reader_ok(reader))
+        name_nodes(scope, first, *name || draft.output_count == 0 ? name : draft.names[0]);
     if (reader_ok(reader) || reader->located)
         return;
     reader->located = true;
