@@ -9,6 +9,7 @@
 
 enum { HARNESS_MAX_INPUTS = 12, HARNESS_MAX_VARIANTS = 9 };
 
+bool harness_expects_faults(const Op *op);
 /* An op's example, decoded. */
 typedef struct Example {
     RunRequest *request;

@@ -125,7 +125,7 @@ Verdict differences_check(const Variant *variant, uint64_t seed) {
     test_graph_destroy(&check.forward);
     if (status == STATUS_OK)
         return VERDICT_AGREES;
-    if (status == STATUS_INVALID_ARGUMENT && variant->example->node->op->explain_fault)
+    if (status == STATUS_INVALID_ARGUMENT && harness_expects_faults(variant->example->node->op))
         return VERDICT_NOT_APPLICABLE;
     char problem[512];
     variant_describe(&both, problem, sizeof problem);

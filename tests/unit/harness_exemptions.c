@@ -35,6 +35,13 @@ static const char *const not_swept[] = {
     NULL,
 };
 
+/* They check their indices within an expansion, and small shapes put the example's out of range. */
+static const char *const checking_indices[] = {
+    "MaxUnpool",
+    "ReverseSequence",
+    NULL,
+};
+
 /* clang-format on */
 
 static bool is_listed(const char *const *names, const Op *op) {
@@ -52,4 +59,8 @@ bool harness_sweeps(const Op *op, Direction direction) {
     if (direction != DIRECTION_FORWARD && is_listed(without_fp64, op))
         return false;
     return !op->evaluate && !is_listed(not_swept, op);
+}
+
+bool harness_expects_faults(const Op *op) {
+    return op->explain_fault || is_listed(checking_indices, op);
 }

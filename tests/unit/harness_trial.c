@@ -249,7 +249,8 @@ static bool batches_on_the_cpu(Trial *trial) {
 
 static Verdict judge(Trial *trial, Device *device, TestRun *run) {
     Status status = draw_requests(trial);
-    if (status == STATUS_INVALID_ARGUMENT && trial->variant->example->node->op->explain_fault)
+    if (status == STATUS_INVALID_ARGUMENT &&
+        harness_expects_faults(trial->variant->example->node->op))
         return VERDICT_NOT_APPLICABLE;
     if (status != STATUS_OK) {
         error_prefix(&trial->error, "in the reference, ");

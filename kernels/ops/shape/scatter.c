@@ -31,6 +31,14 @@ static bool batch(Builder *builder, const Node *node, const Batching *batching,
     return true;
 }
 
+/* Gradients are built before batching, so there is one request. */
+static void gradient(Builder *builder, const Node *node, const Backward *backward) {
+    const Value *indices = node->inputs[INDICES];
+    indices = build_reshape(builder, indices, SHAPE(indices->shape.dims[1]));
+    backward->input_grads[UPDATES] = BUILD_WITH(
+        builder, "Gather", INPUTS(backward->output_grads[0], indices), SET_INT("axis", AXIS));
+}
+
 static Status explain_fault(const Node *node, int64_t index, Error *error) {
     return gather_explain_index(node_int(node, "size"), index, error);
 }
@@ -45,6 +53,7 @@ const Op scatter_add_op = {
     .attributes = ATTRIBUTES({"size", .kind = ATTRIBUTE_INT, .required = true}),
     .infer = infer,
     .batch = batch,
+    .gradient = gradient,
     .explain_fault = explain_fault,
 };
 OP_REGISTER(scatter_add_op);

@@ -185,6 +185,12 @@ static void describe_unslice(const Node *node, Moves *moves) {
     moves_add(moves, DATA, 0, &back);
 }
 
+static void gradient_unslice(Builder *builder, const Node *node, const Backward *backward) {
+    const Value *const *own = node->inputs;
+    backward->input_grads[DATA] = BUILD(builder, "Slice", backward->output_grads[0], own[STARTS],
+                                        own[ENDS], own[AXES], own[STEPS]);
+}
+
 const Op unslice_op = {
     .name = "Unslice",
     .summary = "Puts a slice back in its place, among zeros.",
@@ -195,5 +201,6 @@ const Op unslice_op = {
     .traits = &(const MoveTraits){describe_unslice},
     .infer = infer_unslice,
     .batch = batch_slice,
+    .gradient = gradient_unslice,
 };
 OP_REGISTER(unslice_op);
