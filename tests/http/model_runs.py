@@ -21,6 +21,10 @@ class Run:
         """The ops of each step."""
         return [step["ops"] for step in self.report["steps"]]
 
+    @property
+    def algorithms(self):
+        return [step["algorithm"] for step in self.report["steps"]]
+
     def count(self, *ops):
         """How many steps do work of all these ops."""
         return sum(set(ops) <= set(step) for step in self.steps)

@@ -83,7 +83,7 @@ def check(server, module, batch, size, precision="native", **parameters):
     arrays = {name: tensor.numpy() for name, tensor in inputs.items()}
     run = run_model(server, "network", arrays, precision=precision, strict=True, **parameters)
     assert_near(run.outputs[0], expected, TOLERANCES[precision])
-    assert not [step for step in run.report["steps"] if step["algorithm"] == "host"]
+    assert "host" not in run.algorithms
     return run
 
 
@@ -120,7 +120,7 @@ def check_transformer(server, module, steps_per_layer):
     check(server, module, 2, 8, fusion=False)
     for batch, length, precision in [(1, 7, "bf16"), (4, 16, "fp16")]:
         run = check(server, module, batch, length, precision)
-        assert run.count("Softmax", "MatMul") == LAYERS, run.steps
+        assert run.algorithms.count("flash") == LAYERS, run.steps
         assert run.count("Transpose") == run.count("Transpose", "Softmax"), run.steps
         assert len(run.steps) <= LAYERS * steps_per_layer + 12, run.steps
     return run
@@ -157,6 +157,8 @@ def test_gpt2(server, dynamo, attention):
         n_head=4,
         initializer_range=0.15,
         use_cache=False,
+        bos_token_id=0,
+        eos_token_id=0,
         attn_implementation=attention,
     )
     module = Text(disturbed(transformers.GPT2LMHeadModel(config)))
@@ -201,4 +203,4 @@ def test_published_minilm(server):
     module = Typed(transformers.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2"))
     for batch, length in [(1, 9), (3, 32)]:
         check(server, module, batch, length)
-    assert check(server, module, 2, 16, "fp16").count("Softmax", "MatMul") == 6
+    assert check(server, module, 2, 16, "fp16").algorithms.count("flash") == 6

@@ -108,8 +108,8 @@ def test_a_recognised_norm_stays_in_16_bits(server, m):
     inverse = m.Reciprocal(m.Sqrt(m.Add(m.ReduceMean(m.Mul(x, x), [-1]), 1e-5)))
     normed = m.Mul(m.normal(48), m.Mul(x, inverse))
     run = m.check(server, m.Add(layer(m, normed), normed), precision="fp16", tolerance=3e-3)
-    assert run.count("MatMul", "Add") == 2
-    assert run.steps[3].count("Add") == 2  # the residual is narrow, so the product takes it in
+    assert run.algorithms == ["pointwise", "gemm", "row_reduction", "gemm", "pointwise"]
+    assert run.steps[3] == ["MatMul", "Add", "Add"]  # only a narrow residual can join the product
 
 
 def attend(m, mask, guarded=False):
@@ -137,14 +137,14 @@ def test_attention_keeps_the_meaning_of_a_hidden_row(server, m, kind, filling, g
     y = attend(m, mask, guarded)
     m.check(server, y)
     run = m.check(server, y, precision="fp16", tolerance=5e-3)
-    assert run.count("MatMul", "Softmax") == 1
+    assert run.algorithms.count("flash") == 1
     assert run.count("Transpose") == run.count("Transpose", "Softmax")
 
 
 def test_a_mask_is_scaled_with_the_scores(server, m):
     y = attend(m, lambda scores: m.Mul(m.Add(scores, m.input(m.normal(2, 1, 1, 5))), 0.5))
     run = m.check(server, y, precision="fp16", tolerance=5e-3)
-    assert run.count("MatMul", "Softmax") == 1
+    assert run.algorithms.count("flash") == 1
     assert any(step.count("MatMul") == 3 for step in run.steps)
 
 
@@ -173,10 +173,11 @@ def test_batch_norm_folds(server, m, filters):
 def test_one_layout_is_carried(start_server, m):
     x = m.Relu(convolve(m, m.input(m.normal(2, 16, 6, 4)), 16, 16)[0])
     pooled = m.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4)
-    both = m.Concat(x, m.Mul(pooled, m.normal(16, 1, 1)), axis=1)
+    both = m.Concat(x, m.PRelu(pooled, m.normal(16, 1, 1)), axis=1)
     y = m.Add(convolve(m, both, 32, 16)[0], x)
     run = m.check(start_server(devices="cpu-sim"), y, precision="fp16", tolerance=3e-3)
-    assert [step[0] for step in run.steps[1:-1]] == ["Conv", "MaxPool", "Mul", "Concat", "Conv"]
+    between = [step[0] for step in run.steps[1:-1]]
+    assert between == ["Conv", "MaxPool", "PRelu", "Concat", "Conv"]
 
 
 def test_shapes_fold_and_equal_nodes_merge(server, m):

@@ -26,7 +26,7 @@ static const Value *last_value(Optimiser *optimiser, const Value *old) {
     const Value **twin = &optimiser->twins[old->id];
     const Node *cast = match_producer(old, "Cast");
     Builder *builder = optimiser->builder;
-    if (!*twin && cast) { /* in this order the two share a kernel */
+    if (!*twin && cast) { /* as in build_first */
         const Value *last = build_last(builder, optimiser_value(optimiser, cast->inputs[0]));
         build_like(builder, cast, INPUTS(last), NULL, twin);
     }
@@ -35,8 +35,17 @@ static const Value *last_value(Optimiser *optimiser, const Value *old) {
     return *twin;
 }
 
+/* A cast and a transpose share a kernel if the transpose comes first. */
+static const Value *build_first(Builder *builder, const Value *last) {
+    const Node *cast = match_producer(last, "Cast");
+    const Value *first = build_transpose(builder, cast ? cast->inputs[0] : last, to_first);
+    if (cast)
+        build_like(builder, cast, INPUTS(first), NULL, &first);
+    return first;
+}
+
 static void set_result(Optimiser *optimiser, const Value *old, const Value *last) {
-    optimiser->rewrite.mapped[old->id] = build_transpose(optimiser->builder, last, to_first);
+    optimiser->rewrite.mapped[old->id] = build_first(optimiser->builder, last);
     optimiser->twins[old->id] = last;
     optimiser->marks[old->id] = true;
 }
