@@ -62,8 +62,27 @@ static Status check_sizes(const Node *node, const Device *device, Error *error) 
     return STATUS_OK;
 }
 
+/* A network repeats its layers, and a library may take a second to prepare each. */
+static bool borrow_step(Plan *plan, const Node *node) {
+    enum { MOST_LOOKED_BACK = 32 };
+    if (!(node->op->flags & OP_PRODUCT))
+        return false;
+    for (int i = plan->step_count - 1; i >= 0 && i >= plan->step_count - MOST_LOOKED_BACK; i--) {
+        if (!tuning_same_problem(plan->steps[i].kernel.node, node))
+            continue;
+        Step *step = &plan->steps[plan->step_count++];
+        *step = plan->steps[i];
+        step->kernel.node = node;
+        step->borrows = true;
+        return true;
+    }
+    return false;
+}
+
 static Status prepare_step(Plan *plan, const Node *node, const Target *target, Error *error) {
     TRY(check_sizes(node, target->device, error));
+    if (borrow_step(plan, node))
+        return STATUS_OK;
     Problem problem = {node, target->device, &target->options};
     Step *step = &plan->steps[plan->step_count];
     Tuning tuning;
@@ -151,7 +170,8 @@ void plan_destroy(Plan *plan) {
         return;
     device_attach(plan->device);
     for (int i = 0; i < plan->step_count; i++)
-        kernel_destroy(&plan->steps[i].kernel);
+        if (!plan->steps[i].borrows)
+            kernel_destroy(&plan->steps[i].kernel);
     buffer_release(plan->constants);
     graph_destroy(plan->graph);
     pthread_mutex_destroy(&plan->launch_lock);

@@ -20,6 +20,7 @@ typedef struct Place {
 
 typedef struct Step {
     Kernel kernel;
+    bool borrows; /* the kernel's state is an earlier step's */
     size_t workspace_offset;
     int measurement_count; /* 0 unless the autotuner chose the kernel */
     const Measurement *measurements;

@@ -47,6 +47,19 @@ static void describe_node(Text *text, const Node *node) {
     text_append(text, node->payload, node->payload_bytes);
 }
 
+bool tuning_same_problem(const Node *a, const Node *b) {
+    if (a->op != b->op || a->input_count != b->input_count)
+        return false;
+    Text first = {0}, second = {0};
+    describe_node(&first, a);
+    describe_node(&second, b);
+    bool same = !first.failed && !second.failed && first.length == second.length &&
+                memcmp(first.data, second.data, first.length) == 0;
+    text_destroy(&first);
+    text_destroy(&second);
+    return same;
+}
+
 static bool find_key(const Problem *problem, CacheKey *key) {
     if (!problem->device->cache_dir)
         return false;

@@ -22,5 +22,8 @@ typedef struct Tuning {
     Measurement measurements[TUNING_MAX_MEASUREMENTS]; /* the winner, then the others by time */
 } Tuning;
 
+/* Whether two nodes of one plan pose the same problem, so that one kernel serves both. */
+bool tuning_same_problem(const Node *a, const Node *b);
+
 bool tuning_recall(const Problem *problem, Tuning *tuning);
 void tuning_remember(const Problem *problem, const Tuning *tuning);

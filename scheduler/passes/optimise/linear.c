@@ -53,11 +53,12 @@ bool rule_linear(Optimiser *optimiser, const Node *node) {
 
 /* One that an activation or a residual follows is better off alone, with that as its epilogue. */
 static bool can_join(const Optimiser *optimiser, const Node *node, const Node *first) {
+    static const char *const heads[] = {"Attention", "Reshape", NULL};
     if (!match_op(node, "Linear") || !is_layer(optimiser, node))
         return false;
     const Value *bias = node->inputs[2];
     return (bias ? first->inputs[2] && optimiser->fixed[bias->id] : !first->inputs[2]) &&
-           match_op(optimiser->reader[node->outputs[0]->id], "Reshape") &&
+           match_any_op(optimiser->reader[node->outputs[0]->id], heads) &&
            !optimiser->rewrite.mapped[node->outputs[0]->id];
 }
 
