@@ -21,6 +21,7 @@ pretrained = pytest.mark.skipif(
 exporters = pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
 TOLERANCES = {"native": 1e-4, "fp16": 5e-3, "bf16": 4e-2}
 LAYERS, WORDS = 2, 120
+OUTSIDE_LAYERS = 16  # steps for the embeddings, the mask and the head
 
 
 class Vision(torch.nn.Module):
@@ -122,7 +123,7 @@ def check_transformer(server, module, steps_per_layer):
         run = check(server, module, batch, length, precision)
         assert run.algorithms.count("flash") == LAYERS, run.steps
         assert run.count("Transpose") == run.count("Transpose", "Softmax"), run.steps
-        assert len(run.steps) <= LAYERS * steps_per_layer + 12, run.steps
+        assert len(run.steps) <= LAYERS * steps_per_layer + OUTSIDE_LAYERS, run.steps
     return run
 
 

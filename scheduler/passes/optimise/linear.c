@@ -57,7 +57,8 @@ static bool can_join(const Optimiser *optimiser, const Node *node, const Node *f
     if (!match_op(node, "Linear") || !is_layer(optimiser, node))
         return false;
     const Value *bias = node->inputs[2];
-    return (bias ? first->inputs[2] && optimiser->fixed[bias->id] : !first->inputs[2]) &&
+    return node->inputs[0] == first->inputs[0] &&
+           (bias ? first->inputs[2] && optimiser->fixed[bias->id] : !first->inputs[2]) &&
            match_any_op(optimiser->reader[node->outputs[0]->id], heads) &&
            !optimiser->rewrite.mapped[node->outputs[0]->id];
 }

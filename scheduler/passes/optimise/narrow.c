@@ -73,8 +73,13 @@ static bool is_product(const Node *node) {
 static const Value *narrow_value(Optimiser *optimiser, const Value *old) {
     Builder *builder = optimiser->builder;
     const Value **twin = &optimiser->twins[old->id];
-    if (!*twin)
-        *twin = build_cast(builder, optimiser_value(optimiser, old), narrow_type(builder));
+    if (*twin)
+        return *twin;
+    const Node *reader = builder->source;
+    if (old->producer && optimiser->marks[old->id]) /* the cast will share that one's kernel */
+        builder->source = old->producer;
+    *twin = build_cast(builder, optimiser_value(optimiser, old), narrow_type(builder));
+    builder->source = reader;
     return *twin;
 }
 

@@ -50,6 +50,15 @@ static bool is_fixed(const Optimiser *optimiser, const Node *node) {
     return !node->op->evaluate;
 }
 
+static void note_read(Optimiser *optimiser, const Node *node, int input) {
+    int id = node->inputs[input]->id;
+    const Node *earlier = optimiser->reader[id];
+    if (earlier && earlier != node && earlier->inputs[0] == node->inputs[input])
+        optimiser->sibling[earlier->id] = node;
+    optimiser->reader[id] = node;
+    optimiser->reads[id]++;
+}
+
 static void index_values(Optimiser *optimiser, const Graph *graph, const bool *own) {
     for (int id = 0; id < graph->value_count; id++)
         optimiser->fixed[id] = graph->values[id]->kind == VALUE_CONSTANT;
@@ -62,17 +71,10 @@ static void index_values(Optimiser *optimiser, const Graph *graph, const bool *o
         bool fixed = is_fixed(optimiser, node);
         for (int i = 0; i < node->input_count; i++)
             if (node->inputs[i])
-                optimiser->reads[node->inputs[i]->id]++;
+                note_read(optimiser, node, i);
         for (int i = 0; i < node->output_count; i++)
             if (node->outputs[i])
                 optimiser->fixed[node->outputs[i]->id] = fixed;
-    }
-    for (int n = graph->node_count - 1; n >= 0; n--) {
-        const Node *node = graph->nodes[n];
-        if (node->input_count == 0 || !node->inputs[0])
-            continue;
-        optimiser->sibling[n] = optimiser->reader[node->inputs[0]->id];
-        optimiser->reader[node->inputs[0]->id] = node;
     }
 }
 

@@ -15,10 +15,10 @@ typedef struct Optimiser {
     /* By value. */
     int *reads;
     bool *fixed;         /* it follows from constants and a model's own weights alone */
-    const Node **reader; /* the first node whose first input it is */
+    const Node **reader; /* the last node that reads it */
     const Value **twins; /* for a rule: a new value that holds it in another type or layout */
     bool *marks;         /* for a rule */
-    /* By node: the next one with the same first input. */
+    /* By node: the next one that reads its first input. */
     const Node **sibling;
 } Optimiser;
 

@@ -9,6 +9,8 @@ static bool only_reshapes(const Node *node) {
                                         "Squeeze",  "Unsqueeze", NULL};
     if (match_any_op(node, views))
         return true;
+    if (match_op(node, "Dropout")) /* its rule refuses any that would drop something */
+        return !node->outputs[1];
     if (match_op(node, "Cast"))
         return node->inputs[0]->dtype == node->outputs[0]->dtype;
     return (match_op(node, "Expand") || (match_op(node, "Concat") && node->input_count == 1)) &&
