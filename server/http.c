@@ -131,6 +131,7 @@ void http_stop(Http *http, int64_t grace_ns) {
     if (exchanges->open > 0)
         log_warning("closing %d requests that did not end in time", exchanges->open);
     exchanges->closing = true;
+    scheduler_interrupt(exchanges->api->scheduler);
     await_zero(http, &exchanges->suspended, INT64_MAX);
     for (int i = 0; i < http->loop_count; i++)
         MHD_stop_daemon(http->loops[i]);

@@ -90,6 +90,8 @@ static void open_step(Text *text, const StepReport *step) {
     }
     write_string(text, "],\"algorithm\":", step->algorithm);
     write_string(text, ",\"provider\":", step->provider);
+    if (step->on_host)
+        write_string(text, ",\"device\":", "cpu");
     write_string(text, ",\"precision\":", precision_name(step->compute));
     write_string(text, ",\"chosen_by\":", CHOSEN_BY_NAMES[step->chosen_by]);
 }
@@ -156,7 +158,7 @@ static void write_warnings(Text *text, const RunRequest *request) {
 }
 
 static void write_totals(Text *text, const Report *report) {
-    write_integer(text, ",\"step_count\":", report->step_count);
+    write_integer(text, ",\"step_count\":", report->step_count + report->unlisted_steps);
     write_integer(text, ",\"batch_size\":", report->batch_size);
     write_string(text, ",\"plan\":", report->plan_built ? "built" : "cached");
     write_string(text, ",\"cuda_graph\":", REPLAY_NAMES[report->replay]);

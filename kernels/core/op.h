@@ -84,6 +84,7 @@ enum OpFlag {
     OP_VIEW = 1 << 1,     /* its output is its first input's bytes, so it needs no step */
     OP_PRODUCT = 1 << 2,  /* the `precision` parameter applies to it */
     OP_EPILOGUE = 1 << 3, /* it can take in what follows it: see kernels/ops/epilogue.h */
+    OP_CONTROL = 1 << 4,  /* it has subgraphs, which the scheduler's driver runs */
 };
 
 struct Op {

@@ -12,6 +12,15 @@ Status tensor_create(DType dtype, const Shape *shape, Tensor *tensor, Error *err
     return STATUS_OK;
 }
 
+Status tensor_copy(const Tensor *tensor, Tensor *copy, Error *error) {
+    Buffer *buffer;
+    TRY(buffer_create(tensor->bytes, &buffer, error));
+    *copy = (Tensor){tensor->dtype, tensor->shape, buffer_data(buffer), tensor->bytes, buffer};
+    if (tensor->bytes > 0)
+        memcpy(copy->data, tensor->data, tensor->bytes);
+    return STATUS_OK;
+}
+
 Tensor tensor_retain(const Tensor *tensor) {
     buffer_retain(tensor->buffer);
     return *tensor;

@@ -18,6 +18,9 @@ typedef struct Tensor {
 /* Checks the shape and allocates, without clearing. Not for BYTES. */
 Status tensor_create(DType dtype, const Shape *shape, Tensor *tensor, Error *error);
 
+/* A copy in aligned memory of its own. Also for BYTES. */
+Status tensor_copy(const Tensor *tensor, Tensor *copy, Error *error);
+
 /* Another view of the same data, with its own reference. */
 Tensor tensor_retain(const Tensor *tensor);
 

@@ -2,6 +2,7 @@
  */
 #include "scheduler/passes/evaluate.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/cpu/cpu.h"
@@ -55,7 +56,24 @@ static Status run(Plan *plan, char *arena, const Node *node, Tensor *results, Er
     return STATUS_OK;
 }
 
+static Status evaluate_on_constants(const Node *node, Tensor *results, Error *error) {
+    Tensor *inputs = calloc((size_t)node->input_count + 1, sizeof *inputs);
+    if (!inputs)
+        return FAIL_NO_MEMORY(error);
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *input = node->inputs[i];
+        if (input)
+            inputs[i] =
+                (Tensor){input->dtype, input->shape, (void *)input->constant, value_bytes(input)};
+    }
+    Status status = evaluate_host_op(node, inputs, results, error);
+    free(inputs);
+    return status;
+}
+
 Status evaluate_node(const Node *node, Tensor *results, Error *error) {
+    if (node->op->evaluate)
+        return evaluate_on_constants(node, results, error);
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, open_host);
     if (!host)

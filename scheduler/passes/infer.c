@@ -25,7 +25,8 @@ static bool has_deciding_output(const Node *node, const bool *deciding) {
 void pass_mark_deciding(const Graph *graph, bool *deciding) {
     for (int index = graph->node_count - 1; index >= 0; index--) {
         const Node *node = graph->nodes[index];
-        bool folds = has_deciding_output(node, deciding);
+        /* A host op in a plan is always folded; the driver takes out those that must not be. */
+        bool folds = node->op->evaluate || has_deciding_output(node, deciding);
         for (int i = 0; i < node->input_count; i++) {
             const Port *port = op_port_at(node->op->inputs, i);
             bool read = folds ? !is_shape_only(node, i) : port && port->flags & PORT_HOST;
@@ -55,7 +56,7 @@ static bool reads_only_constants(const Node *node, bool *reads_any) {
 
 /* For a node that could also be left to the device. Takes its results from the budget. */
 static bool is_worth_folding(Folding *folding, const Node *node) {
-    if (node->op->evaluate || node->op->flags & (OP_PRODUCT | OP_INTERNAL))
+    if (node->op->flags & (OP_PRODUCT | OP_INTERNAL))
         return false;
     size_t bytes = 0;
     for (int i = 0; i < node->output_count; i++) {
@@ -92,7 +93,7 @@ static Status fold(Builder *builder, const Node *node, const Value **results, Er
     Tensor *tensors = calloc((size_t)node->output_count, sizeof *tensors);
     Status status = tensors ? evaluate_node(node, tensors, error) : FAIL_NO_MEMORY(error);
     for (int i = 0; tensors && i < node->output_count; i++) {
-        if (results[i] && status == STATUS_OK)
+        if (node->outputs[i] && status == STATUS_OK)
             results[i] =
                 build_constant(builder, tensors[i].dtype, &tensors[i].shape, tensors[i].data);
         tensor_release(&tensors[i]);
@@ -121,6 +122,11 @@ static bool expands_to_constant(Builder *builder, const Node *node, const Value 
 
 static bool infer_node(Builder *builder, const Node *old, const Value **results, void *context) {
     Folding *folding = context;
+    if (old->op->evaluate) {
+        if (fold(builder, old, results, builder->error))
+            builder->status = builder->error->status;
+        return true;
+    }
     build_like(builder, old, (Inputs){old->input_count, old->inputs}, NULL, results);
     const Node *node = producer_of(results, old->output_count);
     bool reads_any = false;

@@ -78,3 +78,24 @@ void batcher_take(struct JobList *queue, Batch *batch) {
     for (int i = 0; i < batch->count; i++)
         TAILQ_REMOVE(queue, batch->jobs[i]->state, link);
 }
+
+int batcher_take_unwanted(struct JobList *queue, struct JobList *dropped) {
+    int count = 0;
+    for (JobState *state = TAILQ_FIRST(queue), *next; state; state = next) {
+        next = TAILQ_NEXT(state, link);
+        job_settle(state->job, job_check_wanted(state->job));
+        if (state->job->status == STATUS_OK)
+            continue;
+        TAILQ_REMOVE(queue, state, link);
+        TAILQ_INSERT_TAIL(dropped, state, link);
+        count++;
+    }
+    return count;
+}
+
+void batcher_finish(struct JobList *settled) {
+    for (JobState *state = TAILQ_FIRST(settled), *next; state; state = next) {
+        next = TAILQ_NEXT(state, link);
+        state->job->done(state->job);
+    }
+}

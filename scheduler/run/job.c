@@ -3,6 +3,7 @@
 
 #include "kernels/core/util.h"
 #include "scheduler/passes/passes.h"
+#include "scheduler/run/driver/cut.h"
 #include "scheduler/run/job_state.h"
 #include "scheduler/run/plan_entry.h"
 #include "scheduler/run/plan_key.h"
@@ -51,6 +52,7 @@ static void release_state(JobState *state, int input_count) {
         tensor_release(&state->held[i]);
     labels_destroy(&state->labels);
     text_destroy(&state->key);
+    region_destroy(&state->account);
     plan_entry_release(state->entry);
 }
 
@@ -128,11 +130,14 @@ Status job_prepare(Job *job) {
     if (!state->data || !state->held || !state->kept || !deciding)
         return FAIL_NO_MEMORY(&job->error);
 
+    state->segmented = !job->is_segment && cut_is_needed(graph, deciding);
+    if (state->segmented)
+        return STATUS_OK;
     for (int i = 0; i < graph->input_count; i++)
         TRY(gather_input(job, i, deciding[graph->inputs[i]->id]));
     for (int i = 0; i < graph->output_count; i++) {
-        state->kept[i] = job->outputs[i].store != NULL;
-        state->stores |= state->kept[i];
+        state->kept[i] = job->outputs[i].store || job->outputs[i].may_stay;
+        state->stores |= job->outputs[i].store != NULL;
     }
     return plan_key_write(job, deciding, &job->error);
 }

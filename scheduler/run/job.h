@@ -33,6 +33,7 @@ typedef struct JobOutput {
     const char *store; /* keep the result under this name; NULL returns it */
     bool persist;
     double ttl_s;  /* 0 for no end */
+    bool may_stay; /* for the driver: if it is large, `tensor` is the device's memory */
     Tensor tensor; /* set on success; a stored result has only its type and shape */
 } JobOutput;
 
@@ -46,6 +47,7 @@ struct Job {
     const char *owner; /* whose stored names it uses */
     uint64_t client;   /* tells connections apart; 0 when unknown */
     bool names_nodes;  /* errors name "nodes[i]" even when the graph has only one */
+    bool is_segment;   /* the driver made it, and does not cut it again */
 
     /* Tells apart the models whose nodes the graph holds, since a subgraph is known only by its
      * address, which a later model may have too. Owned. */

@@ -9,6 +9,9 @@
 #define MOST_BATCH_TRANSFER (64 * MIB)
 #define MOST_BATCH_ARENA GIB
 
+/* A smaller value between segments goes through the host, which lets both segments batch. */
+#define LEAST_STAYING_BYTES MIB
+
 PlanEntry *plan_entry_create(const Job *job, Device *device) {
     PlanEntry *entry = calloc(1, sizeof *entry);
     if (!entry)
@@ -67,8 +70,11 @@ Status plan_entry_build_first(PlanEntry *entry, const Job *job, const Target *ta
     bool *kept = REGION_NEW(&entry->expanded->region, bool, graph->output_count);
     if (!kept)
         return FAIL_NO_MEMORY(error);
-    for (int i = 0; i < graph->output_count; i++)
-        kept[i] = job->state->kept[i] && entry->expanded->outputs[i]->dtype != DTYPE_BYTES;
+    for (int i = 0; i < graph->output_count; i++) {
+        const Value *output = entry->expanded->outputs[i];
+        kept[i] = job->state->kept[i] && output->dtype != DTYPE_BYTES &&
+                  (job->state->stores || value_bytes(output) >= LEAST_STAYING_BYTES);
+    }
     entry->kept = kept;
     return plan_entry_build(entry, 0, target, variant, error);
 }
@@ -81,6 +87,9 @@ Status plan_entry_build(const PlanEntry *entry, int bucket, const Target *target
 int plan_entry_useful_buckets(const Plan *single) {
     if (single->inputs.bytes == 0 || single->step_count == 0)
         return 1;
+    for (int i = 0; i < single->graph->output_count; i++)
+        if (single->places[single->graph->outputs[i]->id].space == SPACE_EXTERNAL)
+            return 1;
     size_t most_arena = min_size(MOST_BATCH_ARENA, single->device->memory_limit / 8);
     size_t transfer = single->inputs.bytes + single->outputs.bytes;
     int buckets = 1;

@@ -130,6 +130,7 @@ Status plan_key_write(Job *job, const bool *deciding, Error *error) {
     else
         plan_key_add_graph(key, graph);
     put_inputs(key, job, deciding);
+    put(key, state->stores);
     text_append(key, state->kept, (size_t)graph->output_count * sizeof(bool));
     if (key->failed)
         return FAIL_NO_MEMORY(error);

@@ -27,7 +27,11 @@ typedef struct StepReport {
     int measurement_count; /* what the autotuner measured, the winner first */
     const Measurement *measurements;
     int count;
+    bool on_host; /* a host op, which ran on the CPU whatever the report's device is */
 } StepReport;
+
+/* Whether a summary counts the two together. */
+bool report_steps_alike(const StepReport *a, const StepReport *b);
 
 /* Nanoseconds. A negative time was not measured apart, and is left out of the reply. */
 typedef struct Timing {
@@ -44,6 +48,7 @@ typedef struct Report {
     int step_count;
     const StepReport *steps;
     const int64_t *step_ns; /* by step, for REPORT_PROFILE; else NULL */
+    int64_t unlisted_steps; /* those that ran besides, in a job in segments */
     int summary_count;
     const StepReport *summary;
     int batch_size;

@@ -1,4 +1,5 @@
-/* The scheduler hands each job to a device's Worker, and tidies up once a second. */
+/* The scheduler hands each job to a device's Worker or to the Driver, and tidies up once a second.
+ */
 #include "scheduler/run/scheduler.h"
 
 #include <errno.h>
@@ -6,6 +7,7 @@
 #include <stdlib.h>
 
 #include "scheduler/run/devices.h"
+#include "scheduler/run/driver/driver.h"
 #include "scheduler/run/worker.h"
 
 /* Pooled device memory that goes unused this long is freed. */
@@ -15,6 +17,7 @@ struct Scheduler {
     Store *store;
     int count;
     Worker *workers[DEVICES_MAX];
+    Driver *driver;
     bool has_keeper;
     pthread_t keeper;
     sem_t stop;
@@ -31,6 +34,7 @@ static void *keep_house(void *argument) {
     Scheduler *scheduler = argument;
     while (!told_to_stop(scheduler)) {
         store_expire(scheduler->store);
+        driver_drop_unwanted(scheduler->driver);
         for (int i = 0; i < scheduler->count; i++) {
             worker_drop_unwanted(scheduler->workers[i]);
             worker_evict_plans(scheduler->workers[i]);
@@ -47,6 +51,9 @@ static Status start(Scheduler *scheduler, const SchedulerSettings *settings, Err
         TRY(worker_create(settings->devices[i], settings, &scheduler->workers[i], error));
         scheduler->count++;
     }
+    scheduler->driver = driver_create(scheduler, settings);
+    if (!scheduler->driver)
+        return FAIL_NO_MEMORY(error);
     if (pthread_create(&scheduler->keeper, NULL, keep_house, scheduler) != 0)
         return FAIL(error, STATUS_UNAVAILABLE, "cannot start a thread; raise the process limit");
     scheduler->has_keeper = true;
@@ -67,50 +74,61 @@ Status scheduler_create(const SchedulerSettings *settings, Scheduler **scheduler
     return status;
 }
 
+void scheduler_interrupt(Scheduler *scheduler) {
+    driver_interrupt(scheduler->driver);
+}
+
 void scheduler_destroy(Scheduler *scheduler) {
     if (!scheduler)
         return;
     sem_post(&scheduler->stop);
     if (scheduler->has_keeper)
         pthread_join(scheduler->keeper, NULL);
+    driver_destroy(scheduler->driver);
     for (int i = 0; i < scheduler->count; i++)
         worker_destroy(scheduler->workers[i]);
     sem_destroy(&scheduler->stop);
     free(scheduler);
 }
 
-static Worker *least_loaded(const Scheduler *scheduler) {
-    Worker *best = scheduler->workers[0];
+int scheduler_least_loaded(const Scheduler *scheduler) {
+    Worker *const *workers = scheduler->workers;
+    int best = 0;
     for (int i = 1; i < scheduler->count; i++)
-        if (atomic_load(&scheduler->workers[i]->in_flight) < atomic_load(&best->in_flight))
-            best = scheduler->workers[i];
+        if (atomic_load(&workers[i]->in_flight) < atomic_load(&workers[best]->in_flight))
+            best = i;
     return best;
 }
 
-/* Prepares the job and picks its device. NULL means that the job has failed. */
-static Worker *route(const Scheduler *scheduler, Job *job) {
+/* False means that the job has failed. */
+static bool prepare(const Scheduler *scheduler, Job *job) {
     int device = job->parameters.device;
     Status status = job_prepare(job);
     if (status == STATUS_OK && (device < DEVICE_ANY || device >= scheduler->count))
         status = INVALID(&job->error, "parameters.devices", "there is no device %d; the last is %d",
                          device, scheduler->count - 1);
     job_settle(job, status);
-    if (status != STATUS_OK)
-        return NULL;
-    return device == DEVICE_ANY ? least_loaded(scheduler) : scheduler->workers[device];
+    return status == STATUS_OK;
+}
+
+static Worker *worker_for(const Scheduler *scheduler, const Job *job) {
+    int device = job->parameters.device;
+    return scheduler->workers[device == DEVICE_ANY ? scheduler_least_loaded(scheduler) : device];
 }
 
 bool scheduler_run_now(Scheduler *scheduler, Job *job) {
-    Worker *worker = route(scheduler, job);
-    return !worker || worker_run_now(worker, job);
+    if (!prepare(scheduler, job))
+        return true;
+    return !job->state->segmented && worker_run_now(worker_for(scheduler, job), job);
 }
 
 void scheduler_submit(Scheduler *scheduler, Job *job) {
-    Worker *worker = route(scheduler, job);
-    if (worker)
-        worker_submit(worker, job);
-    else
+    if (!prepare(scheduler, job))
         job->done(job);
+    else if (job->state->segmented)
+        driver_submit(scheduler->driver, job);
+    else
+        worker_submit(worker_for(scheduler, job), job);
 }
 
 static void wake_caller(Job *job) {

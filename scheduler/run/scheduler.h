@@ -7,6 +7,8 @@
 
 typedef struct Scheduler Scheduler;
 
+enum { SCHEDULER_QUEUE_LIMIT = 4096 }; /* the default */
+
 /* Borrows the devices and the store, which outlive it. A limit of 0 means the default. */
 typedef struct SchedulerSettings {
     Device *const *devices;
@@ -25,7 +27,10 @@ typedef struct DeviceStatistics {
 
 Status scheduler_create(const SchedulerSettings *settings, Scheduler **scheduler, Error *error);
 
-/* Finishes the jobs in flight first. */
+/* Makes every Loop and Scan fail from now on, since one may never end. For shutting down. */
+void scheduler_interrupt(Scheduler *scheduler);
+
+/* Interrupts loops, and finishes the other jobs in flight first. */
 void scheduler_destroy(Scheduler *scheduler);
 
 /* Runs the job on this thread if it is known to be short and its client is the only one at work,
@@ -43,5 +48,6 @@ Status scheduler_run(Scheduler *scheduler, Job *job);
 bool scheduler_ready(const Scheduler *scheduler);
 
 int scheduler_device_count(const Scheduler *scheduler);
+int scheduler_least_loaded(const Scheduler *scheduler); /* a device's index */
 Device *scheduler_device(const Scheduler *scheduler, int index);
 DeviceStatistics scheduler_statistics(Scheduler *scheduler, int index);

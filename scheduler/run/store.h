@@ -78,6 +78,11 @@ void store_evict(Store *store, Device *device, Eviction eviction);
  * copies on a device yield only to EVICT_ALL. */
 Status store_add_constant(Store *store, const Tensor *tensor, StoredTensor **stored, Error *error);
 
+/* The same for a result that waits on a device for its job's next segment. All such have one name,
+ * so that the plans that read them are found again. */
+Status store_add_temporary(Store *store, const Tensor *tensor, Device *device,
+                           StoredTensor **stored, Error *error);
+
 /* Another pin, for one who has a pin. */
 StoredTensor *stored_retain(StoredTensor *stored);
 void stored_release(StoredTensor *stored); /* NULL is fine */

@@ -77,6 +77,15 @@ Status store_add_constant(Store *store, const Tensor *tensor, StoredTensor **sto
     return STATUS_OK;
 }
 
+Status store_add_temporary(Store *store, const Tensor *tensor, Device *device,
+                           StoredTensor **stored, Error *error) {
+    *stored =
+        stored_create(store, "", &(StoredInfo){"\t", tensor->dtype, tensor->shape, tensor->bytes});
+    if (!*stored)
+        return FAIL_NO_MEMORY(error);
+    return stored_keep(*stored, &(StoreItem){.tensor = *tensor, .device = device}, error);
+}
+
 StoredTensor *stored_retain(StoredTensor *stored) {
     stored->references++;
     return stored;

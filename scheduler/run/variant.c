@@ -33,7 +33,7 @@ static StepReport describe_step(const Step *step) {
     };
 }
 
-static bool steps_alike(const StepReport *a, const StepReport *b) {
+bool report_steps_alike(const StepReport *a, const StepReport *b) {
     if (a->origin_count != b->origin_count || a->compute != b->compute ||
         a->accumulate != b->accumulate || a->chosen_by != b->chosen_by)
         return false;
@@ -53,7 +53,7 @@ static Status describe(Plan *plan, Report *report, Error *error) {
     for (int i = 0; i < plan->step_count; i++) {
         steps[i] = describe_step(&plan->steps[i]);
         int kind = 0;
-        while (kind < kinds && !steps_alike(&summary[kind], &steps[i]))
+        while (kind < kinds && !report_steps_alike(&summary[kind], &steps[i]))
             kind++;
         if (kind == kinds)
             summary[kinds++] = steps[i];

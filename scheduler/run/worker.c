@@ -6,7 +6,7 @@
 #include "kernels/core/host.h"
 #include "kernels/core/util.h"
 
-enum { GPU_LANES = 3, CPU_LANES = 2, QUEUE_LIMIT = 4096, PLAN_LIMIT = 1024 };
+enum { GPU_LANES = 3, CPU_LANES = 2, PLAN_LIMIT = 1024 };
 
 /* A run no longer than this may borrow the caller's thread. */
 enum { BRIEF_RUN_NS = 250000 };
@@ -68,7 +68,8 @@ Status worker_create(Device *device, const SchedulerSettings *settings, Worker *
         return FAIL_NO_MEMORY(error);
     created->device = device;
     created->store = settings->store;
-    created->queue_limit = settings->queue_limit > 0 ? settings->queue_limit : QUEUE_LIMIT;
+    created->queue_limit =
+        settings->queue_limit > 0 ? settings->queue_limit : SCHEDULER_QUEUE_LIMIT;
     created->spins = device->kind == DEVICE_CUDA && host_has_spare_cores();
     init_locks(created);
     plan_cache_init(&created->cache, settings->plan_limit > 0 ? settings->plan_limit : PLAN_LIMIT);
@@ -117,22 +118,10 @@ void worker_evict_plans(Worker *worker) {
 void worker_drop_unwanted(Worker *worker) {
     struct JobList dropped = TAILQ_HEAD_INITIALIZER(dropped);
     pthread_mutex_lock(&worker->lock);
-    for (JobState *state = TAILQ_FIRST(&worker->queue), *next; state; state = next) {
-        next = TAILQ_NEXT(state, link);
-        job_settle(state->job, job_check_wanted(state->job));
-        if (state->job->status == STATUS_OK)
-            continue;
-        TAILQ_REMOVE(&worker->queue, state, link);
-        TAILQ_INSERT_TAIL(&dropped, state, link);
-        worker_count_out(worker, 1);
-    }
+    worker_count_out(worker, batcher_take_unwanted(&worker->queue, &dropped));
     worker_wake_runner(worker);
     pthread_mutex_unlock(&worker->lock);
-
-    for (JobState *state = TAILQ_FIRST(&dropped), *next; state; state = next) {
-        next = TAILQ_NEXT(state, link);
-        state->job->done(state->job);
-    }
+    batcher_finish(&dropped);
 }
 
 void worker_wake_runner(Worker *worker) {

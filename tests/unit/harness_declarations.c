@@ -35,7 +35,7 @@ TEST(harness, declarations_are_complete) {
         public_count++;
         if (!op->summary || !*op->summary || op->summary[strlen(op->summary) - 1] != '.')
             TEST_FAIL("%s needs a sentence as its summary", op->name);
-        if (!op->example || !op->infer)
+        if (!op->example || !(op->infer || op->evaluate))
             TEST_FAIL("%s lacks an example or a shape rule", op->name);
         check_name(op);
         check_ports(op, op->inputs);
@@ -83,7 +83,7 @@ static void check_every_op_runs(Device *device) {
         const Op *op = op_at(i);
         Example example;
         Error error;
-        if ((op->flags & OP_INTERNAL) || !example_decode(op, &example))
+        if ((op->flags & OP_INTERNAL) || op->evaluate || !example_decode(op, &example))
             continue;
         if (check_lowering(&example, device, &error) != STATUS_OK)
             TEST_FAIL("%s cannot run on %s: %s", op->name, device->name, error.message);

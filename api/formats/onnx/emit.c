@@ -37,8 +37,8 @@ const Op *emit_find_op(const char *domain, const char *name) {
     for (int i = 0; i < COUNT_OF(domains); i++)
         if (is_among(domains[i].ops, name))
             home = domains[i].name;
-    bool found =
-        op && !(op->flags & OP_INTERNAL) && !is_among(own_ops, name) && strcmp(home, domain) == 0;
+    bool standard = op && (!(op->flags & OP_INTERNAL) || op->flags & OP_CONTROL);
+    bool found = standard && !is_among(own_ops, name) && strcmp(home, domain) == 0;
     return found ? op : NULL;
 }
 

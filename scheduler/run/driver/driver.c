@@ -1,0 +1,190 @@
+#include "scheduler/run/driver/driver.h"
+
+#include <stdlib.h>
+
+#include "kernels/core/util.h"
+#include "scheduler/run/batcher.h"
+#include "scheduler/run/driver/run.h"
+
+/* A thread mostly waits for a segment, and only the jobs that have a thread can share a batch. */
+enum { MOST_THREADS = 32 };
+
+struct Driver {
+    Scheduler *scheduler;
+    Store *store;
+    int queue_limit;
+    atomic_bool interrupted;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct JobList queue;
+    int in_flight;
+    bool stopping;
+    int thread_count;
+    pthread_t threads[MOST_THREADS];
+};
+
+static Datum datum_of_input(const Job *job, int index) {
+    const JobInput *input = &job->inputs[index];
+    if (!input->stored)
+        return (Datum){input->tensor};
+    const StoredInfo *info = stored_info(input->stored);
+    return (Datum){{info->dtype, info->shape, .bytes = info->bytes}, input->stored};
+}
+
+/* Into memory that the result owns, on the host unless it is to be stored from the device. */
+static Status take_result(const Datum *datum, JobOutput *output, Error *error) {
+    if (output->store && datum->on_device) {
+        output->tensor = tensor_retain(&datum->tensor);
+        return STATUS_OK;
+    }
+    if (!datum->stored && !datum->tensor.buffer)
+        return tensor_copy(&datum->tensor, &output->tensor, error);
+    return datum_read(datum, &output->tensor, error);
+}
+
+static Status hand_over(Run *run, const Datum *results, StoreItem *items) {
+    Job *job = run->job;
+    int count = 0;
+    for (int i = 0; i < job->graph->output_count; i++) {
+        JobOutput *output = &job->outputs[i];
+        TRY(take_result(&results[i], output, &job->error));
+        Device *device = results[i].on_device ? run_device(run) : NULL;
+        if (output->store)
+            items[count++] =
+                (StoreItem){output->store, output->tensor, device, output->persist, output->ttl_s};
+    }
+    TRY(job_check_wanted(job));
+    return count > 0 ? store_commit(run->store, job->owner, items, count, &job->error) : STATUS_OK;
+}
+
+static Status run_graph(Run *run, Region *region) {
+    Job *job = run->job;
+    const Graph *graph = job->graph;
+    Datum *inputs = REGION_NEW(region, Datum, graph->input_count);
+    Datum *results = REGION_NEW(region, Datum, graph->output_count);
+    bool *keep = REGION_NEW(region, bool, graph->output_count);
+    StoreItem *items = REGION_NEW(region, StoreItem, graph->output_count);
+    if (!inputs || !results || !keep || !items)
+        return FAIL_NO_MEMORY(&job->error);
+    TRY(job_check_wanted(job));
+    for (int i = 0; i < graph->input_count; i++)
+        inputs[i] = datum_of_input(job, i);
+    for (int i = 0; i < graph->output_count; i++)
+        keep[i] = job->outputs[i].store != NULL;
+    Status status = frame_run(run, graph, inputs, keep, results);
+    if (status == STATUS_OK)
+        status = hand_over(run, results, items);
+    datum_release_all(results, graph->output_count);
+    return status;
+}
+
+static void drive(Driver *driver, Job *job) {
+    Run run = {job, driver->scheduler, driver->store, &driver->interrupted, job->parameters.device};
+    run.account = (Account){&job->state->account, job->parameters.report};
+    run.account.report = (Report){.device = "cpu", .batch_size = 1};
+    run.account.report.timing.queue = clock_ns() - job->state->waiting_since;
+    Region region = {0};
+    Status status = run_graph(&run, &region);
+    region_destroy(&region);
+    for (int i = 0; i < job->graph->output_count; i++) {
+        Tensor *tensor = &job->outputs[i].tensor;
+        Tensor type = {tensor->dtype, tensor->shape};
+        if (status != STATUS_OK || job->outputs[i].store)
+            tensor_release(tensor);
+        if (status == STATUS_OK && job->outputs[i].store)
+            *tensor = type;
+    }
+    job->report = run.account.report;
+    job_settle(job, status);
+}
+
+static void *serve(void *argument) {
+    Driver *driver = argument;
+    pthread_mutex_lock(&driver->lock);
+    while (!driver->stopping || !TAILQ_EMPTY(&driver->queue)) {
+        JobState *state = TAILQ_FIRST(&driver->queue);
+        if (!state) {
+            pthread_cond_wait(&driver->changed, &driver->lock);
+            continue;
+        }
+        TAILQ_REMOVE(&driver->queue, state, link);
+        pthread_mutex_unlock(&driver->lock);
+        Job *job = state->job;
+        drive(driver, job);
+
+        pthread_mutex_lock(&driver->lock);
+        driver->in_flight--;
+        pthread_mutex_unlock(&driver->lock);
+        job->done(job);
+        pthread_mutex_lock(&driver->lock);
+    }
+    pthread_mutex_unlock(&driver->lock);
+    return NULL;
+}
+
+Driver *driver_create(Scheduler *scheduler, const SchedulerSettings *settings) {
+    Driver *driver = calloc(1, sizeof *driver);
+    if (!driver)
+        return NULL;
+    driver->scheduler = scheduler;
+    driver->store = settings->store;
+    driver->queue_limit = settings->queue_limit > 0 ? settings->queue_limit : SCHEDULER_QUEUE_LIMIT;
+    pthread_mutex_init(&driver->lock, NULL);
+    pthread_cond_init(&driver->changed, NULL);
+    TAILQ_INIT(&driver->queue);
+    return driver;
+}
+
+void driver_destroy(Driver *driver) {
+    if (!driver)
+        return;
+    driver_interrupt(driver);
+    pthread_mutex_lock(&driver->lock);
+    driver->stopping = true;
+    pthread_cond_broadcast(&driver->changed);
+    pthread_mutex_unlock(&driver->lock);
+    for (int i = 0; i < driver->thread_count; i++)
+        pthread_join(driver->threads[i], NULL);
+    free(driver);
+}
+
+static Status admit(Driver *driver, Job *job) {
+    if (driver->in_flight >= driver->queue_limit)
+        return FAIL(&job->error, STATUS_BUSY,
+                    "%d requests with host ops or control flow are in flight; try again shortly",
+                    driver->queue_limit);
+    int count = driver->thread_count;
+    if (driver->in_flight >= count && count < MOST_THREADS &&
+        pthread_create(&driver->threads[count], NULL, serve, driver) == 0)
+        pthread_setname_np(driver->threads[driver->thread_count++], "driver");
+    if (driver->thread_count == 0)
+        return FAIL(&job->error, STATUS_UNAVAILABLE,
+                    "cannot start a thread; raise the process limit");
+    driver->in_flight++;
+    batcher_enqueue(&driver->queue, job->state);
+    pthread_cond_signal(&driver->changed);
+    return STATUS_OK;
+}
+
+void driver_submit(Driver *driver, Job *job) {
+    pthread_mutex_lock(&driver->lock);
+    Status status = admit(driver, job);
+    pthread_mutex_unlock(&driver->lock);
+    if (status == STATUS_OK)
+        return;
+    job_settle(job, status);
+    job->done(job);
+}
+
+void driver_drop_unwanted(Driver *driver) {
+    struct JobList dropped = TAILQ_HEAD_INITIALIZER(dropped);
+    pthread_mutex_lock(&driver->lock);
+    driver->in_flight -= batcher_take_unwanted(&driver->queue, &dropped);
+    pthread_mutex_unlock(&driver->lock);
+    batcher_finish(&dropped);
+}
+
+void driver_interrupt(Driver *driver) {
+    atomic_store(&driver->interrupted, true);
+}

@@ -1,0 +1,31 @@
+/* One job in a driver thread's hands. Its functions leave their errors in job->error. */
+#pragma once
+
+#include "scheduler/run/driver/account.h"
+#include "scheduler/run/driver/datum.h"
+#include "scheduler/run/scheduler.h"
+
+typedef struct Run {
+    Job *job;
+    Scheduler *scheduler;
+    Store *store;
+    const atomic_bool *interrupted;
+    int device; /* DEVICE_ANY until it is first needed; then the same for all segments */
+    int depth;  /* of the subgraph that is running */
+    Account account;
+} Run;
+
+static inline Device *run_device(Run *run) {
+    if (run->device == DEVICE_ANY)
+        run->device = scheduler_least_loaded(run->scheduler);
+    return scheduler_device(run->scheduler, run->device);
+}
+
+/* Runs a graph, borrowing `inputs`. An output may stay on the device where `keep` says so.
+ * `outputs` starts zeroed, and the caller releases them even on failure. */
+Status frame_run(Run *run, const Graph *graph, const Datum *inputs, const bool *keep,
+                 Datum *outputs);
+
+/* The same for an If, Loop or Scan node, by port. */
+Status control_run(Run *run, const Node *node, const Datum *inputs, const bool *keep,
+                   Datum *outputs);

@@ -1,0 +1,203 @@
+#include "scheduler/run/driver/segment.h"
+
+#include <semaphore.h>
+#include <stdlib.h>
+
+#include "scheduler/passes/passes.h"
+#include "scheduler/run/plan_entry.h"
+
+/* How often a waiting thread looks whether its job has been cancelled. */
+enum { LOOK_NS = 20000000, SECOND_NS = 1000000000 };
+
+Datum slots_get(const Slots *slots, const Value *value) {
+    return value->kind == VALUE_CONSTANT ? datum_of_constant(value)
+                                         : datum_retain(&slots->data[value->id]);
+}
+
+/* A value that the segment does not make becomes a constant or an input of it. */
+static const Value *copy_value(Graph *graph, Slots *slots, const Value *old) {
+    if (slots->copies[old->id])
+        return slots->copies[old->id];
+    const Datum *datum = &slots->data[old->id];
+    bool constant = old->kind == VALUE_CONSTANT;
+    ValueKind input_kind = datum->stored ? VALUE_STORED : VALUE_REQUEST;
+    Value *value = graph_add_value(graph, old->name, constant ? VALUE_CONSTANT : input_kind);
+    if (!value || (!constant && !graph_add_input(graph, value)))
+        return NULL;
+    value->dtype = constant ? old->dtype : datum->tensor.dtype;
+    value->shape = constant ? old->shape : datum->tensor.shape;
+    value->constant = old->constant;
+    return slots->copies[old->id] = value;
+}
+
+/* The copy shares the attributes and origins of the node, which outlives it. */
+static bool copy_node(Graph *graph, Slots *slots, const Node *old) {
+    Node *node = graph_add_node(graph, old->op, old->input_count, old->output_count);
+    if (!node)
+        return false;
+    Node copy = *old;
+    copy.id = node->id;
+    copy.inputs = node->inputs;
+    copy.outputs = node->outputs;
+    *node = copy;
+    for (int i = 0; i < old->input_count; i++) {
+        node->inputs[i] = old->inputs[i] ? copy_value(graph, slots, old->inputs[i]) : NULL;
+        if (old->inputs[i] && !node->inputs[i])
+            return false;
+    }
+    for (int i = 0; i < old->output_count; i++) {
+        const Value *output = old->outputs[i];
+        if (output && !graph_add_result(graph, node, i, output->name))
+            return false;
+        if (output)
+            slots->copies[output->id] = node->outputs[i];
+    }
+    return true;
+}
+
+static bool copy_graph(Graph *graph, const Segment *segment, Slots *slots) {
+    for (int i = 0; i < segment->node_count; i++)
+        if (!copy_node(graph, slots, segment->nodes[i]))
+            return false;
+    for (int i = 0; i < segment->output_count; i++) {
+        const Value *output = copy_value(graph, slots, segment->outputs[i]);
+        if (!output || !graph_add_output(graph, output))
+            return false;
+    }
+    return true;
+}
+
+/* Clears the counterparts of `values`, and gives the job the data of those that are its inputs.
+ * Those are met in the order in which they were copied. */
+static void bind_values(Job *child, Slots *slots, const Value *const *values, int count,
+                        int *bound) {
+    for (int i = 0; i < count; i++) {
+        const Value *copy = values[i] ? slots->copies[values[i]->id] : NULL;
+        if (!copy)
+            continue;
+        slots->copies[values[i]->id] = NULL;
+        if (copy->kind == VALUE_CONSTANT || copy->kind == VALUE_COMPUTED)
+            continue;
+        const Datum *datum = &slots->data[values[i]->id];
+        JobInput *input = &child->inputs[(*bound)++];
+        if (datum->stored)
+            input->stored = stored_retain(datum->stored);
+        else
+            input->tensor = tensor_retain(&datum->tensor);
+    }
+}
+
+static Status fill_job(Run *run, const Segment *segment, Slots *slots, Job *child) {
+    const Job *job = run->job;
+    if (!child || !copy_graph(child->graph, segment, slots))
+        return FAIL_NO_MEMORY(&run->job->error);
+    TRY(job_allocate_ports(child, &run->job->error));
+    int bound = 0;
+    for (int i = 0; i < segment->node_count; i++) {
+        const Node *node = segment->nodes[i];
+        bind_values(child, slots, node->inputs, node->input_count, &bound);
+        bind_values(child, slots, node->outputs, node->output_count, &bound);
+    }
+    bind_values(child, slots, segment->outputs, segment->output_count, &bound);
+    for (int i = 0; segment->keep && i < segment->output_count; i++)
+        child->outputs[i].may_stay = segment->keep[segment->outputs[i]->id];
+    run_device(run);
+    child->parameters = job->parameters;
+    child->parameters.device = run->device;
+    child->owner = job->owner;
+    child->client = job->client;
+    child->names_nodes = true;
+    child->is_segment = true;
+    return STATUS_OK;
+}
+
+static void wake_driver(Job *child) {
+    sem_post(child->context);
+}
+
+static bool done_soon(sem_t *done) {
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_nsec += LOOK_NS;
+    until.tv_sec += until.tv_nsec / SECOND_NS;
+    until.tv_nsec %= SECOND_NS;
+    return sem_timedwait(done, &until) == 0;
+}
+
+static Status submit_and_wait(Run *run, Job *child) {
+    if (!scheduler_run_now(run->scheduler, child)) {
+        sem_t done;
+        sem_init(&done, 0, 0);
+        child->done = wake_driver;
+        child->context = &done;
+        scheduler_submit(run->scheduler, child);
+        while (!done_soon(&done))
+            if (atomic_load(&run->job->cancelled))
+                job_cancel(child);
+        child->context = NULL;
+        sem_destroy(&done);
+    }
+    if (child->status != STATUS_OK)
+        run->job->error = child->error;
+    return child->status;
+}
+
+static Status take_results(Run *run, const Segment *segment, Slots *slots, const Job *child) {
+    Error *error = &run->job->error;
+    for (int i = 0; i < segment->output_count; i++) {
+        Datum *datum = &slots->data[segment->outputs[i]->id];
+        datum->tensor = tensor_retain(&child->outputs[i].tensor);
+        datum->on_device = child->state->entry->kept[i];
+        if (datum->on_device)
+            TRY(store_add_temporary(run->store, &datum->tensor, run_device(run), &datum->stored,
+                                    error));
+    }
+    return account_add_segment(&run->account, &child->report, error);
+}
+
+Status segment_run(Run *run, const Segment *segment, Slots *slots) {
+    Job *child = job_create();
+    Status status = fill_job(run, segment, slots, child);
+    if (status == STATUS_OK)
+        status = submit_and_wait(run, child);
+    if (status == STATUS_OK)
+        status = take_results(run, segment, slots, child);
+    job_destroy(child);
+    return status;
+}
+
+static Status infer_job(Run *run, Job *child, ValueType *outputs) {
+    const Graph *graph = child->graph;
+    for (int i = 0; i < graph->node_count; i++) {
+        const Op *op = graph->nodes[i]->op;
+        if (op->flags & OP_CONTROL || op->evaluate)
+            return FAIL(&child->error, STATUS_UNSUPPORTED, "%s has to run to tell", op->name);
+    }
+    TRY(job_prepare(child));
+    Target target = {run_device(run), child->parameters.plan};
+    Graph *inferred;
+    TRY(pass_infer(graph, child->state->data, &target, &inferred, &child->error));
+    for (int i = 0; i < graph->output_count; i++)
+        outputs[i] = (ValueType){inferred->outputs[i]->dtype, inferred->outputs[i]->shape};
+    graph_destroy(inferred);
+    return STATUS_OK;
+}
+
+Status segment_infer(Run *run, const Graph *graph, const Datum *inputs, ValueType *outputs) {
+    Region region = {0};
+    Slots slots = {REGION_NEW(&region, Datum, graph->value_count),
+                   REGION_NEW(&region, const Value *, graph->value_count)};
+    Job *child = slots.data && slots.copies ? job_create() : NULL;
+    for (int i = 0; child && i < graph->input_count; i++)
+        slots.data[graph->inputs[i]->id] = inputs[i];
+    Segment all = {graph->node_count, (const Node *const *)graph->nodes, graph->output_count,
+                   graph->outputs};
+    Status status = fill_job(run, &all, &slots, child);
+    if (status == STATUS_OK) {
+        status = infer_job(run, child, outputs);
+        run->job->error = child->error;
+    }
+    job_destroy(child);
+    region_destroy(&region);
+    return status;
+}

@@ -1,0 +1,27 @@
+/* A segment: some of a graph's nodes, as an ordinary job. */
+#pragma once
+
+#include "scheduler/run/driver/run.h"
+
+/* A graph's values while it runs. Each list is by value id. */
+typedef struct Slots {
+    Datum *data;
+    const Value **copies; /* the counterparts in the segment being built; else all NULL */
+} Slots;
+
+/* Another reference to a value's data, be it a constant or not. */
+Datum slots_get(const Slots *slots, const Value *value);
+
+typedef struct Segment {
+    int node_count;
+    const Node *const *nodes;
+    int output_count;
+    const Value *const *outputs;
+    const bool *keep; /* by value id: it may stay on the device */
+} Segment;
+
+/* Takes its inputs from the slots, and puts its outputs there. */
+Status segment_run(Run *run, const Segment *segment, Slots *slots);
+
+/* Gives only the types and shapes of a whole graph's outputs, without running it. */
+Status segment_infer(Run *run, const Graph *graph, const Datum *inputs, ValueType *outputs);

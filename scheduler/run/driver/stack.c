@@ -1,0 +1,70 @@
+#include "scheduler/run/driver/stack.h"
+
+#include <string.h>
+
+static Status check_type(DType dtype, Error *error) {
+    if (dtype == DTYPE_BYTES)
+        return FAIL(error, STATUS_UNSUPPORTED,
+                    "a scan input or output cannot be BYTES; scan over indices into the labels");
+    return STATUS_OK;
+}
+
+/* The bytes that stay together when entries are interleaved along `axis`. */
+static size_t run_bytes(const Tensor *whole, int axis) {
+    const Shape *shape = &whole->shape;
+    return (size_t)shape_span(shape, axis + 1, shape->rank) * dtype_size(whole->dtype);
+}
+
+Status stack_slice(const Tensor *whole, int axis, int64_t index, Tensor *slice, Error *error) {
+    TRY(check_type(whole->dtype, error));
+    Shape shape = whole->shape;
+    shape_remove(&shape, axis);
+    TRY(tensor_create(whole->dtype, &shape, slice, error));
+    size_t length = (size_t)whole->shape.dims[axis];
+    size_t run = run_bytes(whole, axis);
+    if (length == 0 && slice->bytes > 0)
+        memset(slice->data, 0, slice->bytes);
+    for (size_t at = 0; length > 0 && at < slice->bytes; at += run)
+        memcpy((char *)slice->data + at, (char *)whole->data + at * length + index * run, run);
+    return STATUS_OK;
+}
+
+Status stack_push(Stack *stack, const Tensor *entry, Error *error) {
+    TRY(check_type(entry->dtype, error));
+    ValueType *type = &stack->type;
+    if (stack->count == 0)
+        *type = (ValueType){entry->dtype, entry->shape};
+    if (entry->dtype != type->dtype || !shape_equal(&entry->shape, &type->shape))
+        return FAIL(error, STATUS_INVALID_ARGUMENT,
+                    "a scan output is %s %s, but was %s %s at first; it must not change",
+                    dtype_name(entry->dtype), shape_text(&entry->shape).text,
+                    dtype_name(type->dtype), shape_text(&type->shape).text);
+    if (entry->bytes > 0)
+        text_append(&stack->bytes, entry->data, entry->bytes);
+    stack->count++;
+    return stack->bytes.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+}
+
+Status stack_finish(const Stack *stack, int64_t axis, bool reversed, Tensor *whole, Error *error) {
+    TRY(check_type(stack->type.dtype, error));
+    Shape shape = stack->type.shape;
+    int position;
+    TRY(shape_axis(axis, shape.rank + 1, "attributes.scan_output_axes", &position, error));
+    if (!shape_insert(&shape, position, stack->count))
+        return FAIL(error, STATUS_UNSUPPORTED, "a scan output can have at most %d axes",
+                    SHAPE_MAX_RANK);
+    TRY(tensor_create(stack->type.dtype, &shape, whole, error));
+    size_t length = (size_t)stack->count;
+    size_t run = run_bytes(whole, position);
+    size_t entry_bytes = shape_bytes(&stack->type.shape, whole->dtype);
+    for (size_t i = 0; entry_bytes > 0 && i < length; i++) {
+        const char *entry = stack->bytes.data + (reversed ? length - 1 - i : i) * entry_bytes;
+        for (size_t at = 0; at < entry_bytes; at += run)
+            memcpy((char *)whole->data + at * length + i * run, entry + at, run);
+    }
+    return STATUS_OK;
+}
+
+void stack_destroy(Stack *stack) {
+    text_destroy(&stack->bytes);
+}

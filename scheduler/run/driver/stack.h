@@ -1,0 +1,24 @@
+/* The scan inputs and outputs of loops: taking a tensor apart along an axis, and stacking the
+ * iterations' results along a new one. Both happen on the host, and not for BYTES. */
+#pragma once
+
+#include "kernels/core/op.h"
+#include "kernels/core/text.h"
+
+/* The entry at `index` along `axis`, without that axis. Zeros where the axis is empty. */
+Status stack_slice(const Tensor *whole, int axis, int64_t index, Tensor *slice, Error *error);
+
+/* Start from {0}. */
+typedef struct Stack {
+    ValueType type; /* of one entry */
+    int64_t count;
+    Text bytes;
+} Stack;
+
+/* Refuses an entry that differs from the first in type or shape. */
+Status stack_push(Stack *stack, const Tensor *entry, Error *error);
+
+/* `axis` is the new one, and may be negative. An empty stack needs its `type` set. */
+Status stack_finish(const Stack *stack, int64_t axis, bool reversed, Tensor *whole, Error *error);
+
+void stack_destroy(Stack *stack);
