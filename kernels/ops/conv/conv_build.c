@@ -135,12 +135,9 @@ static Shape per_channel(int64_t channels, int spatial_rank, bool channels_last)
 }
 
 /* INT8 and FP8 engines need the channels last. */
-static const Value *build_quantized(Builder *builder, const Convolution *conv, const Value *x,
-                                    const Value *w, DType type) {
+const Value *conv_build_quantized(Builder *builder, const Convolution *conv, Quantized image,
+                                  Quantized filters) {
     const Window *window = &conv->window;
-    Shape each_filter = per_channel(conv->filters, window->rank + 1, false);
-    Quantized image = precision_quantize(builder, x, type, NULL);
-    Quantized filters = precision_quantize(builder, w, type, &each_filter);
     Convolution last = *conv;
     last.window.channels_last = true;
     if (!window->channels_last)
@@ -148,9 +145,18 @@ static const Value *build_quantized(Builder *builder, const Convolution *conv, c
     const Value *sums = build_convolve(builder, &last, image.value, filters.value, DTYPE_FP32);
     if (!window->channels_last)
         sums = conv_build_move_channels(builder, sums, false);
-    const Value *scales = build_reshape(
-        builder, filters.scale, per_channel(conv->filters, window->rank, window->channels_last));
-    return build_cast(builder, precision_dequantize(builder, sums, image.scale, scales), x->dtype);
+    int64_t count = shape_count(&filters.scale->shape);
+    const Value *scales = build_reshape(builder, filters.scale,
+                                        per_channel(count, window->rank, window->channels_last));
+    return precision_dequantize(builder, sums, image.scale, scales);
+}
+
+static const Value *build_quantized(Builder *builder, const Convolution *conv, const Value *x,
+                                    const Value *w, DType type) {
+    Shape each_filter = per_channel(conv->filters, conv->window.rank + 1, false);
+    Quantized image = precision_quantize(builder, x, type, NULL);
+    Quantized filters = precision_quantize(builder, w, type, &each_filter);
+    return build_cast(builder, conv_build_quantized(builder, conv, image, filters), x->dtype);
 }
 
 const Value *conv_build_forward(Builder *builder, const Convolution *conv, const Value *x,

@@ -4,6 +4,7 @@
 
 #include "kernels/core/builder.h"
 #include "kernels/ops/conv/convolution.h"
+#include "kernels/ops/precision.h"
 #include "kernels/ops/window/window.h"
 
 // clang-format off
@@ -36,6 +37,10 @@ const Value *conv_build_forward(Builder *builder, const Convolution *conv, const
                                 const Value *w);
 const Value *conv_build_data(Builder *builder, const Convolution *conv, const Value *y,
                              const Value *w);
+
+/* The filters have one scale, or one each. The result has the scales' type. */
+const Value *conv_build_quantized(Builder *builder, const Convolution *conv, Quantized image,
+                                  Quantized filters);
 
 /* Adds the node's B, if it has one, to `y`. */
 const Value *conv_build_bias(Builder *builder, const Node *node, const Value *y);

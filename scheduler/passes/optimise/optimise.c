@@ -151,7 +151,7 @@ static bool has_own_weights(const Graph *graph, const bool *own) {
 
 Status pass_optimise(Graph **graph, const bool *own, const Target *target, Error *error) {
     static const Rule first[] = {rule_simplify};
-    static const Rule patterns[] = {recognise, rule_simplify};
+    static const Rule patterns[] = {recognise, rule_simplify, rule_quantized};
     static const Rule for_models[] = {rule_linear, rule_join_linears, rule_narrow,
                                       rule_channels_last};
     bool is_model = has_own_weights(*graph, own);

@@ -30,6 +30,7 @@ bool rule_activation(Optimiser *optimiser, const Node *node);
 bool rule_norm(Optimiser *optimiser, const Node *node);
 bool rule_attention(Optimiser *optimiser, const Node *node);
 bool rule_batch_norm(Optimiser *optimiser, const Node *node);
+bool rule_quantized(Optimiser *optimiser, const Node *node);
 bool rule_linear(Optimiser *optimiser, const Node *node);
 bool rule_join_linears(Optimiser *optimiser, const Node *node);
 bool rule_narrow(Optimiser *optimiser, const Node *node);
