@@ -105,8 +105,9 @@ static Status add_seeds(Binder *binder, const Value *const *mapped) {
     for (PendingInput *input = binder->decoder->first_input; input; input = input->next) {
         if (!input->is_seed)
             continue;
-        const Value *stem = NULL;
-        TRY(inputs_blame(input, find_value(binder, input->label, &stem), binder->error));
+        const Value *stem;
+        TRY_WITHIN(find_value(binder, input->label, &stem), binder->error, "inputs.%s",
+                   input->label);
         TRY(gradients_seed(binder->decoder, mapped[stem->id], input));
     }
     return STATUS_OK;

@@ -82,7 +82,7 @@ static void write_op_ports(Text *text, const char *lead, const Port *ports) {
 }
 
 static void write_metadata(Text *text, const Subject *subject) {
-    if (subject->model) {
+    if (!subject->op) {
         text_add(text, "{");
         describe_model(text, subject->model);
     } else {
@@ -135,12 +135,12 @@ static void write_config(Text *text, const Subject *subject) {
     for (int i = 0, written = 0; model && i < model->graph->input_count; i++)
         if (model_input_is_required(&model->inputs[i]))
             write_config_port(text, written++, &model->inputs[i].declared, false);
-    if (!model)
+    if (subject->op)
         write_op_config(text, subject->op->inputs, true);
     text_add(text, "],\"output\":[");
     for (int i = 0; model && i < model->graph->output_count; i++)
         write_config_port(text, i, &model->outputs[i].declared, false);
-    if (!model)
+    if (subject->op)
         write_op_config(text, subject->op->outputs, false);
     text_add(text, "]}");
 }
