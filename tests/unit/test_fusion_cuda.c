@@ -50,26 +50,32 @@ TEST(fusion_cuda, every_schedule_compiles) {
     }
 }
 
-/* One program applies every function to one type, each to the result of the last. */
+/* Applies as many functions as fit, from *id on, each to the result of the last. */
+static void chain_formulas(Program *program, DType dtype, int *id) {
+    *program = (Program){.instruction_count = 1, .load_count = 1, .access_count = 2};
+    program->instructions[0] = (Instruction){INSTRUCTION_LOAD, dtype};
+    for (; *id < SCALAR_END && program->instruction_count < PROGRAM_MAX_INSTRUCTIONS; ++*id) {
+        if (!scalar_at((ScalarId)*id)->loops[cell_kind(dtype)])
+            continue;
+        uint8_t last = (uint8_t)(program->instruction_count - 1);
+        program->instructions[program->instruction_count++] = (Instruction){
+            INSTRUCTION_APPLY, dtype, (ScalarId)*id, .operand_count = 3, .operands = {last}};
+    }
+    program->accesses[1].instruction = program->instruction_count - 1;
+}
+
 TEST(fusion_cuda, every_formula_compiles) {
-    _Static_assert((int)SCALAR_END <= (int)PROGRAM_MAX_INSTRUCTIONS, "split this program in two");
     static const DType types[] = {DTYPE_BF16, DTYPE_FP32, DTYPE_FP64, DTYPE_INT8, DTYPE_UINT64};
     for (int t = 0; t < COUNT_OF(types); t++) {
-        Program program = {.instruction_count = 1, .load_count = 1, .access_count = 2};
-        program.instructions[0] = (Instruction){INSTRUCTION_LOAD, types[t]};
-        for (int id = SCALAR_NONE + 1; id < SCALAR_END; id++) {
-            if (!scalar_at((ScalarId)id)->loops[cell_kind(types[t])])
-                continue;
-            uint8_t last = (uint8_t)(program.instruction_count - 1);
-            program.instructions[program.instruction_count++] = (Instruction){
-                INSTRUCTION_APPLY, types[t], (ScalarId)id, .operand_count = 3, .operands = {last}};
+        for (int id = SCALAR_NONE + 1; id < SCALAR_END;) {
+            Program program;
+            Walk walk;
+            Schedule schedule;
+            chain_formulas(&program, types[t], &id);
+            walk_plan(&program, &walk);
+            schedule_plan(&walk, 1, &schedule);
+            check_compiles(dtype_name(types[t]), &schedule, t % 2 ? 75 : 90);
         }
-        program.accesses[1].instruction = program.instruction_count - 1;
-        Walk walk;
-        Schedule schedule;
-        walk_plan(&program, &walk);
-        schedule_plan(&walk, 1, &schedule);
-        check_compiles(dtype_name(types[t]), &schedule, t % 2 ? 75 : 90);
     }
 }
 
