@@ -9,13 +9,15 @@
 
 enum { LONGEST_CONSTANT = 1 << 16 };
 
+/* A few bytes of a request can ask for a long table, and it can ask thousands of times. */
+#define MOST_GRAPH_BYTES (512 * MIB)
+
 /* A constant of that shape which counts up from 0 by `step`. */
 static const Value *build_steps(Builder *builder, Shape shape, int64_t step) {
     int64_t count = shape_count(&shape);
-    int64_t *numbers = calloc((size_t)count + 1, sizeof *numbers);
+    int64_t *numbers = positions_allocate_table(builder, count, 1);
     for (int64_t i = 0; numbers && i < count; i++)
         numbers[i] = i * step;
-    builder_has(builder, numbers);
     const Value *steps = build_constant(builder, DTYPE_INT64, &shape, numbers);
     free(numbers);
     return steps;
@@ -64,6 +66,13 @@ void *positions_allocate_table(Builder *builder, int64_t rows, int64_t columns) 
                      rows, columns, POSITIONS_MAX_TABLE);
         return NULL;
     }
+    if (builder->graph->region.bytes > MOST_GRAPH_BYTES)
+        builder_fail(
+            builder, STATUS_UNSUPPORTED, NULL,
+            "the graph's constants and tables of positions pass %zu bytes; split the graph",
+            MOST_GRAPH_BYTES);
+    if (builder->status != STATUS_OK)
+        return NULL;
     void *table = calloc((size_t)(rows * columns) + 1, sizeof(int64_t));
     builder_has(builder, table);
     return table;

@@ -22,7 +22,7 @@ const Value *build_along_axis(Builder *builder, const Value *list, int rank, int
 const Value *build_zeros(Builder *builder, DType dtype, Shape shape);
 
 /* Zeroed memory for a table of `rows` by `columns` 8-byte entries, which the caller frees. NULL,
- * with the builder failed, when the table would be too long. */
+ * with the builder failed, when the table, or the graph with it, would be too large. */
 void *positions_allocate_table(Builder *builder, int64_t rows, int64_t columns);
 
 /* For `expand`: sets the result, and is true, when the node's first output has no elements. */

@@ -111,7 +111,7 @@ static Status apply_sizes(const Node *node, const Listed *listed, ResizeAxis *ax
 static Status apply_roi(const Node *node, const Listed *listed, ResizeAxis *axes, Error *error) {
     if (!is_given(node, RESIZE_ROI))
         return INVALID(error, "inputs.roi", "tf_crop_and_resize needs roi");
-    double roi[2 * SHAPE_MAX_RANK];
+    double roi[2 * SHAPE_MAX_RANK] = {0};
     TRY(read_numbers(node, RESIZE_ROI, 2 * listed->count, -(double)SHAPE_MAX_ELEMENTS, roi, error));
     for (int i = 0; i < listed->count; i++) {
         axes[listed->axes[i]].start = roi[i];
