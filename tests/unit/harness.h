@@ -9,7 +9,6 @@
 
 enum { HARNESS_MAX_INPUTS = 12, HARNESS_MAX_VARIANTS = 9 };
 
-bool harness_expects_faults(const Op *op);
 /* An op's example, decoded. */
 typedef struct Example {
     RunRequest *request;
@@ -35,6 +34,9 @@ typedef enum Direction { DIRECTION_FORWARD, DIRECTION_BACKWARD, DIRECTION_BOTH }
 /* False for host ops, and for those listed in harness_exemptions.c. */
 bool harness_sweeps(const Op *op, Direction direction);
 bool harness_expects_gradient(const Op *op);
+
+/* Whether drawn indices may be out of range, which is then no failure. */
+bool harness_expects_faults(const Op *op);
 
 /* A problem: the example's node on other shapes and types. */
 typedef struct Variant {
