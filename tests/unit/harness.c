@@ -148,7 +148,8 @@ static void gather_subjects(Sweep *sweep) {
         const Op *op = op_at(i);
         Subject *subject = &sweep->subjects[sweep->subject_count];
         bool wanted = !(op->flags & OP_INTERNAL) && (!only || names_match_any(only, op->name));
-        if (!wanted || !harness_sweeps(op, sweep->direction) || !example_decode(op, &subject->example))
+        if (!wanted || !harness_sweeps(op, sweep->direction) ||
+            !example_decode(op, &subject->example))
             continue;
         if (sweep->direction != DIRECTION_FORWARD &&
             (!is_differentiable(&subject->example) || lacks_gradient(&subject->example))) {

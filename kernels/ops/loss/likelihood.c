@@ -72,7 +72,7 @@ static Status infer(const Node *node, ValueType *outputs, Error *error) {
 }
 
 static const Value *list_classes(Builder *builder, int64_t count) {
-    int32_t *numbers = malloc((size_t)count * sizeof *numbers);
+    int32_t *numbers = calloc((size_t)count + 1, sizeof *numbers);
     builder_has(builder, numbers);
     for (int32_t i = 0; numbers && i < count; i++)
         numbers[i] = i;
