@@ -146,7 +146,7 @@ double resize_position(const Node *node, const ResizeAxis *axis, int64_t index) 
     if (transforms_by(node, "pytorch_half_pixel"))
         return axis->to > 1 ? middle - 0.5 : 0;
     if (transforms_by(node, "half_pixel_symmetric"))
-        return from / 2 * (1 - (double)axis->to / length) + middle - 0.5;
+        return (from - 1) / 2 + (x + 0.5 - (double)axis->to / 2) * axis->below / axis->above;
     if (transforms_by(node, "tf_half_pixel_for_nn"))
         return middle;
     if (transforms_by(node, "align_corners"))
