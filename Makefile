@@ -27,7 +27,7 @@ sources = $(sort $(shell find $(1) -name '*.c' -o -name '*.cc' -o -name '*.cu' 2
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
 gpu_only = $(filter %.cu %_cuda.c kernels/cuda/%,$(1))
 
-SERVER_LIBS := -lmicrohttpd -lgnutls -ljansson -lopenblas -lxxhash -lz -lstdc++ -lm
+SERVER_LIBS := -lmicrohttpd -lgnutls -ljansson -lopenblas -lxxhash -ljpeg -lpng -lz -lstdc++ -lm
 ifeq ($(CUDA),1)
 CPPFLAGS += -DTENSORPOST_CUDA -isystem $(CUDA_HOME)/include
 SERVER_LIBS += -L$(CUDA_HOME)/lib64 -Wl,-rpath,$(CUDA_HOME)/lib64 -lcudart -lcublasLt -lcudnn -lnvrtc

@@ -21,7 +21,8 @@ FROM ${RUNTIME_IMAGE}
 # On Ubuntu 24.04, apt takes libmicrohttpd12 to mean libmicrohttpd12t64, which provides it.
 RUN apt-get -q update \
     && DEBIAN_FRONTEND=noninteractive apt-get -q install -y --no-install-recommends \
-        libjansson4 libmicrohttpd12 libopenblas0-pthread libxxhash0 zlib1g \
+        libjansson4 libjpeg-turbo8 libmicrohttpd12 libopenblas0-pthread libpng16-16 \
+        libxxhash0 zlib1g \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 tensorpost \
     && useradd --uid 10001 --gid 10001 --home-dir /data --shell /usr/sbin/nologin tensorpost \
