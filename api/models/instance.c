@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "kernels/core/util.h"
-#include "scheduler/passes/passes.h"
 #include "scheduler/run/plan_key.h"
 
 enum { KEPT_VALUES = 100000, FEWEST_KEPT = 4 };
@@ -46,11 +45,7 @@ static Status build(Instance *instance, const Model *model, const InstanceForm *
     for (int i = 0; i < form->output_count; i++)
         if (!graph_add_output(graph, mapped[form->outputs[i]->id]))
             return FAIL_NO_MEMORY(error);
-    instance->deciding = REGION_NEW(&graph->region, bool, (size_t)graph->value_count);
-    if (!instance->deciding)
-        return FAIL_NO_MEMORY(error);
-    pass_mark_deciding(graph, instance->deciding);
-    return STATUS_OK;
+    return job_study_graph(graph, &instance->shared, error);
 }
 
 /* Under the model's lock. What was at `place` is overwritten. */
@@ -64,7 +59,7 @@ static Instance *find(Model *model, const Text *identity) {
     Instance *found = NULL;
     pthread_mutex_lock(&model->lock);
     for (int i = 0; !found && i < MODEL_MAX_INSTANCES && model->instances[i]; i++) {
-        const Text *other = &model->instances[i]->identity;
+        const Text *other = &model->instances[i]->shared.identity;
         if (other->length == identity->length &&
             memcmp(other->data, identity->data, identity->length) == 0) {
             found = model->instances[i];
@@ -95,7 +90,7 @@ Status instance_acquire(Model *model, const InstanceForm *form, Instance **insta
         return *instance ? STATUS_OK : FAIL_NO_MEMORY(error);
     }
     atomic_init(&made->references, 1);
-    made->identity = identity;
+    made->shared.identity = identity;
     Status status = build(made, model, form, error);
     if (status != STATUS_OK) {
         instance_release(made);
@@ -110,7 +105,7 @@ void instance_release(Instance *instance) {
     if (!instance || --instance->references > 0)
         return;
     graph_destroy(instance->graph);
-    text_destroy(&instance->identity);
+    text_destroy(&instance->shared.identity);
     free(instance);
 }
 
@@ -121,6 +116,5 @@ void instance_lend(const Instance *instance, Job *job) {
     graph->value_count = instance->graph->value_count;
     graph->nodes = instance->graph->nodes;
     graph->node_count = instance->graph->node_count;
-    job->identity = &instance->identity;
-    job->deciding = instance->deciding;
+    job->shared = &instance->shared;
 }

@@ -6,9 +6,8 @@
 
 typedef struct Instance {
     atomic_int references;
-    Text identity;
     Graph *graph;
-    bool *deciding; /* from pass_mark_deciding */
+    SharedGraph shared;
 } Instance;
 
 typedef struct InstanceForm {

@@ -106,11 +106,14 @@ static Status gather_input(Job *job, int index, bool decides) {
     return STATUS_OK;
 }
 
-static const bool *find_deciding(Graph *graph) {
+Status job_study_graph(Graph *graph, SharedGraph *facts, Error *error) {
     bool *deciding = REGION_NEW(&graph->region, bool, graph->value_count);
-    if (deciding)
-        pass_mark_deciding(graph, deciding);
-    return deciding;
+    if (!deciding)
+        return FAIL_NO_MEMORY(error);
+    pass_mark_deciding(graph, deciding);
+    facts->deciding = deciding;
+    facts->needs_cutting = cut_is_needed(graph, deciding);
+    return STATUS_OK;
 }
 
 Status job_prepare(Job *job) {
@@ -126,11 +129,14 @@ Status job_prepare(Job *job) {
     state->data = REGION_NEW(&graph->region, const void *, graph->input_count);
     state->held = REGION_NEW(&graph->region, Tensor, graph->input_count);
     state->kept = REGION_NEW(&graph->region, bool, graph->output_count);
-    const bool *deciding = job->deciding ? job->deciding : find_deciding(graph);
-    if (!state->data || !state->held || !state->kept || !deciding)
+    if (!state->data || !state->held || !state->kept)
         return FAIL_NO_MEMORY(&job->error);
+    SharedGraph facts = job->shared ? *job->shared : (SharedGraph){0};
+    if (!job->shared)
+        TRY(job_study_graph(graph, &facts, &job->error));
+    const bool *deciding = facts.deciding;
 
-    state->segmented = !job->is_segment && cut_is_needed(graph, deciding);
+    state->segmented = !job->is_segment && facts.needs_cutting;
     if (state->segmented)
         return STATUS_OK;
     for (int i = 0; i < graph->input_count; i++)

@@ -37,6 +37,13 @@ typedef struct JobOutput {
     Tensor tensor; /* set on success; a stored result has only its type and shape */
 } JobOutput;
 
+/* What the scheduler would otherwise work out from a graph's nodes for each job. */
+typedef struct SharedGraph {
+    Text identity;        /* stands for the nodes, and the inputs' types, in the plan's key */
+    const bool *deciding; /* by value, from pass_mark_deciding */
+    bool needs_cutting;
+} SharedGraph;
+
 typedef struct Job Job;
 
 struct Job {
@@ -52,10 +59,8 @@ struct Job {
     /* Tells apart the models whose nodes the graph holds, since a subgraph is known only by its
      * address, which a later model may have too. Owned. */
     Text models;
-    /* Set when the graph's values and nodes are shared with other jobs, and must not change. Then
-     * `identity` stands for them in the plan's key, and `deciding` is pass_mark_deciding's. */
-    const Text *identity;
-    const bool *deciding;
+    /* Set when the graph's values and nodes are shared with other jobs, and must not change. */
+    const SharedGraph *shared;
 
     void (*done)(Job *job); /* called once, on any thread, after scheduler_submit */
     void *context;          /* for `done` */
@@ -76,6 +81,9 @@ Status job_allocate_ports(Job *job, Error *error);
 
 /* The inputs' part of that, for a caller who needs them before the outputs are chosen. */
 Status job_allocate_inputs(Job *job, Error *error);
+
+/* Sets all but the identity, in the graph's region. */
+Status job_study_graph(Graph *graph, SharedGraph *facts, Error *error);
 
 /* Asks that the job be dropped if it has not started. From any thread; `done` still comes. */
 void job_cancel(Job *job);

@@ -124,9 +124,9 @@ Status plan_key_write(Job *job, const bool *deciding, Error *error) {
     put_string(key, job->owner);
     put_options(key, &job->parameters.plan);
     put_text(key, &job->models);
-    put(key, job->identity != NULL);
-    if (job->identity)
-        put_text(key, job->identity);
+    put(key, job->shared != NULL);
+    if (job->shared)
+        put_text(key, &job->shared->identity);
     else
         plan_key_add_graph(key, graph);
     put_inputs(key, job, deciding);

@@ -256,3 +256,30 @@ def test_models_are_private_and_outlive_a_crash(start_server, tmp_path):
     run(bob, "z").error(404)
     put(bob, "a", calling("z")).error(404)
     bob.delete("/v1/models/z").error(404)
+
+
+def places(tree):
+    """Each (container, key) of a JSON value."""
+    for key in list(tree) if isinstance(tree, dict) else range(len(tree)):
+        yield tree, key
+        if isinstance(tree[key], dict | list):
+            yield from places(tree[key])
+
+
+def test_any_value_in_any_place_of_a_graph_is_stored_or_refused(server):
+    put(server, "callee", scaling(2)).ok()
+    graph = {
+        "inputs": {"x": dict(X, shape=["n", 2]), "k": 3, "y.grad": 1},
+        "nodes": [call("callee", "x", "h"), node("Mul", "h k", "y")],
+        "outputs": ["y", {"name": "x.grad"}],
+        "parameters": {"fusion": True},
+    }
+    for container, key in list(places(graph)):
+        original = container[key]
+        for container[key] in (None, -1, "", "x", "k.grad", "@absent", [], {}, [{}]):
+            stored = put(server, "odd/graph", graph).status
+            assert stored in (200, 400, 404), graph
+            assert stored != 200 or run(server, "odd/graph").status in (200, 400, 404), graph
+        container[key] = original
+    put(server, "odd/graph", graph).ok()
+    assert data(run(server, "odd/graph")) == {"y": [6, 12], "x.grad": [6, 6]}
