@@ -50,6 +50,8 @@ static Status evaluate(const Node *node, const Tensor *inputs, Tensor *outputs, 
     ValueType type;
     TRY(infer(node, &type, error));
     TRY(tensor_create(inputs->dtype, &type.shape, outputs, error));
+    if (outputs->bytes == 0)
+        return STATUS_OK; /* an empty stack may declare matrices of any size */
     int64_t size = inputs->shape.dims[inputs->shape.rank - 1];
     double *matrix = calloc((size_t)(size * size) + 1, sizeof *matrix);
     if (!matrix)

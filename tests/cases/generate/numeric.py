@@ -9,7 +9,7 @@ from common import Json, error_case, op_case, random, write
 from torch.nn import functional
 
 F64 = torch.float64
-EQUATIONS = {
+EQUATIONS: dict[str, list[tuple[int, ...]]] = {
     "ij,jk": [(2, 3), (3, 4)],
     "bhqd,bhkd->bhqk": [(2, 2, 3, 2), (2, 2, 2, 2)],
     "bij, jk, bk -> ib": [(2, 3, 2), (2, 4), (2, 4)],
@@ -58,7 +58,8 @@ def elementwise() -> Iterator[Json]:
     yield error_case("Mod by zero", "Mod", [a, b * 0], ["zero"])
     yield error_case("Mod of floats needs fmod", "Mod", [1.5, 2], ["fmod"])
     yield backward("Mod", {"A": a.double(), "B": b.double()}, "C", torch.fmod, {"fmod": 1})
-    for kind in (np.uint8, np.uint32, np.uint64):
+    kinds: list[Any] = [np.uint8, np.uint32, np.uint64]
+    for kind in kinds:
         bits, places = np.array([255, 3, 129, 77], kind), np.array([1, 7, 32, 64], kind)
         for side, moved in {"LEFT": bits << places, "RIGHT": bits >> places}.items():
             name = f"BitShift {side} of {kind.__name__}"
