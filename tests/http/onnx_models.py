@@ -16,10 +16,10 @@ DATATYPES = {
     "BFLOAT16": "BF16",
     "FLOAT8E4M3FN": "FP8E4M3",
     "FLOAT8E5M2": "FP8E5M2",
-} | {
-    name: name
-    for name in ["BOOL", "INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64", "COMPLEX64", "COMPLEX128"]
 }
+SAME_NAMES = ["BOOL", "COMPLEX64", "COMPLEX128"]
+SAME_NAMES += [f"{kind}{bits}" for kind in ("INT", "UINT") for bits in (8, 16, 32, 64)]
+DATATYPES |= {name: name for name in SAME_NAMES}
 # The interface's names, by ONNX's codes and by NumPy's types.
 BY_CODE = {getattr(onnx.TensorProto, name): datatype for name, datatype in DATATYPES.items()}
 NUMPY = {name: onnx.helper.tensor_dtype_to_np_dtype(code) for code, name in BY_CODE.items()}
