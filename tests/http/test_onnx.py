@@ -153,6 +153,18 @@ def test_nested_subgraphs_read_outer_values_and_their_own_weights(server):
     check(answer(server, make_file(graph), {"x": X, "flag": np.array(False)}), -2 * X)
 
 
+def test_flex_attention_with_groups_and_a_captured_bias(server):
+    nodes = [node("Add", ["scores", "b"], ["biased"])]
+    score_mod = make_graph(nodes, {"scores": X}, ["biased"])
+    flex = node(
+        "FlexAttention", ["x", "k", "k"], ["y"], domain="ai.onnx.preview", score_mod=score_mod
+    )
+    keys = X[:, 2:].repeat(2, 1)
+    powers = np.exp(X @ keys.swapaxes(2, 3) / 2**0.5 + BY_CHANNEL * FOUR[:3])
+    file = file_of(flex, k=X[:, 2:], b=BY_CHANNEL * FOUR[:3])
+    check(answer(server, file), powers / powers.sum(3, keepdims=True) @ keys)
+
+
 def function(name, *nodes, opset=21, **fields):
     return helper.make_function(
         "own", name, ["a"], ["b"], nodes, [helper.make_opsetid("", opset)], **fields

@@ -75,10 +75,14 @@ const Value *emit_helper(Scope *scope, const char *op, Inputs inputs, const Sett
         return scope_placeholder();
     for (; settings && settings->name; settings++) {
         Attribute *attribute = &node->attributes[op_attribute_index(declared, settings->name)];
+        *attribute = settings->value;
         attribute->given = true;
-        attribute->integer = settings->value.integer;
     }
     return add_result(scope, node, 0);
+}
+
+const Value *emit_integer(Draft *draft, int64_t number) {
+    return scope_constant(draft->scope, NULL, DTYPE_INT64, &SHAPE(1), &number);
 }
 
 /* The API spreads a short list over the axes. In a file, each says how many axes there are. */

@@ -106,6 +106,31 @@ static void add_input(Reader *reader, Graph *graph, const Value *value) {
     reader_has(reader, value && graph_add_input(graph, value) ? value : NULL);
 }
 
+/* One that is passed would read the names of the function's caller. */
+static Span subgraph_of(Reader *reader, const Argument *argument) {
+    if (argument->passed)
+        reader_fail(
+            reader, STATUS_UNSUPPORTED,
+            "%s is a subgraph that is passed to a function; export the model without functions",
+            argument->name);
+    return proto_bytes(argument->proto, ARGUMENT_GRAPH);
+}
+
+const Value *graphs_inline(Scope *outer, const Argument *subgraph, const Value *input) {
+    Reader *reader = outer->reader;
+    Span proto = subgraph_of(reader, subgraph);
+    if (proto_count(proto, GRAPH_INPUT) != 1 || proto_count(proto, GRAPH_OUTPUT) != 1)
+        READER_INVALID(reader, "%s must have one input and one output", subgraph->name);
+    Scope scope = {reader, outer->level, outer, json_object(), outer->call, outer->opset};
+    scope_bind(&scope, reader_field(reader, proto_bytes(proto, GRAPH_INPUT), INFO_NAME), input);
+    graphs_read_initializers(&scope, proto);
+    graphs_read_nodes(&scope, proto, GRAPH_NODE);
+    const Value *output =
+        scope_find(&scope, reader_field(reader, proto_bytes(proto, GRAPH_OUTPUT), INFO_NAME));
+    json_decref(scope.names);
+    return output;
+}
+
 static Graph *read_subgraph(Scope *outer, Span proto, Captures *captures, int position) {
     Reader *reader = outer->reader;
     Graph *graph = graph_create();
@@ -163,14 +188,13 @@ void graphs_read_subgraphs(Draft *draft, const Op *op, const Graph **graphs) {
         const Argument *argument = &draft->arguments[i];
         if (argument->type != GIVES_GRAPH)
             continue;
-        if (argument->passed || count == ONNX_MOST_SUBGRAPHS) {
-            reader_lacks(reader, argument->passed ? "a subgraph passed to a function"
-                                                  : "a node of three subgraphs");
-            continue;
-        }
+        if (count == ONNX_MOST_SUBGRAPHS)
+            READER_INVALID(reader, "it has more than %d subgraphs", ONNX_MOST_SUBGRAPHS);
+        Span proto = subgraph_of(reader, argument);
+        if (!reader_ok(reader))
+            break;
         captures.by_id = captures.by_id ? captures.by_id : json_object();
-        read[count] = read_subgraph(draft->scope, proto_bytes(argument->proto, ARGUMENT_GRAPH),
-                                    &captures, count);
+        read[count] = read_subgraph(draft->scope, proto, &captures, count);
         graphs[i] = read[count++];
     }
     if (count > 0)

@@ -11,6 +11,15 @@ Argument *nodes_argument(const Draft *draft, const char *name) {
     return NULL;
 }
 
+Argument nodes_take(Draft *draft, const char *name, ArgumentType type) {
+    Argument *given = nodes_argument(draft, name);
+    if (!given || !argument_expect(draft->scope->reader, given, type))
+        return (Argument){0};
+    Argument taken = *given;
+    *given = draft->arguments[--draft->argument_count];
+    return taken;
+}
+
 static Argument parse_argument(Span proto) {
     return (Argument){
         .type = proto_integer(proto, ARGUMENT_TYPE, 0),
@@ -115,6 +124,8 @@ static void read_op(Draft *draft, const char *domain) {
                        "the file imports no opset, so it may be cut off; send the whole file");
     else if (!*domain && strcmp(draft->op, "Constant") == 0)
         read_constant(draft);
+    else if (spelled_out_emit(draft, domain))
+        return;
     else if (!emit_find_op(domain, upgrades_new_name(draft->op)))
         reader_lacks(reader, "%.40s%s%.60s", domain, *domain ? "." : "", draft->op);
     else if (*domain)

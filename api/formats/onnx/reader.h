@@ -147,6 +147,8 @@ void graphs_read_outputs(Scope *scope, Span graph);
 /* Reads the node's subgraphs into `graphs`, by argument, and appends their captures to its inputs.
  */
 void graphs_read_subgraphs(Draft *draft, const Op *op, const Graph **graphs);
+/* Reads a subgraph of one input and one output into the scope's own graph. Returns its output. */
+const Value *graphs_inline(Scope *outer, const Argument *subgraph, const Value *input);
 
 /* functions.c */
 int64_t functions_opset(Reader *reader, Span owner, int field);
@@ -157,17 +159,27 @@ bool functions_inline(Draft *draft, Span node); /* false when the node calls non
 void nodes_read(Scope *scope, Span node);
 void nodes_add_argument(Draft *draft, Span proto);
 Argument *nodes_argument(const Draft *draft, const char *name); /* NULL when it is not given */
+/* Removes an attribute from the draft. Its name is NULL if it was not given. */
+Argument nodes_take(Draft *draft, const char *name, ArgumentType type);
 
 /* emit.c: the registry's op that a domain has under a name; NULL when there is none. */
 const Op *emit_find_op(const char *domain, const char *name);
 void emit_draft(Draft *draft);
-/* Adds a node that an upgrade needs. Its settings are integers. */
+/* Adds a node that an upgrade needs. The lists in its settings must be static. */
 const Value *emit_helper(Scope *scope, const char *op, Inputs inputs, const Setting *settings);
+const Value *emit_integer(Draft *draft, int64_t number); /* a list of one */
+
+#define HELPER(draft, op, ...) emit_helper((draft)->scope, op, INPUTS(__VA_ARGS__), NULL)
+#define HELPER_WITH(draft, op, inputs, ...) \
+    emit_helper((draft)->scope, op, inputs, SETTINGS(__VA_ARGS__))
 
 /* argument.c. Type errors are worded by the first; the second does all but subgraphs. */
 bool argument_expect(Reader *reader, const Argument *argument, ArgumentType type);
 void argument_convert(Scope *scope, const AttributeSpec *spec, const Argument *argument,
                       Attribute *attribute);
+
+/* spelled_out.c: emits an op that only files have. False when the draft is not one. */
+bool spelled_out_emit(Draft *draft, const char *domain);
 
 /* upgrades.c: emits the draft as the newest opset's ops. */
 const char *upgrades_new_name(const char *op);

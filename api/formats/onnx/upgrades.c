@@ -6,20 +6,6 @@
 
 enum { EVERY_OPSET = ONNX_NEWEST_OPSET + 1 };
 
-#define HELPER(draft, op, ...) emit_helper((draft)->scope, op, INPUTS(__VA_ARGS__), NULL)
-#define HELPER_WITH(draft, op, inputs, ...) \
-    emit_helper((draft)->scope, op, inputs, SETTINGS(__VA_ARGS__))
-
-/* Removes an attribute. Its name is NULL if it was not given. */
-static Argument take(Draft *draft, const char *name, ArgumentType type) {
-    Argument *given = nodes_argument(draft, name);
-    if (!given || !argument_expect(draft->scope->reader, given, type))
-        return (Argument){0};
-    Argument taken = *given;
-    *given = draft->arguments[--draft->argument_count];
-    return taken;
-}
-
 static void set_default(Draft *draft, Argument argument) {
     if (!nodes_argument(draft, argument.name))
         draft->arguments[draft->argument_count++] = argument;
@@ -43,10 +29,6 @@ static void rename_mode(Draft *draft, const char *old, const char *new) {
 static void set_input(Draft *draft, int index, const Value *value) {
     draft->inputs[index] = value;
     draft->input_count = (int)max_i64(draft->input_count, index + 1);
-}
-
-static const Value *one_integer(Draft *draft, int64_t number) {
-    return scope_constant(draft->scope, NULL, DTYPE_INT64, &SHAPE(1), &number);
 }
 
 /* Attributes that became inputs. */
@@ -74,7 +56,7 @@ static const Move moves[] = {
 };
 
 static void move_attribute(Draft *draft, const Move *move) {
-    Argument argument = take(draft, move->attribute, move->type);
+    Argument argument = nodes_take(draft, move->attribute, move->type);
     Tensor numbers;
     if (!argument.name || !tensors_from_argument(draft->scope->reader, &argument, &numbers))
         return;
@@ -118,7 +100,7 @@ static void align_at(Draft *draft, int64_t axis) {
     const Value *all =
         scope_constant(draft->scope, NULL, DTYPE_INT64, &SHAPE(SHAPE_MAX_RANK), ones);
     const Value *end = rank_of(draft, draft->inputs[0]);
-    const Value *start = one_integer(draft, axis);
+    const Value *start = emit_integer(draft, axis);
     if (axis < 0)
         start = HELPER(draft, "Add", start, end);
     start = HELPER(draft, "Add", start, rank_of(draft, second));
@@ -130,8 +112,8 @@ static void align_at(Draft *draft, int64_t axis) {
 }
 
 static void broadcast_from_axis(Draft *draft) {
-    Argument broadcast = take(draft, "broadcast", GIVES_INT);
-    Argument axis = take(draft, "axis", GIVES_INT);
+    Argument broadcast = nodes_take(draft, "broadcast", GIVES_INT);
+    Argument axis = nodes_take(draft, "axis", GIVES_INT);
     if (broadcast.integer && axis.name)
         align_at(draft, axis.integer);
     emit_draft(draft);
@@ -144,7 +126,7 @@ static void slope_by_channel(Draft *draft) {
 
 /* It ran over every axis from `axis` on. When that is the last, the reshapes change nothing. */
 static void softmax_flattened(Draft *draft) {
-    Argument given = take(draft, "axis", GIVES_INT);
+    Argument given = nodes_take(draft, "axis", GIVES_INT);
     int64_t axis = given.name ? given.integer : 1;
     if (axis == -1) {
         emit_draft(draft);
@@ -165,7 +147,7 @@ static void softmax_flattened(Draft *draft) {
 /* Its outputs told the mode. With `spatial` 0 the statistics have more axes, which the op refuses.
  */
 static void batch_norm_by_outputs(Draft *draft) {
-    Argument spatial = take(draft, "spatial", GIVES_INT);
+    Argument spatial = nodes_take(draft, "spatial", GIVES_INT);
     bool training = false;
     for (int i = 1; i < draft->output_count; i++)
         training |= *draft->names[i] != '\0';
@@ -182,13 +164,13 @@ static void group_norm_by_group(Draft *draft) {
     const Argument *groups = nodes_argument(draft, "num_groups");
     const Value *channels = HELPER_WITH(draft, "Shape", INPUTS(draft->inputs[0]),
                                         SET_INT("start", 1), SET_INT("end", 2));
-    const Value *count = one_integer(draft, groups ? max_i64(groups->integer, 1) : 1);
+    const Value *count = emit_integer(draft, groups ? max_i64(groups->integer, 1) : 1);
     const Value *sizes = HELPER_WITH(
         draft, "Concat", INPUTS(count, HELPER(draft, "Div", channels, count)), SET_INT("axis", 0));
     for (int i = 1; i < draft->input_count; i++) {
         if (!draft->inputs[i])
             continue;
-        const Value *column = HELPER(draft, "Unsqueeze", draft->inputs[i], one_integer(draft, 1));
+        const Value *column = HELPER(draft, "Unsqueeze", draft->inputs[i], emit_integer(draft, 1));
         draft->inputs[i] =
             HELPER(draft, "Reshape", HELPER(draft, "Expand", column, sizes), channels);
     }
@@ -199,15 +181,15 @@ static void resize_by(Draft *draft, const Value *scales, const char *rounding) {
     draft->op = "Resize";
     draft->inputs[1] = NULL;
     set_input(draft, 2, scales);
-    take(draft, "nearest_mode", GIVES_STRING);
+    nodes_take(draft, "nearest_mode", GIVES_STRING);
     set_default(draft, string_argument("nearest_mode", rounding));
     set_default(draft, string_argument("coordinate_transformation_mode", "asymmetric"));
     emit_draft(draft);
 }
 
 static void upsample(Draft *draft) {
-    Argument height = take(draft, "height_scale", GIVES_FLOAT);
-    Argument width = take(draft, "width_scale", GIVES_FLOAT);
+    Argument height = nodes_take(draft, "height_scale", GIVES_FLOAT);
+    Argument width = nodes_take(draft, "width_scale", GIVES_FLOAT);
     float scales[] = {1, 1, (float)height.real, (float)width.real};
     if (height.name && width.name)
         draft->inputs[1] = scope_constant(draft->scope, NULL, DTYPE_FP32, &SHAPE(4), scales);
@@ -260,9 +242,9 @@ static void grid_sample_modes(Draft *draft) {
 }
 
 static void top_k_by_attribute(Draft *draft) {
-    Argument k = take(draft, "k", GIVES_INT);
+    Argument k = nodes_take(draft, "k", GIVES_INT);
     if (k.name)
-        set_input(draft, 1, one_integer(draft, k.integer));
+        set_input(draft, 1, emit_integer(draft, k.integer));
     emit_draft(draft);
 }
 
@@ -332,7 +314,7 @@ static bool applies(const Draft *draft, const char *op, int before) {
 void upgrades_emit(Draft *draft) {
     for (int i = 0; i < COUNT_OF(dropped); i++)
         if (applies(draft, dropped[i].op, dropped[i].before))
-            take(draft, dropped[i].attribute, dropped[i].type);
+            nodes_take(draft, dropped[i].attribute, dropped[i].type);
     for (int i = 0; i < COUNT_OF(defaults); i++)
         if (applies(draft, defaults[i].op, defaults[i].before))
             set_default(draft, defaults[i].argument);
