@@ -133,6 +133,11 @@ def test_an_initializer_is_its_inputs_default(server):
     assert len(server.put(PATH, make_file(graph, 8, ir_version=3)).ok()["inputs"]) == 1
 
 
+def test_a_weight_may_decide_a_shape(server):
+    nodes = [node("Gather", ["sizes", "at"], ["to"]), node("Reshape", ["x", "to"], ["y"])]
+    check(answer(server, file_of(*nodes, sizes=np.arange(300), at=[6, 8])), X.reshape(6, 8))
+
+
 def test_nodes_may_be_out_of_order(server):
     nodes = [node("Add", ["a", "b"], ["y"]), node("Neg", ["b"], ["a"]), node("Abs", ["x"], ["b"])]
     check(answer(server, file_of(*nodes)), 0 * X)

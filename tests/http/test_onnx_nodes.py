@@ -18,8 +18,8 @@ FOLDER = Path(
     os.environ.get("ONNX_NODE_TESTS", Path(onnx.__file__).parent / "backend/test/data/node")
 )
 ONLY = os.environ.get("ONNX_ONLY")
-# Of the 1,588 in onnx 1.22.0.
-FLOOR = 0
+# How many must pass, when all those of onnx 1.22.0 are run.
+FLOOR, TOTAL = 1466, 1588
 RELATIVE = {"FP16": 1e-2, "BF16": 1 / 64}
 # These expect the draws of NumPy's generator.
 RANDOM = re.compile(r"test_(bernoulli|training_dropout(?!_zero_ratio))")
@@ -99,7 +99,7 @@ def test_node_tests(server):
         pytest.skip(f"{FOLDER} has no node tests; onnx 1.22.0 ships them")
     folders = [folder for folder in folders if re.search(ONLY or "", folder.name)]
     verdicts = {verdict: {} for verdict in ("passed", "refused", "random", "wrong", "left out")}
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(min(2 * os.cpu_count(), 16)) as pool:
         results = pool.map(lambda folder: run_case(server, folder), folders)
         for folder, (verdict, words) in zip(folders, results, strict=True):
             verdicts[verdict][folder.name] = words
@@ -108,5 +108,6 @@ def test_node_tests(server):
     for name, words in verdicts["wrong"].items():
         print(f"wrong: {name}: {words}")
     print(", ".join(f"{len(names)} {verdict}" for verdict, names in verdicts.items()))
+    whole = len(folders) - len(verdicts["left out"]) == TOTAL
     assert not list(verdicts["wrong"])
-    assert len(verdicts["passed"]) >= (1 if ONLY or "ONNX_NODE_TESTS" in os.environ else FLOOR)
+    assert len(verdicts["passed"]) >= (FLOOR if whole else 1)

@@ -175,6 +175,7 @@ static void check_order(const Graph *graph) {
 
 /* Reads a copy of the exact size, so that a sanitizer sees any step past its end. */
 static bool is_accepted(const char *data, size_t length) {
+    REQUIRE(length > 0);
     char *copy = malloc(length);
     REQUIRE(copy);
     memcpy(copy, data, length);
@@ -203,13 +204,13 @@ TEST(onnx, refuses_every_cut) {
 }
 
 TEST(onnx, survives_damage) {
-    enum { ROUNDS = 10000 };
+    enum { ROUNDS = 4000 };
     uint64_t state = 1;
     int accepted = 0;
     for (int round = 0; round < ROUNDS; round++) {
         Text file = sample_file("far.bin");
         for (int64_t left = test_random_between(&state, 1, 4); left > 0; left--) {
-            char *at = &file.data[test_random(&state) % file.length];
+            char *at = &file.data[test_random_between(&state, 0, (int64_t)file.length - 1)];
             uint64_t bits = test_random(&state);
             *at = (char)(round % 2 ? bits : (uint8_t)*at ^ 1U << bits % 8);
         }

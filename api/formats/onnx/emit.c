@@ -50,7 +50,8 @@ static Node *add_node(Scope *scope, const Op *op, Inputs inputs, int output_coun
     Node *node = reader_ok(reader)
                      ? graph_add_node(scope->level->graph, op, inputs.count, output_count)
                      : NULL;
-    if (!reader_has(reader, node))
+    reader_has(reader, node);
+    if (!node)
         return NULL;
     for (int i = 0; i < inputs.count; i++)
         node->inputs[i] = inputs.values[i];

@@ -75,17 +75,18 @@ static const Value *carry_in(Reader *reader, Level *level, const Level *owner, c
 }
 
 const Value *scope_find(Scope *scope, const char *name) {
-    for (const Scope *owner = scope; owner && reader_ok(scope->reader); owner = owner->outer) {
+    Reader *reader = scope->reader;
+    for (const Scope *owner = scope; owner && reader_ok(reader); owner = owner->outer) {
         const json_t *entry = json_object_get(owner->names, name);
         if (!entry)
             continue;
         json_int_t id = json_integer_value(entry);
         if (id < 0)
             return id == LEFT_OUT ? NULL : scope_placeholder();
-        return carry_in(scope->reader, scope->level, owner->level, owner->level->graph->values[id]);
+        return carry_in(reader, scope->level, owner->level, owner->level->graph->values[id]);
     }
-    READER_INVALID(scope->reader,
-                   "\"%.80s\" is read, but nothing defines it, or it depends on itself", name);
+    READER_INVALID(reader, "\"%.80s\" is read, but nothing defines it, or it depends on itself",
+                   name);
     return scope_placeholder();
 }
 
