@@ -173,25 +173,27 @@ static Status iterate(Iteration *loop) {
     return STATUS_OK;
 }
 
-/* With no iteration to show them, the types of the scan outputs come from the body's shape rules,
- * or else from what its file declares. */
+/* With no iteration to show them, the types of the scan outputs come from the body's shape rules.
+ */
 static Status type_empty_stacks(Iteration *loop, Region *region) {
-    const Graph *body = loop->layout.body;
-    ValueType *types = REGION_NEW(region, ValueType, body->output_count);
+    const ControlLayout *layout = &loop->layout;
+    bool wanted = false;
+    for (int i = 0; i < layout->scan_outputs; i++)
+        wanted |= scan_port(loop, i) >= 0;
+    if (!wanted)
+        return STATUS_OK;
+    ValueType *types = REGION_NEW(region, ValueType, layout->body->output_count);
     if (!types)
         return FAIL_NO_MEMORY(loop->error);
     TRY(feed(loop));
-    Status status = segment_infer(loop->run, body, loop->inputs, types);
-    for (int i = 0; i < loop->layout.scan_outputs; i++) {
-        int index = body->output_count - loop->layout.scan_outputs + i;
-        ValueType declared = {body->outputs[index]->dtype, body->outputs[index]->shape};
-        loop->stacks[i].type = status == STATUS_OK ? types[index] : declared;
-        if (scan_port(loop, i) >= 0 && loop->stacks[i].type.dtype == DTYPE_NONE) {
-            error_prefix(loop->error, "with no iteration, its scan outputs' types are unknown: ");
-            loop->error->field[0] = '\0';
-            return status;
-        }
+    Status status = segment_infer(loop->run, layout->body, loop->inputs, types);
+    if (status != STATUS_OK) {
+        error_prefix(loop->error, "with no iteration, its scan outputs' types are unknown: ");
+        loop->error->field[0] = '\0';
+        return status;
     }
+    for (int i = 0; i < layout->scan_outputs; i++)
+        loop->stacks[i].type = types[layout->first_result + layout->carried + i];
     return STATUS_OK;
 }
 
@@ -221,7 +223,7 @@ static Status run_iterations(Iteration *loop, const Datum *inputs, Datum *output
             return status;
         }
     }
-    if (loop->index == 0 && layout->scan_outputs > 0)
+    if (loop->index == 0)
         TRY(type_empty_stacks(loop, region));
     return finish(loop, outputs);
 }
