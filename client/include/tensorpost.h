@@ -148,6 +148,11 @@ void tp_input_number(tp_request *request, const char *name, double value);
 void tp_node(tp_request *request, const char *op, const char *const *inputs,
              const char *const *outputs);
 
+/* Appends a node that calls a stored model. Each list pairs the model's ports with the graph's
+ * values: TP_NAMES("pixels", "x", "mask", "m"). */
+void tp_node_model(tp_request *request, const char *model, const char *const *inputs,
+                   const char *const *outputs);
+
 /* Forces the algorithm of the latest node. */
 void tp_node_algorithm(tp_request *request, const char *algorithm);
 

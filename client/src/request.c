@@ -201,6 +201,28 @@ void tp_node(tp_request *request, const char *op, const char *const *inputs,
     append(request, "nodes", node);
 }
 
+static json_t *port_map(tp_request *request, const char *const *pairs) {
+    json_t *map = json_object();
+    for (; pairs && pairs[0]; pairs += 2) {
+        if (!require(request, pairs[1], "tp_node_model needs a value's name after each port's"))
+            break;
+        set(request, map, pairs[0], json_string(pairs[1]));
+    }
+    return map;
+}
+
+void tp_node_model(tp_request *request, const char *model, const char *const *inputs,
+                   const char *const *outputs) {
+    if (!require(request, request && !request->op,
+                 "tp_node_model needs a request from tp_request_graph"))
+        return;
+    json_t *node = json_object();
+    set(request, node, "model", json_string(model));
+    set(request, node, "inputs", port_map(request, inputs));
+    set(request, node, "outputs", port_map(request, outputs));
+    append(request, "nodes", node);
+}
+
 void tp_node_algorithm(tp_request *request, const char *algorithm) {
     json_t *node = latest(request, "nodes");
     if (require(request, node, "tp_node_algorithm must follow a tp_node"))

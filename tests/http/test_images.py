@@ -1,4 +1,4 @@
-"""ImageDecoder, against Pillow."""
+"""ImageDecoder against Pillow, and the example that sends it cameras' frames."""
 
 import io
 import struct
@@ -6,6 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
+from test_client import run
 
 Image = pytest.importorskip("PIL.Image")
 
@@ -103,3 +104,23 @@ def test_other_formats_are_named(server, kind):
 def test_what_is_no_picture(server):
     send(server, b"").error(400, "0 bytes")
     send(server, b"hello").error(400, "JPEG or PNG")
+
+
+def test_cameras_keep_their_frames_in_order(server, tmp_path):
+    strongest_colour = {
+        "inputs": {"x": {"datatype": "FP32", "shape": [-1, 3, 224, 224]}},
+        "nodes": [
+            {"op": "GlobalAveragePool", "inputs": ["x"], "outputs": ["means"]},
+            {"op": "Flatten", "inputs": ["means"], "outputs": ["y"]},
+        ],
+    }
+    server.put("/v1/models/colour", strongest_colour).ok()
+    colours = np.random.default_rng(2).integers(0, 3, (3, 9))
+    streams = [tmp_path / f"camera{number}" for number in range(3)]
+    for stream, own in zip(streams, colours, strict=True):
+        frames = [Image.new("RGB", (64, 48), ["red", "lime", "blue"][colour]) for colour in own]
+        stream.write_bytes(b"".join(saved(f, "JPEG", comment=b"\xff\xd9") for f in frames))
+    printed = run(server.url, "example_cameras", "colour", "x", "y", *streams)
+    lines = np.array(printed.split(), int).reshape(-1, 3)
+    for camera, own in enumerate(colours):
+        assert lines[lines[:, 0] == camera, 1:].tolist() == [list(pair) for pair in enumerate(own)]
