@@ -30,7 +30,7 @@ static bool is_conversion(const Node *node) {
 /* Indices and sizes often follow from a request's shapes, and would make a copy for each of those.
  * Integers can also be at fault, which only a plan's own steps can report. */
 static bool is_weight_work(const Node *node) {
-    for (int i = 1; i < node->input_count; i++)
+    for (int i = node->op->explain_fault ? 0 : 1; i < node->input_count; i++)
         if (node->inputs[i] && dtype_in(node->inputs[i]->dtype, TYPES_INTEGER))
             return false;
     return !node->op->evaluate && !(node->op->flags & OP_PRODUCT);

@@ -157,6 +157,25 @@ def test_a_huge_mask_stays_wide(server, m):
     m.check(server, m.Softmax(sums), precision="fp16", tolerance=3e-3)
 
 
+def test_a_mask_as_a_bias_stays_finite(server, m):
+    sums = m.MatMul(m.input(m.normal(2, 48)), m.normal(48, 8))
+    m.check(server, m.Add(sums, np.full(8, -1e9, np.float32)), precision="fp16")
+
+
+def test_a_mask_that_hides_nothing_is_dropped(server, m):
+    seen = m.Expand(np.ones((1, 1), bool), [2, 1, 300, 300])
+    x = m.input(m.normal(2, 1, 300, 2))
+    scores = m.Add(m.MatMul(x, m.Transpose(x, perm=[0, 1, 3, 2])), m.Where(seen, 0.0, -np.inf))
+    run = m.check(server, m.MatMul(m.Softmax(scores), x))
+    assert run.count("Where") == run.count("Expand") == 0
+
+
+def test_a_bad_index_among_the_weights_is_refused(server, m):
+    picked = m.GatherElements(m.normal(400), np.full(400, 400))
+    with pytest.raises(AssertionError, match="400.*invalid_argument"):
+        m.check(server, m.Add(m.input(m.normal(400)), picked))
+
+
 def convolve(m, x, channels, filters):
     y = m.Conv(x, m.normal(filters, channels, 3, 3, scale=0.1), pads=[1] * 4)
     statistics = [m.normal(filters) for _ in range(3)] + [1 + m.normal(filters) ** 2]
@@ -197,3 +216,21 @@ def test_measured_data_stays_out_of_the_key(server):
         reply = server.post("/v1/run", {"inputs": {"x": x}, "nodes": nodes, "outputs": ["y"]}).ok()
         assert reply["outputs"][0]["data"] == [-number for number in x]
     assert reply["report"]["plan"] == "cached"
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp8"])
+def test_folded_weights_are_quantised_once(server, m, precision):
+    y = m.Relu(convolve(m, m.input(m.normal(1, 16, 2, 2)), 16, 1200)[0])
+    run = m.check(server, y, precision=precision, tolerance=6e-2)
+    assert run.algorithms.count("row_reduction") <= 1  # for the activations' scale alone
+
+
+def test_gradients_cross_a_model(server, m):
+    x, w = m.normal(3, 48), m.normal(48, 48, scale=0.2)
+    y = ACTIVATIONS["silu"](m, m.MatMul(m.input(x), w))
+    m.check(server, y)
+    inputs = {"input0": x.tolist(), f"{y}.grad": 1}
+    reply = server.post("/v1/models/rewritten/run", {"inputs": inputs, "outputs": ["input0.grad"]})
+    gate = 1 / (1 + np.exp(-x @ w))
+    expected = (gate * (1 + x @ w * (1 - gate))) @ w.T
+    assert_near(np.float32(reply.ok()["outputs"][0]["data"]).reshape(x.shape), expected, 1e-5)

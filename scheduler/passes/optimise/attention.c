@@ -101,9 +101,10 @@ static Operand find_operand(const Value *value, bool transposed, double *scale) 
     return operand;
 }
 
-/* Whether it has a matrix, not empty, for each matrix of scores. */
+/* Whether it has a matrix of floats, not empty, for each matrix of scores. */
 static bool is_stack_like(const Value *value, const Shape *scores) {
-    return value->shape.rank == scores->rank && shape_count(&value->shape) > 0 &&
+    return dtype_in(value->dtype, TYPES_FLOAT) && value->shape.rank == scores->rank &&
+           shape_count(&value->shape) > 0 &&
            memcmp(value->shape.dims, scores->dims, (size_t)(scores->rank - 2) * sizeof(int64_t)) ==
                0;
 }

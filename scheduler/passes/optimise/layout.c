@@ -10,6 +10,18 @@ enum { RANK = 4 };
 static const int64_t to_last[RANK] = {0, 2, 3, 1};
 static const int64_t to_first[RANK] = {0, 3, 1, 2}; /* also where each axis goes */
 
+/* They have the attribute channels_last, which concerns only their first input and output. */
+static const char *const either_layout[] = {"Conv",
+                                            "ConvTranspose",
+                                            "MaxPool",
+                                            "AveragePool",
+                                            "GlobalAveragePool",
+                                            "GlobalMaxPool",
+                                            "BatchNormalization",
+                                            "GroupNormalization",
+                                            "InstanceNormalization",
+                                            NULL};
+
 /* A GPU does, and so does the CPU's mode that has a GPU's manners. */
 static bool wants_channels_last(const Device *device) {
     return device->backend->capture_begin != NULL;
@@ -110,7 +122,7 @@ bool rule_channels_last(Optimiser *optimiser, const Node *node) {
     if (!wants_channels_last(optimiser->builder->device) || result->shape.rank != RANK ||
         optimiser->fixed[result->id])
         return false;
-    if (op_attribute_index(node->op, "channels_last") >= 0) {
+    if (match_any_op(node, either_layout)) {
         bool leads = match_op(node, "Conv") && dtype_size(result->dtype) == 2 && !node->algorithm;
         return (leads || reads_last(optimiser, node, 1)) && !node->algorithm &&
                !node_int(node, "channels_last") && has_one_output(node) &&

@@ -64,10 +64,16 @@ static bool carries(const Optimiser *optimiser, const Node *node) {
     return any;
 }
 
-static bool is_product(const Node *node) {
-    if (!match_op(node, "Attention"))
-        return match_any_op(node, products);
-    return is_wide(node->inputs[2]) && !node->outputs[node->output_count - 1]; /* masked scores */
+/* Not if a mask may hide in its bias, or come out as its scores. */
+static bool is_product(const Optimiser *optimiser, const Node *node) {
+    if (!match_any_op(node, products))
+        return false;
+    const Value *third = node->input_count > 2 ? node->inputs[2] : NULL;
+    if (match_op(node, "Attention"))
+        return is_wide(third) && !node->outputs[node->output_count - 1];
+    if (third && third->kind == VALUE_CONSTANT)
+        return is_moderate_constant(third);
+    return !third || optimiser->fixed[third->id] || optimiser->marks[third->id];
 }
 
 static const Value *narrow_value(Optimiser *optimiser, const Value *old) {
@@ -123,7 +129,7 @@ bool rule_narrow(Optimiser *optimiser, const Node *node) {
     const Value *result = node->outputs[0];
     if (narrow_type(optimiser->builder) == DTYPE_NONE || optimiser->fixed[result->id])
         return false;
-    if (is_wide(result) && (is_product(node) || carries(optimiser, node))) {
+    if (is_wide(result) && (is_product(optimiser, node) || carries(optimiser, node))) {
         run_narrow(optimiser, node);
         return true;
     }
