@@ -199,6 +199,16 @@ def test_one_layout_is_carried(start_server, m):
     assert between == ["Conv", "MaxPool", "PRelu", "Concat", "Conv"]
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("axes", [{}, {"axes": [3, 2]}])
+def test_the_layout_passes_through_resize(start_server, m, mode, axes):
+    x = convolve(m, m.input(m.normal(2, 16, 3, 2)), 16, 16)[0]
+    larger = m.Resize(x, "", np.float32([3, 2] if axes else [1, 1, 2, 3]), mode=mode, **axes)
+    y = convolve(m, larger, 16, 16)[0]
+    run = m.check(start_server(devices="cpu-sim"), y, precision="fp16", tolerance=3e-3)
+    assert "copy" not in run.algorithms, run.steps
+
+
 def test_shapes_fold_and_equal_nodes_merge(server, m):
     x = m.input(m.normal(4, 4))
     size = m.Sqrt(m.Cast(m.Gather(m.Shape(x), 0), to=onnx.TensorProto.FLOAT))

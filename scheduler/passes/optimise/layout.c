@@ -117,6 +117,16 @@ static bool run_mean_last(Optimiser *optimiser, const Node *node) {
     return true;
 }
 
+/* Its scales or sizes keep their order, and `axes` says where each has gone. */
+static bool run_resize_last(Optimiser *optimiser, const Node *node) {
+    const Attribute *given = node_attribute(node, "axes");
+    int count = given->count > 0 ? given->count : RANK;
+    int64_t axes[RANK];
+    for (int i = 0; i < count; i++)
+        axes[i] = to_first[given->count > 0 ? (given->integers[i] + RANK) % RANK : i];
+    return run_last(optimiser, node, 1, SETTINGS(SET_INTS("axes", count, axes)));
+}
+
 bool rule_channels_last(Optimiser *optimiser, const Node *node) {
     const Value *result = node->outputs[0];
     if (!wants_channels_last(optimiser->builder->device) || result->shape.rank != RANK ||
@@ -134,6 +144,8 @@ bool rule_channels_last(Optimiser *optimiser, const Node *node) {
         return false;
     if (match_op(node, "ReduceMean"))
         return run_mean_last(optimiser, node);
+    if (match_op(node, "Resize"))
+        return run_resize_last(optimiser, node);
     if (!splits && !match_op(node, "Concat"))
         return is_elementwise(node) && run_last(optimiser, node, moved, NULL);
     int64_t axis = to_first[(node_int(node, "axis") + RANK) % RANK];
