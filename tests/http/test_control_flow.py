@@ -5,14 +5,21 @@ import itertools
 import numpy as np
 import pytest
 from onnx_models import onnx
+from service import DEVICES, wait_for
 
 NUMBERS = itertools.count()
 
 
-def store(server, text):
+def put(server, text):
     model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 21]>' + text)
     path = f"/v1/models/control{next(NUMBERS)}"
     server.put(path, model.SerializeToString()).ok()
+    return path
+
+
+def store(server, text):
+    """Returns a function that runs the model."""
+    path = put(server, text)
     return lambda inputs, **rest: server.post(f"{path}/run", {"inputs": inputs} | rest)
 
 
@@ -111,14 +118,40 @@ def test_a_scan_output_must_keep_its_shape(server):
     run({"n": 2, "x": [1]}).error(400, "[3]", "[2]")
 
 
-def test_an_endless_loop_meets_its_deadline(server):
+def test_a_large_carried_value_stays_on_the_device(start_server):
+    server = start_server(devices=DEVICES if DEVICES.startswith("cuda") else "cpu-sim")
     run = store(
         server,
-        """g (float x) => (float y) {
-            y = Loop("", "", x) <body = b (int64 i, bool c, float v) => (c, w) { w = Neg(v) }>
+        """g (int64 n, float[N] x) => (float[N] y) {
+            y = Loop(n, "", x) <body = b (int64 i, bool c, float[N] v) => (c, w) { w = Add(v, x) }>
         }""",
     )
-    run({"x": 1}, parameters={"timeout_ms": 50}).error(504, "timeout_ms")
+    x = np.arange(300000, dtype=np.float32)
+    server.put_array("x", x)
+    report = run({"n": 12, "x": "@x"}, outputs=[{"name": "y", "store": "y"}]).ok()["report"]
+    np.testing.assert_array_equal(server.get_array("y"), 13 * x)
+    assert report["step_count"] == 12
+    assert report["memory_bytes"] < x.nbytes
+
+
+ENDLESS = """
+g (float x) => (float y) {
+    y = Loop("", "", x) <body = b (int64 i, bool c, float v) => (c, w) { w = Neg(v) }>
+}"""
+
+
+def test_an_endless_loop_meets_its_deadline(server):
+    store(server, ENDLESS)({"x": 1}, parameters={"timeout_ms": 50}).error(504, "timeout_ms")
+
+
+def test_an_endless_loop_ends_when_its_client_leaves(start_server):
+    server = start_server()
+    connection = server.connect()
+    connection.request("POST", f"{put(server, ENDLESS)}/run", '{"inputs": {"x": 1}}')
+    wait_for(lambda: server.get("/v1/devices").ok()["devices"][0]["plans"], "the loop to start")
+    connection.close()
+    server.stop()
+    assert "did not end in time" not in server.log()
 
 
 def test_a_host_op_of_constants_is_folded(server):

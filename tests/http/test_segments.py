@@ -48,6 +48,40 @@ def test_the_report_lists_every_segment_and_the_host_op(server):
     assert report["plan"] == "cached"
 
 
+def random_step(rng, values, name):
+    """Nodes that make a flat, non-empty value from earlier ones, and NumPy's result."""
+    a, b = rng.choice(list(values), 2)
+    x, y = values[a], values[b]
+    joined = node("Concat", f"{a} {b} x", f"{name}j", axis=0)
+    top = node("ReduceMax", b, f"{name}t")
+    match rng.integers(4):
+        case 0:
+            return [top, node("Sub", f"{a} {name}t", name)], x - y.max()
+        case 1:
+            size = node("Shape", a, f"{name}s")
+            return [top, size, node("Expand", f"{name}t {name}s", name)], np.full(len(x), y.max())
+        case 2:
+            return [node("Neg", a, name)], -x
+    found = [
+        node("NonZero", f"{name}j", f"{name}n"),
+        node("Squeeze", f"{name}n", f"{name}i", axes=0),
+    ]
+    whole = np.concatenate([x, y, values["x"]])
+    return [joined, *found, node("Gather", f"{name}j {name}i", name)], whole[whole != 0]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_graphs_are_cut_soundly(server, seed):
+    rng = np.random.default_rng(seed)
+    values, nodes = {"x": np.array([3, 0, -1, 0, 2])}, []
+    for index in range(14):
+        more, values[f"v{index}"] = random_step(rng, values, f"v{index}")
+        nodes += more
+    names = rng.choice(list(values)[1:], 4, replace=False).tolist()
+    reply = run(server, {"x": values["x"].tolist()}, nodes, outputs=names).ok()
+    assert [each["data"] for each in reply["outputs"]] == [values[name].tolist() for name in names]
+
+
 def test_concurrent_requests_keep_their_own_results(server):
     def check(seed):
         x = np.random.default_rng(seed).integers(-9, 9, 6)
