@@ -51,6 +51,7 @@ OUT_OF_SCOPE = {
     "BitwiseXor",
     "BlackmanWindow",
     "CastLike",
+    "CausalConvWithState",
     "CenterCropPad",
     "Col2Im",
     "Compress",

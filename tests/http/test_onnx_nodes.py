@@ -19,7 +19,7 @@ FOLDER = Path(
 )
 ONLY = os.environ.get("ONNX_ONLY")
 # How many must pass, when all those of onnx 1.22.0 are run.
-FLOOR, TOTAL = 1530, 1588
+FLOOR, TOTAL = 1547, 1588
 RELATIVE = {"FP16": 1e-2, "BF16": 1 / 64}
 # These expect the draws of NumPy's generator.
 RANDOM = re.compile(r"test_(bernoulli|training_dropout(?!_zero_ratio))")
