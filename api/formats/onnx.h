@@ -3,7 +3,7 @@
 
 #include "kernels/core/graph.h"
 
-/* Larger initializers are weights, unless they decide a shape. */
+/* Larger initializers are weights. */
 enum { ONNX_CONSTANT_BYTES = 1024 };
 
 /* An input or output as the file declares it. */

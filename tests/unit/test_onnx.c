@@ -209,6 +209,7 @@ TEST(onnx, survives_damage) {
     int accepted = 0;
     for (int round = 0; round < ROUNDS; round++) {
         Text file = sample_file("far.bin");
+        REQUIRE(file.data);
         for (int64_t left = test_random_between(&state, 1, 4); left > 0; left--) {
             char *at = &file.data[test_random_between(&state, 0, (int64_t)file.length - 1)];
             uint64_t bits = test_random(&state);
