@@ -25,7 +25,8 @@ PAGE = """\
 
 <!-- `make docs` writes this page from the ops' declarations, with scripts/ops_table.py. -->
 
-Every op runs on both back ends. `GET /v1/ops/{{op}}` adds its attributes and an example.
+Every op runs on both back ends, but for the [host ops](control-flow.md), which always run on the CPU.
+`GET /v1/ops/{{op}}` adds its attributes and an example.
 
 | column | meaning |
 | --- | --- |
