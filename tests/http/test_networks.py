@@ -115,6 +115,72 @@ def test_resnet(device_server, dynamo):
     assert len(check(device_server, module, 2, 32, fusion=False).steps) > 2 * convolutions
 
 
+def conv_block(inputs, outputs, size=1, stride=1):
+    convolution = torch.nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    torch.nn.init.kaiming_normal_(convolution.weight)
+    return torch.nn.Sequential(convolution, torch.nn.BatchNorm2d(outputs), torch.nn.SiLU())
+
+
+class Detector(torch.nn.Module):
+    """A small YOLO. Gives every box and score, and the boxes kept in the first image."""
+
+    axes = Vision.axes
+    STRIDE, BINS, CLASSES, MOST_OVERLAP = 4, 4, 3, 0.3
+
+    def __init__(self, nms):
+        super().__init__()
+        self.nms = nms
+        self.stem = torch.nn.Sequential(conv_block(3, 8, 3, 2), conv_block(8, 16, 3, 2))
+        self.bottleneck, self.merge = conv_block(8, 8, 3), conv_block(24, 16)
+        self.down, self.pyramid = conv_block(16, 8, 3, 2), conv_block(32, 16)
+        self.head = torch.nn.Conv2d(32, 4 * self.BINS + self.CLASSES, 1)
+
+    def features(self, image):
+        kept, worked = self.stem(image).chunk(2, 1)
+        fine = self.merge(torch.cat([kept, worked, worked + self.bottleneck(worked)], 1))
+        pools = [self.down(fine)]
+        for _ in range(3):
+            pools.append(torch.nn.functional.max_pool2d(pools[-1], 5, 1, 2))
+        coarse = torch.nn.functional.interpolate(self.pyramid(torch.cat(pools, 1)), scale_factor=2)
+        return torch.cat([coarse, fine], 1)
+
+    def decode(self, grid):
+        """Each side's distance from the cell's centre is the mean of a distribution over bins."""
+        rows, columns = (torch.arange(size) + 0.5 for size in grid.shape[2:])
+        y, x = torch.meshgrid(rows, columns, indexing="ij")
+        centres = torch.stack([x, y], -1).reshape(-1, 2)
+        bins, classes = grid.flatten(2).transpose(1, 2).split([4 * self.BINS, self.CLASSES], 2)
+        weights = bins.reshape(grid.shape[0], -1, 4, self.BINS).softmax(3)
+        before, after = (weights * torch.arange(self.BINS)).sum(3).chunk(2, 2)
+        boxes = torch.cat([centres - before, centres + after], 2) * self.STRIDE
+        return boxes, classes.sigmoid().amax(2)
+
+    def forward(self, image):
+        boxes, scores = self.decode(self.head(self.features(image)))
+        likely = scores[0] > scores[0].mean()
+        candidates = boxes[0][likely]
+        return boxes, scores, candidates[self.nms(candidates, scores[0][likely], self.MOST_OVERLAP)]
+
+
+@exporters
+def test_detector(device_server, dynamo):
+    module = disturbed(Detector(pytest.importorskip("torchvision").ops.nms))
+    put_model(device_server, "network", export(module, Vision.draw(2, 32), dynamo))
+    for batch, precision in [(1, "native"), (3, "native"), (2, "fp16")]:
+        image = Vision.draw(batch, 32)["image"]
+        with torch.no_grad():
+            boxes, scores, kept = (tensor.numpy() for tensor in module(image))
+        assert 1 < len(kept) < (scores[0] > scores[0].mean()).sum() < scores.shape[1]
+        arrays = {"image": image.numpy()}
+        run = run_model(device_server, "network", arrays, precision=precision, strict=True)
+        # Rounding may change which boxes are kept.
+        expected = [boxes, scores, kept] if precision == "native" else [boxes, scores]
+        for actual, wanted in zip(run.outputs, expected, strict=False):
+            assert_near(actual, wanted, TOLERANCES[precision])
+        on_host = [step["ops"] for step in run.report["steps"] if step["algorithm"] == "host"]
+        assert {op for ops in on_host for op in ops} == {"NonZero", "NonMaxSuppression"}, run.steps
+
+
 def check_transformer(server, module, steps_per_layer):
     for batch, length in [(1, 5), (3, 16)]:
         check(server, module, batch, length)
