@@ -209,6 +209,19 @@ def test_the_layout_passes_through_resize(start_server, m, mode, axes):
     assert "copy" not in run.algorithms, run.steps
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize(
+    "bounds",
+    [([1, 8], [2, 24]), ([8], [24], [1]), ([-1, 0], [0, 99], [-1, -3], [-2, 2])],
+    ids=["leading", "channels", "steps"],
+)
+def test_the_layout_passes_through_slice(start_server, m, bounds, dtype):
+    x = convolve(m, m.input(m.normal(2, 16, 3, 5)), 16, 32)[0]
+    y = convolve(m, m.Slice(x, *(dtype(each) for each in bounds)), 16, 16)[0]
+    run = m.check(start_server(devices="cpu-sim"), y, precision="fp16", tolerance=3e-3)
+    assert [step[0] for step in run.steps[1:-1]] == ["Conv", "Slice", "Conv"]
+
+
 def test_shapes_fold_and_equal_nodes_merge(server, m):
     x = m.input(m.normal(4, 4))
     size = m.Sqrt(m.Cast(m.Gather(m.Shape(x), 0), to=onnx.TensorProto.FLOAT))

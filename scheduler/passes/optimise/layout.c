@@ -127,6 +127,30 @@ static bool run_resize_last(Optimiser *optimiser, const Node *node) {
     return run_last(optimiser, node, 1, SETTINGS(SET_INTS("axes", count, axes)));
 }
 
+/* Likewise its starts, ends and steps. */
+static bool run_slice_last(Optimiser *optimiser, const Node *node) {
+    enum { STARTS = 1, ENDS, AXES, STEPS };
+    const Value *given = node->inputs[AXES];
+    int count = (int)shape_count(&node->inputs[STARTS]->shape);
+    if (count == 0 || (given && given->kind != VALUE_CONSTANT))
+        return false;
+    DType dtype = node->inputs[STARTS]->dtype;
+    int64_t axes[RANK]; /* room for either type of index */
+    for (int i = 0; i < count; i++) {
+        int64_t axis = given ? dtype_load_integer(given->dtype, given->constant, i) : i;
+        dtype_store_integer(dtype, axes, i, to_first[(axis + RANK) % RANK]);
+    }
+    Builder *builder = optimiser->builder;
+    const Value *inputs[] = {last_value(optimiser, node->inputs[0]),
+                             optimiser_value(optimiser, node->inputs[STARTS]),
+                             optimiser_value(optimiser, node->inputs[ENDS]), NULL,
+                             optimiser_value(optimiser, node->inputs[STEPS])};
+    inputs[AXES] = build_constant(builder, dtype, &SHAPE(count), axes);
+    set_result(optimiser, node->outputs[0],
+               build_one(builder, "Slice", (Inputs){STEPS + 1, inputs}, NULL));
+    return true;
+}
+
 bool rule_channels_last(Optimiser *optimiser, const Node *node) {
     const Value *result = node->outputs[0];
     if (!wants_channels_last(optimiser->builder->device) || result->shape.rank != RANK ||
@@ -146,6 +170,8 @@ bool rule_channels_last(Optimiser *optimiser, const Node *node) {
         return run_mean_last(optimiser, node);
     if (match_op(node, "Resize"))
         return run_resize_last(optimiser, node);
+    if (match_op(node, "Slice"))
+        return run_slice_last(optimiser, node);
     if (!splits && !match_op(node, "Concat"))
         return is_elementwise(node) && run_last(optimiser, node, moved, NULL);
     int64_t axis = to_first[(node_int(node, "axis") + RANK) % RANK];
