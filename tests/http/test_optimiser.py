@@ -207,6 +207,8 @@ def test_the_layout_passes_through_resize(start_server, m, mode, axes):
     y = convolve(m, larger, 16, 16)[0]
     run = m.check(start_server(devices="cpu-sim"), y, precision="fp16", tolerance=3e-3)
     assert "copy" not in run.algorithms, run.steps
+    if mode == "nearest":  # it only moves elements, so it needs no cast on either side
+        assert run.count("Resize") <= 2, run.steps
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])

@@ -4,6 +4,7 @@
  * FP32 as before, between casts that join its kernel. A value's twin is its narrow form, and it is
  * marked when it is an activation, which may be rounded. Masks never are. */
 #include <math.h>
+#include <string.h>
 
 #include "scheduler/passes/optimise/optimiser.h"
 
@@ -50,8 +51,20 @@ static bool is_moderate_constant(const Value *value) {
     return true;
 }
 
+static bool picks_neighbours(const Node *node) {
+    return match_op(node, "Resize") &&
+           strcmp(node_attribute(node, "mode")->choice, "nearest") == 0 &&
+           node_real(node, "extrapolation_value") == 0;
+}
+
+/* A mask, or numbers that decide positions. */
+static bool stays_wide(const Node *node, int input) {
+    return match_op(node, "Resize") ? input > 0
+                                    : input == ATTENTION_MASK && match_op(node, "Attention");
+}
+
 static bool carries(const Optimiser *optimiser, const Node *node) {
-    if (!match_any_op(node, carriers))
+    if (!match_any_op(node, carriers) && !picks_neighbours(node))
         return false;
     bool any = false;
     for (int i = 0; i < node->input_count; i++) {
@@ -96,9 +109,8 @@ static void run_narrow(Optimiser *optimiser, const Node *node) {
     const Value **results = inputs + node->input_count;
     for (int i = 0; i < node->input_count; i++) {
         const Value *input = node->inputs[i];
-        bool is_mask = i == ATTENTION_MASK && match_op(node, "Attention");
-        inputs[i] = is_wide(input) && !is_mask ? narrow_value(optimiser, input)
-                                               : optimiser_value(optimiser, input);
+        inputs[i] = is_wide(input) && !stays_wide(node, i) ? narrow_value(optimiser, input)
+                                                           : optimiser_value(optimiser, input);
     }
     build_like(optimiser->builder, node, (Inputs){node->input_count, inputs}, NULL, results);
     for (int i = 0; i < node->output_count; i++) {
