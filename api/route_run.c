@@ -25,13 +25,11 @@ static Status finish(Call *call, Error *error) {
     return encode(call, error);
 }
 
-/* Drops the reference to `model`. */
-static Status decode(Call *call, Model *model, bool is_v2, Error *error) {
+RunSource route_run_source(const Call *call, Model *model) {
     const Api *api = call->api;
-    RunSource source = {
+    return (RunSource){
         .op = model ? NULL : call->name,
         .model = model,
-        .is_v2 = is_v2,
         .body = call_body(call),
         .body_bytes = call->body_bytes,
         .header_length = call->header_length,
@@ -42,6 +40,12 @@ static Status decode(Call *call, Model *model, bool is_v2, Error *error) {
         .arrived_ns = call->arrived_ns,
         .received_ns = call->received_ns,
     };
+}
+
+/* Drops the reference to `model`. */
+static Status decode(Call *call, Model *model, bool is_v2, Error *error) {
+    RunSource source = route_run_source(call, model);
+    source.is_v2 = is_v2;
     RunRequest *request;
     Status status = run_decode(&source, &request, error);
     model_release(model);
@@ -51,7 +55,7 @@ static Status decode(Call *call, Model *model, bool is_v2, Error *error) {
         call->accepted = COMPRESSION_NONE;
     Job *job = run_job(request);
     job->client = call->client;
-    if (scheduler_run_now(api->scheduler, job))
+    if (scheduler_run_now(call->api->scheduler, job))
         return finish(call, error);
     return call_continue(call, CALL_NEEDS_JOB, finish);
 }

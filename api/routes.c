@@ -41,6 +41,7 @@ static const Route routes[] = {
     {"GET", "/v1/models/{name}", route_model_get, ROUTE_SLOW},
     {"PUT", "/v1/models/{name}", route_model_put, ROUTE_SLOW},
     {"DELETE", "/v1/models/{name}", route_model_delete, ROUTE_SLOW},
+    {"POST", "/v1/models/{name}/calibrate", route_model_calibrate, ROUTE_SLOW},
     {"GET", "/v1/devices", route_devices},
     {"GET", "/v2/health/live", route_live, ROUTE_OPEN},
     {"GET", "/v2/health/ready", route_ready, ROUTE_OPEN},

@@ -9,6 +9,12 @@ Status route_model_run(Call *call, Error *error);
 Status route_infer(Call *call, Error *error);
 Status route_ops(Call *call, Error *error);
 
+/* The call's body as a request to run. `model` is NULL for an op or a graph. */
+RunSource route_run_source(const Call *call, Model *model);
+
+/* route_calibrate.c */
+Status route_model_calibrate(Call *call, Error *error);
+
 /* route_tensors.c */
 Status route_tensor_put(Call *call, Error *error);
 Status route_tensor_get(Call *call, Error *error);

@@ -1,7 +1,9 @@
 /* A file becomes a model, whether it was just uploaded, is saved in the store, or is in --models.
  */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "api/formats/onnx.h"
 #include "api/models/from_onnx.h"
@@ -47,7 +49,13 @@ static Status build_graph(Registry *registry, const char *owner, const Lineage *
 
 static Status complete(Model *model, const char *name, Error *error) {
     model->name = region_string(&model->graph->region, name);
-    return model->name ? model_index(model, error) : FAIL_NO_MEMORY(error);
+    if (!model->name)
+        return FAIL_NO_MEMORY(error);
+    for (const ModelCall *call = model->calls; call; call = call->next)
+        model->fingerprint =
+            XXH3_64bits_withSeed(&call->model->fingerprint, sizeof(uint64_t), model->fingerprint);
+    TRY(model_index(model, error));
+    return calibration_find_sites(model, error);
 }
 
 /* Hands over a model whose graph was built with `status`, or releases it. */
@@ -68,10 +76,19 @@ Status build_uploaded(Registry *registry, const char *owner, const Lineage *line
         return FAIL_NO_MEMORY(error);
     built->version = 1;
     built->file_bytes = file->bytes;
+    built->fingerprint = XXH3_64bits(file->data, file->bytes);
     Status status = is_json(file)
                         ? build_graph(registry, owner, lineage, file, built, error)
                         : from_onnx_build(built, registry->settings.store, file, NULL, error);
     return finish(built, status, lineage->name, model, error);
+}
+
+static Status restore_ranges(Store *store, const char *name, Model *model, Error *error) {
+    Calibration *saved;
+    TRY(calibration_read(store, name, model, &saved, error));
+    Status status = saved ? calibration_apply(saved, model, error) : STATUS_OK;
+    free(saved);
+    return status;
 }
 
 Status build_saved(Registry *registry, const char *owner, const Lineage *lineage, Model **model,
@@ -85,8 +102,15 @@ Status build_saved(Registry *registry, const char *owner, const Lineage *lineage
     Status status = stored_read(stored, &file, error);
     stored_release(stored);
     TRY(status);
-    status = build_uploaded(registry, owner, lineage, &file, model, error);
+    Model *built;
+    status = build_uploaded(registry, owner, lineage, &file, &built, error);
     tensor_release(&file);
+    TRY(status);
+    status = restore_ranges(registry->settings.store, name.text, built, error);
+    if (status == STATUS_OK)
+        *model = built;
+    else
+        model_release(built);
     return status;
 }
 

@@ -56,6 +56,7 @@ struct Model {
     int64_t version;
     bool is_shared; /* it comes from --models */
     size_t file_bytes;
+    uint64_t fingerprint; /* of an uploaded file, and of the models that it calls */
 
     struct OnnxModel *onnx; /* owns the graph; NULL for a stored graph */
     Graph *graph;
@@ -67,6 +68,8 @@ struct Model {
     ModelCall *calls;
     int depth; /* of its calls */
     bool has_seeds;
+    Node **sites; /* the nodes whose first operand calibration measures */
+    int site_count;
 
     Buffer *file; /* the text of `document` */
     Document document;

@@ -2,7 +2,7 @@
  * their files are kept in the store. Those of --models are shared and read-only. Thread-safe. */
 #pragma once
 
-#include "api/models/model.h"
+#include "api/models/calibration.h"
 
 typedef struct Registry Registry;
 
@@ -47,6 +47,12 @@ Status registry_put(Registry *registry, const char *owner, const char *name, con
                     Model **model, Error *error);
 
 Status registry_delete(Registry *registry, const char *owner, const char *name, Error *error);
+
+/* Adds the saved calibration of an uploaded model to `calibration`, chooses its ranges and saves
+ * it. Gives a reference to the model that now has them. */
+Status registry_calibrate(Registry *registry, const char *owner, const char *name,
+                          Calibration *calibration, RangeMethod method, Model **model,
+                          Error *error);
 
 /* Builds the model afresh from its file, which may be new in the directory. */
 Status registry_load(Registry *registry, const char *owner, const char *name, Error *error);

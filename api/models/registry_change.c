@@ -102,6 +102,7 @@ static Status save(Registry *registry, const char *owner, Model *model, const Te
                    Error *error) {
     FileName name = build_file_name(owner, model->name);
     StoreItem item = {.name = name.text, .tensor = *file, .persist = true};
+    TRY(calibration_delete(registry->settings.store, name.text, error));
     TRY(store_commit(registry->settings.store, FILES_OWNER, &item, 1, error));
     Status status = registry_set(registry, owner, model->name, model, NULL, error);
     if (status != STATUS_OK) /* the name is new, so no old model is lost */
@@ -115,8 +116,9 @@ static Status delete_model(Registry *registry, const char *owner, const char *na
         return registry_fail_missing(registry, owner, name, error);
     if (is_shared(holder))
         return refuse_shared(name, "remove its file, and restart the server", error);
-    TRY(store_delete(registry->settings.store, FILES_OWNER, build_file_name(owner, name).text,
-                     error));
+    FileName file = build_file_name(owner, name);
+    TRY(calibration_delete(registry->settings.store, file.text, error));
+    TRY(store_delete(registry->settings.store, FILES_OWNER, file.text, error));
     registry_remove(registry, owner, name);
     return STATUS_OK;
 }
@@ -182,6 +184,37 @@ Status registry_put(Registry *registry, const char *owner, const char *name, con
         *model = built;
     else
         model_release(built);
+    return status;
+}
+
+/* Under change_lock. */
+static Status accumulate(Registry *registry, const char *owner, const Model *current,
+                         Calibration *calibration, RangeMethod method, Error *error) {
+    if (current->fingerprint != calibration->fingerprint)
+        return FAIL(error, STATUS_UNAVAILABLE,
+                    "\"%.200s\" was replaced while the samples ran; send them again",
+                    current->name);
+    FileName file = build_file_name(owner, current->name);
+    Calibration *saved;
+    TRY(calibration_read(registry->settings.store, file.text, current, &saved, error));
+    calibration_settle(calibration, saved, method);
+    free(saved);
+    TRY(calibration_write(registry->settings.store, file.text, calibration, error));
+    return load_model(registry, owner, current->name, error);
+}
+
+Status registry_calibrate(Registry *registry, const char *owner, const char *name,
+                          Calibration *calibration, RangeMethod method, Model **model,
+                          Error *error) {
+    Model *current = NULL;
+    pthread_mutex_lock(&registry->change_lock);
+    Status status = registry_acquire(registry, owner, name, NULL, &current, error);
+    if (status == STATUS_OK)
+        status = accumulate(registry, owner, current, calibration, method, error);
+    if (status == STATUS_OK)
+        status = registry_acquire(registry, owner, name, NULL, model, error);
+    pthread_mutex_unlock(&registry->change_lock);
+    model_release(current);
     return status;
 }
 

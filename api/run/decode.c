@@ -44,10 +44,26 @@ static Status read_document(Decoder *decoder, const Op *op) {
     return document_read(json, &layout, &decoder->document, decoder->error);
 }
 
+static Status read_calibration(Decoder *decoder, json_t **members) {
+    static const Member MEMBERS[] = {{"inputs"}, {"method"}, {"parameters"}};
+    json_t *values[COUNT_OF(MEMBERS)];
+    TRY(field_members(decoder->document.root, "a request to calibrate", MEMBERS, COUNT_OF(MEMBERS),
+                      values, decoder->error));
+    members[INPUTS] = values[0];
+    members[PARAMETERS] = values[2];
+    members[OUTPUTS] = members[ID] = members[REPEAT] = NULL;
+    int method = RANGE_MINMAX;
+    TRY(field_choice(values[1], "method", RANGE_METHOD_NAMES, &method, decoder->error));
+    decoder->request->method = (RangeMethod)method;
+    return STATUS_OK;
+}
+
 static Status read_members(Decoder *decoder, const Op *op, json_t **members) {
     Error *error = decoder->error;
     json_t *root = decoder->document.root;
     members[WORK] = NULL;
+    if (decoder->source->calibrates)
+        return read_calibration(decoder, members);
     if (decoder->source->is_v2) {
         /* The protocol's clients add keys of their own. */
         for (int i = 0; i < WORK; i++) {

@@ -79,6 +79,21 @@ static Status find_value(Binder *binder, const char *name, const Value **value) 
     return model_find_value(binder->model, stem, value, binder->error);
 }
 
+static Status choose_calibration_outputs(Binder *binder) {
+    Decoder *decoder = binder->decoder;
+    const Model *model = binder->model;
+    if (binder->has_gradients)
+        return INVALID(binder->error, "inputs",
+                       "samples cannot hold a gradient's seed; leave it out");
+    int sites = decoder->source->observes ? model->site_count : 0;
+    TRY(outputs_reserve(decoder, (size_t)model->graph->output_count + (size_t)sites));
+    for (int i = 0; i < model->graph->output_count; i++)
+        decoder->outputs[decoder->output_count++] = (WantedOutput){"", model->graph->outputs[i]};
+    for (int i = 0; i < sites; i++)
+        decoder->outputs[decoder->output_count++] = (WantedOutput){"", model->sites[i]->inputs[0]};
+    return STATUS_OK;
+}
+
 static Status choose_outputs(Binder *binder) {
     Decoder *decoder = binder->decoder;
     const Model *model = binder->model;
@@ -215,7 +230,8 @@ Status model_route_decode(Decoder *decoder, json_t *inputs) {
     if (!binder.bound || !binder.given)
         return FAIL_NO_MEMORY(decoder->error);
     TRY(add_inputs(&binder, inputs));
-    TRY(choose_outputs(&binder));
+    TRY(decoder->source->calibrates ? choose_calibration_outputs(&binder)
+                                    : choose_outputs(&binder));
     bool copies = binder.has_gradients || decoder->algorithm ||
                   has_input(decoder->graph, VALUE_REQUEST, DTYPE_NONE);
     if (copies)

@@ -113,7 +113,7 @@ Status outputs_check_repeats(Decoder *decoder) {
 }
 
 Status outputs_attach(Decoder *decoder) {
-    if (decoder->output_count > 1)
+    if (decoder->output_count > 1 && !decoder->source->calibrates)
         TRY(outputs_check_repeats(decoder));
     RunRequest *request = decoder->request;
     Region *region = &decoder->graph->region;

@@ -23,7 +23,8 @@ struct RunRequest {
     ModelCall *calls;       /* those of the request's own nodes */
     Statistics *statistics; /* where the run counts; may be NULL */
     bool is_v2;
-    const char *id; /* NULL for none */
+    RangeMethod method; /* of a request to calibrate */
+    const char *id;     /* NULL for none */
     bool id_is_number;
     ReplyOutput *outputs; /* one for each of the graph's */
     int warning_count;

@@ -179,6 +179,24 @@ Status node_host_integers(const Node *node, int input, int64_t integers[SHAPE_MA
     return STATUS_OK;
 }
 
+double node_range(const Node *node) {
+    for (int i = 0; i < node->origin_count; i++)
+        if (node->origins[i].range > 0)
+            return node->origins[i].range;
+    return 0;
+}
+
+bool node_set_range(Graph *graph, Node *node, double range) {
+    Origin *origins =
+        region_copy(&graph->region, node->origins, (size_t)node->origin_count * sizeof *origins);
+    if (!origins)
+        return false;
+    for (int i = 0; i < node->origin_count; i++)
+        origins[i].range = range;
+    node->origins = origins;
+    return true;
+}
+
 const Origin *node_algorithm_origin(const Node *node) {
     for (int i = 0; i < node->origin_count; i++)
         if (node->origins[i].algorithm)

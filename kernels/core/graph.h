@@ -63,6 +63,9 @@ typedef struct Origin {
     /* Set when the node's algorithm is an expansion, whose steps are all reported by this name. */
     const char *algorithm;
     bool forced; /* the request asked for that algorithm */
+    /* Of a calibrated product or convolution: the absolute value at which its first operand
+     * saturates in 8 bits. Else 0. */
+    double range;
 } Origin;
 
 /* Orders origins, and tells them apart: a node's backward work follows its forward work. */
@@ -130,6 +133,12 @@ bool attribute_set_tensor(Graph *graph, Attribute *attribute, const Tensor *tens
 
 /* The first of the node's origins that has an algorithm; NULL when none has. */
 const Origin *node_algorithm_origin(const Node *node);
+
+/* The calibrated range that one of the node's origins has; 0 when none has. */
+double node_range(const Node *node);
+
+/* Gives every origin of the node that range. False when memory is short. */
+bool node_set_range(Graph *graph, Node *node, double range);
 
 /* Reads the integers of a PORT_HOST input; none when it is left out. Refuses more than
  * SHAPE_MAX_RANK of them, or a rank above 1. */

@@ -52,17 +52,42 @@ static const Value *absolute_maximum(Builder *builder, const Value *x, const Sha
 
 enum { FP8E4M3_MAX = 448 };
 
+static double largest_of(DType type) {
+    return type == DTYPE_INT8 ? INT8_MAX : FP8E4M3_MAX;
+}
+
+static double least_scale(DType wide) {
+    return wide == DTYPE_FP64 ? DBL_MIN : FLT_MIN;
+}
+
+static Quantized round_to(Builder *builder, const Value *scaled, DType type, const Value *scale) {
+    if (type == DTYPE_INT8)
+        scaled = BUILD(builder, "Round", scaled);
+    return (Quantized){build_cast(builder, scaled, type), scale};
+}
+
 /* No quotient needs clipping: INT8's round to at most 127, and a cast to FP8 saturates. */
 Quantized precision_quantize(Builder *builder, const Value *x, DType type, const Shape *scales) {
     DType wide = dtype_widened(x->dtype);
     const Value *top = build_cast(builder, absolute_maximum(builder, x, scales), wide);
-    const Value *limit = build_scalar(builder, wide, type == DTYPE_INT8 ? INT8_MAX : FP8E4M3_MAX);
-    const Value *least = build_scalar(builder, wide, wide == DTYPE_FP64 ? DBL_MIN : FLT_MIN);
+    const Value *limit = build_scalar(builder, wide, largest_of(type));
+    const Value *least = build_scalar(builder, wide, least_scale(wide));
     const Value *scale = BUILD(builder, "Max", BUILD(builder, "Div", top, limit), least);
     const Value *scaled = BUILD(builder, "Div", build_cast(builder, x, wide), scale);
-    if (type == DTYPE_INT8)
-        scaled = BUILD(builder, "Round", scaled);
-    return (Quantized){build_cast(builder, scaled, type), scale};
+    return round_to(builder, scaled, type, scale);
+}
+
+Quantized precision_quantize_first(Builder *builder, const Value *x, DType type) {
+    double range = builder->source ? node_range(builder->source) : 0;
+    if (range == 0)
+        return precision_quantize(builder, x, type, NULL);
+    DType wide = dtype_widened(x->dtype);
+    double limit = largest_of(type);
+    const Value *scale = build_scalar(builder, wide, fmax(range / limit, least_scale(wide)));
+    const Value *scaled = BUILD(builder, "Div", build_cast(builder, x, wide), scale);
+    scaled = BUILD(builder, "Min", scaled, build_scalar(builder, wide, limit));
+    scaled = BUILD(builder, "Max", scaled, build_scalar(builder, wide, -limit));
+    return round_to(builder, scaled, type, scale);
 }
 
 const Value *precision_dequantize(Builder *builder, const Value *sums, const Value *first_scale,

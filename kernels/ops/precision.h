@@ -4,7 +4,7 @@
  * FP32 tensors only. fp8 and int8 quantise the operands, in the ops that ask
  * precision_quantized_type first:
  *
- *     Quantized x = precision_quantize(builder, node->inputs[0], type, NULL);
+ *     Quantized x = precision_quantize_first(builder, node->inputs[0], type);
  *     Quantized w = precision_quantize(builder, node->inputs[1], type, &one_for_each_filter);
  *     sums = ...x.value, w.value..., of the type precision_sum_type(type)
  *     y = precision_dequantize(builder, sums, x.scale, w.scale reshaped to broadcast);
@@ -38,6 +38,10 @@ typedef struct Quantized {
  * scale has the shape `scales`: that of `x` with 1 for each axis that shares a scale. NULL gives
  * one scale, of rank 0. */
 Quantized precision_quantize(Builder *builder, const Value *x, DType type, const Shape *scales);
+
+/* For the first operand of the node being expanded: one scale, which is fixed if the node has a
+ * calibrated range. Numbers beyond that saturate. */
+Quantized precision_quantize_first(Builder *builder, const Value *x, DType type);
 
 /* `sums` times both scales, which broadcast to it, in the scales' type. */
 const Value *precision_dequantize(Builder *builder, const Value *sums, const Value *first_scale,

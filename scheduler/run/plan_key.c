@@ -73,6 +73,10 @@ static void put_node(Text *key, const Node *node) {
     put_address(key, node->algorithm);
     put(key, node->spatial_rank);
     put(key, node->origin_count > 0 ? node->origins[0].index : -1);
+    double range = node_range(node);
+    put(key, range > 0);
+    if (range > 0)
+        text_append(key, &range, sizeof range);
     put_values(key, node->inputs, node->input_count);
     put_values(key, node->outputs, node->output_count);
     for (int i = 0, count = op_attribute_count(node->op); i < count; i++)

@@ -154,7 +154,7 @@ const Value *conv_build_quantized(Builder *builder, const Convolution *conv, Qua
 static const Value *build_quantized(Builder *builder, const Convolution *conv, const Value *x,
                                     const Value *w, DType type) {
     Shape each_filter = per_channel(conv->filters, conv->window.rank + 1, false);
-    Quantized image = precision_quantize(builder, x, type, NULL);
+    Quantized image = precision_quantize_first(builder, x, type);
     Quantized filters = precision_quantize(builder, w, type, &each_filter);
     return build_cast(builder, conv_build_quantized(builder, conv, image, filters), x->dtype);
 }

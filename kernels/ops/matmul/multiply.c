@@ -56,7 +56,7 @@ static const Value *multiply_quantized(Builder *builder, ProductSpec spec, DType
     columns.dims[last] = stored.dims[last] * stored.dims[last - 1];
     columns.dims[last - 1] = 1;
 
-    Quantized a = precision_quantize(builder, spec.a, type, NULL);
+    Quantized a = precision_quantize_first(builder, spec.a, type);
     Quantized b = precision_quantize(builder, spec.b, type, &stored);
     ProductSpec bare = {a.value,          b.value,    .transpose_a = spec.transpose_a,
                         spec.transpose_b, .alpha = 1, precision_sum_type(type)};

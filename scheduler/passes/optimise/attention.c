@@ -203,6 +203,10 @@ static void claim(Optimiser *optimiser, const Node *mixing, const Pieces *pieces
         leaves[3 + i] = stage->factor > 0 ? NULL : stage->node->inputs[mask_input(stage)];
     }
     optimiser_claim(optimiser, mixing, (Inputs){3 + pieces->stage_count, leaves});
+    /* Its two products could not tell their calibrated ranges apart. */
+    Builder *builder = optimiser->builder;
+    if (builder->status == STATUS_OK && !node_set_range(builder->graph, &optimiser->claimed, 0))
+        builder_has(builder, NULL);
 }
 
 bool rule_attention(Optimiser *optimiser, const Node *node) {
