@@ -200,7 +200,10 @@ const Value *build_constant(Builder *builder, DType dtype, const Shape *shape, c
 
 const Value *build_scalar(Builder *builder, DType dtype, double number) {
     double element[2] = {0};
-    dtype_store(dtype, element, 0, number);
+    if (dtype_in(dtype, TYPES_COMPLEX))
+        dtype_store(dtype == DTYPE_COMPLEX64 ? DTYPE_FP32 : DTYPE_FP64, element, 0, number);
+    else
+        dtype_store(dtype, element, 0, number);
     return build_constant(builder, dtype, &(Shape){0}, element);
 }
 

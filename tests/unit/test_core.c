@@ -8,6 +8,7 @@
 #include "kernels/core/util.h"
 #include "kernels/cpu/cpu.h"
 #include "scheduler/passes/packing.h"
+#include "tests/unit/run_graph.h"
 #include "tests/unit/test.h"
 
 static const DType minifloats[] = {DTYPE_FP16, DTYPE_BF16, DTYPE_FP8E4M3, DTYPE_FP8E5M2};
@@ -146,4 +147,13 @@ TEST(core, the_gpu_like_mode_defers_work_and_polices_captures) {
     CU_ASSERT_NOT_EQUAL(backend->capture_end(stream, &replay, &updated, &error), STATUS_OK);
     CU_ASSERT_PTR_NULL(replay);
     device_close(device);
+}
+
+TEST(core, a_complex_scalar_is_real) {
+    TestGraph test;
+    Builder *b = test_graph_begin(&test);
+    const float *narrow = build_scalar(b, DTYPE_COMPLEX64, 1.5)->constant;
+    const double *wide = build_scalar(b, DTYPE_COMPLEX128, -2)->constant;
+    CU_ASSERT(narrow[0] == 1.5F && narrow[1] == 0 && wide[0] == -2 && wide[1] == 0);
+    test_graph_destroy(&test);
 }
