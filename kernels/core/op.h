@@ -1,8 +1,8 @@
 /* An op: all that is known of it, in one constant. Validation, /v1/ops, the passes and the test
  * harness read this declaration; nothing else lists ops.
  *
- * An op gets its work done in one of three ways: it is a view (OP_VIEW), it expands into simpler
- * ops, or a Candidate (candidate.h) or the fusion pass implements it. */
+ * An op is a view (OP_VIEW), or expands into simpler ops, or a Candidate (candidate.h) or the
+ * fusion pass implements it. The few that no plan can hold are host ops or procedures. */
 #pragma once
 
 #include "kernels/core/error.h"
@@ -80,11 +80,12 @@ typedef struct Backward {
 } Backward;
 
 enum OpFlag {
-    OP_INTERNAL = 1 << 0, /* only passes make it; requests cannot name it */
-    OP_VIEW = 1 << 1,     /* its output is its first input's bytes, so it needs no step */
-    OP_PRODUCT = 1 << 2,  /* the `precision` parameter applies to it */
-    OP_EPILOGUE = 1 << 3, /* it can take in what follows it: see kernels/ops/epilogue.h */
-    OP_CONTROL = 1 << 4,  /* it has subgraphs, which the scheduler's driver runs */
+    OP_INTERNAL = 1 << 0,  /* only passes make it; requests cannot name it */
+    OP_VIEW = 1 << 1,      /* its output is its first input's bytes, so it needs no step */
+    OP_PRODUCT = 1 << 2,   /* the `precision` parameter applies to it */
+    OP_EPILOGUE = 1 << 3,  /* it can take in what follows it: see kernels/ops/epilogue.h */
+    OP_CONTROL = 1 << 4,   /* it has subgraphs, which the scheduler's driver runs */
+    OP_PROCEDURE = 1 << 5, /* the driver runs it through a Conductor: see procedure.h */
 };
 
 struct Op {
