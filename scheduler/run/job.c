@@ -43,6 +43,11 @@ Status job_allocate_ports(Job *job, Error *error) {
     return job->outputs ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
+void job_note_progress(Job *job, double progress) {
+    if (progress > atomic_load(&job->progress))
+        atomic_store(&job->progress, progress < 1 ? progress : 1);
+}
+
 void job_cancel(Job *job) {
     atomic_store(&job->cancelled, true);
 }

@@ -70,7 +70,8 @@ struct Job {
     Report report;
 
     atomic_bool cancelled;
-    struct JobState *state; /* the scheduler's */
+    _Atomic double progress; /* from 0 to 1, for any thread to read */
+    struct JobState *state;  /* the scheduler's */
 };
 
 /* A job with an empty graph, default parameters and STORE_DEFAULT_OWNER; NULL without memory. */
@@ -84,6 +85,9 @@ Status job_allocate_inputs(Job *job, Error *error);
 
 /* Sets all but the identity, in the graph's region. */
 Status job_study_graph(Graph *graph, SharedGraph *facts, Error *error);
+
+/* Progress never goes back, so the first of several procedures in a job sets its pace. */
+void job_note_progress(Job *job, double progress);
 
 /* Asks that the job be dropped if it has not started. From any thread; `done` still comes. */
 void job_cancel(Job *job);

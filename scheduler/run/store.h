@@ -95,6 +95,10 @@ Status stored_read(StoredTensor *stored, Tensor *tensor, Error *error);
  * EVICT_ALL. Cheap once loaded. Not for BYTES. */
 Status stored_address(StoredTensor *stored, Device *device, void **address, Error *error);
 
+/* The same, with a reference to the memory that outlasts any eviction. The caller releases it. */
+Status stored_hold(StoredTensor *stored, Device *device, void **address, Buffer **buffer,
+                   Error *error);
+
 /* Whether stored_address has nothing to load. */
 bool stored_is_loaded(const StoredTensor *stored, const Device *device);
 

@@ -220,6 +220,22 @@ Status stored_address(StoredTensor *stored, Device *device, void **address, Erro
     return STATUS_OK;
 }
 
+Status stored_hold(StoredTensor *stored, Device *device, void **address, Buffer **buffer,
+                   Error *error) {
+    int slot = -1;
+    while (slot < 0) {
+        TRY(stored_address(stored, device, address, error));
+        pthread_mutex_lock(&stored->store->lock); /* evictions happen under it */
+        slot = find_copy(stored, device);
+        if (slot >= 0) {
+            *address = stored->copies[slot].address;
+            *buffer = buffer_retain(stored->copies[slot].buffer);
+        }
+        pthread_mutex_unlock(&stored->store->lock);
+    }
+    return STATUS_OK;
+}
+
 typedef struct Evicted {
     int count;
     Buffer *buffers[EVICTIONS_AT_ONCE];

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kernels/core/candidate.h"
+#include "kernels/core/procedure.h"
 #include "scheduler/passes/passes.h"
 #include "tests/unit/harness.h"
 #include "tests/unit/test.h"
@@ -35,7 +36,7 @@ TEST(harness, declarations_are_complete) {
         public_count++;
         if (!op->summary || !*op->summary || op->summary[strlen(op->summary) - 1] != '.')
             TEST_FAIL("%s needs a sentence as its summary", op->name);
-        if (!op->example || !(op->infer || op->evaluate))
+        if (!op->example || !(op->infer || op->evaluate || op->flags & OP_PROCEDURE))
             TEST_FAIL("%s lacks an example or a shape rule", op->name);
         check_name(op);
         check_ports(op, op->inputs);
@@ -83,7 +84,10 @@ static void check_every_op_runs(Device *device) {
         const Op *op = op_at(i);
         Example example;
         Error error;
-        if ((op->flags & OP_INTERNAL) || op->evaluate || !example_decode(op, &example))
+        if (op->flags & OP_PROCEDURE && !conductor_find(op, device->kind))
+            TEST_FAIL("%s has no conductor for %s", op->name, device->name);
+        if (op->flags & (OP_INTERNAL | OP_PROCEDURE) || op->evaluate ||
+            !example_decode(op, &example))
             continue;
         if (check_lowering(&example, device, &error) != STATUS_OK)
             TEST_FAIL("%s cannot run on %s: %s", op->name, device->name, error.message);

@@ -58,7 +58,7 @@ bool harness_expects_gradient(const Op *op) {
 bool harness_sweeps(const Op *op, Direction direction) {
     if (direction != DIRECTION_FORWARD && is_listed(without_fp64, op))
         return false;
-    return !op->evaluate && !is_listed(not_swept, op);
+    return !op->evaluate && !(op->flags & OP_PROCEDURE) && !is_listed(not_swept, op);
 }
 
 bool harness_expects_faults(const Op *op) {

@@ -5,7 +5,7 @@
 #include "kernels/core/util.h"
 #include "kernels/ops/gradient/markers.h"
 
-enum { NEVER = -1 };
+enum { NEVER = -1, DRIVEN = OP_CONTROL | OP_PROCEDURE };
 
 /* What a value's data follows from. */
 typedef enum Source {
@@ -31,7 +31,7 @@ typedef struct Cutter {
 
 bool cut_is_needed(const Graph *graph, const bool *deciding) {
     for (int i = 0; i < graph->node_count; i++)
-        if (graph->nodes[i]->op->evaluate || graph->nodes[i]->op->flags & OP_CONTROL)
+        if (graph->nodes[i]->op->evaluate || graph->nodes[i]->op->flags & DRIVEN)
             return true;
     for (int i = 0; i < graph->input_count; i++)
         if (deciding[graph->inputs[i]->id] && value_bytes(graph->inputs[i]) > CUT_KEYED_BYTES)
@@ -86,7 +86,7 @@ static int lead_of(const Cutter *cutter, const Node *node, int input, int turn) 
 static void place_early(Cutter *cutter, const Node *node) {
     Source source = source_of(cutter, node);
     /* A host op of constants is folded when its segment is planned. */
-    bool on_host = node->op->flags & OP_CONTROL || (node->op->evaluate && source != SOURCE_SHAPES);
+    bool on_host = node->op->flags & DRIVEN || (node->op->evaluate && source != SOURCE_SHAPES);
     int parity = !on_host;
     int turn = 0;
     for (int i = 0; i < node->input_count; i++)
@@ -192,7 +192,7 @@ static Status check_gradients(Cutter *cutter, Error *error) {
     error_format(error, STATUS_UNSUPPORTED,
                  "%s; ask only for the gradients of values that come after it",
                  cutter->turns[stray->id] % 2 == 0
-                     ? "it runs on the host and has no gradient"
+                     ? "it has no gradient"
                      : "a gradient cannot pass a point where the graph waits for a host op, "
                        "control flow, or data that decides a shape");
     node_locate_error(stray, error);

@@ -14,6 +14,7 @@ struct Driver {
     Store *store;
     int queue_limit;
     atomic_bool interrupted;
+    StreamPool streams;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -81,6 +82,7 @@ static Status run_graph(Run *run, Region *region) {
 
 static void drive(Driver *driver, Job *job) {
     Run run = {job, driver->scheduler, driver->store, &driver->interrupted, job->parameters.device};
+    run.streams = &driver->streams;
     run.account = (Account){&job->state->account, job->parameters.report};
     run.account.report = (Report){.device = "cpu", .batch_size = 1};
     run.account.report.timing.queue = clock_ns() - job->state->waiting_since;
@@ -133,6 +135,7 @@ Driver *driver_create(Scheduler *scheduler, const SchedulerSettings *settings) {
     pthread_mutex_init(&driver->lock, NULL);
     pthread_cond_init(&driver->changed, NULL);
     TAILQ_INIT(&driver->queue);
+    stream_pool_init(&driver->streams);
     return driver;
 }
 
@@ -146,6 +149,7 @@ void driver_destroy(Driver *driver) {
     pthread_mutex_unlock(&driver->lock);
     for (int i = 0; i < driver->thread_count; i++)
         pthread_join(driver->threads[i], NULL);
+    stream_pool_destroy(&driver->streams);
     free(driver);
 }
 

@@ -1,12 +1,13 @@
-/* The driver runs the jobs that one plan cannot: those with a host op, control flow, or a shape
- * that depends on the device's data. A thread takes a job from start to end, and submits each
- * segment of its graph to the scheduler as a job of its own.
+/* The driver runs the jobs that one plan cannot: those with a host op, a procedure, control flow,
+ * or a shape that depends on the device's data. A thread takes a job from start to end, and submits
+ * each segment of its graph to the scheduler as a job of its own.
  *
  *   driver.c   the queue and the threads, and a job's results
  *   cut.c      which nodes go in which segment
  *   frame.c    one pass through a graph or subgraph
  *   segment.c  a segment as a job
  *   control.c  If, Loop and Scan, with stack.c for their scan inputs and outputs
+ *   conduct.c  a procedure, on a stream from streams.c
  *   datum.c    a value's data between segments
  *   account.c  the report */
 #pragma once

@@ -49,6 +49,15 @@ static Status run_host_op(Run *run, const Node *node, const Datum *inputs, Datum
     return status;
 }
 
+static Status run_node(Run *run, const Node *node, const Datum *inputs, const bool *keep,
+                       Datum *outputs) {
+    if (node->op->evaluate)
+        return run_host_op(run, node, inputs, outputs);
+    if (node->op->flags & OP_PROCEDURE)
+        return conduct_run(run, node, inputs, keep, outputs);
+    return control_run(run, node, inputs, keep, outputs);
+}
+
 static Status run_on_host(Frame *frame, const Node *node) {
     Run *run = frame->run;
     TRY(job_check_wanted(run->job));
@@ -64,8 +73,7 @@ static Status run_on_host(Frame *frame, const Node *node) {
     for (int i = 0; i < node->output_count; i++)
         keep[i] = !node->outputs[i] || frame->keep[node->outputs[i]->id];
 
-    Status status = node->op->evaluate ? run_host_op(run, node, inputs, outputs)
-                                       : control_run(run, node, inputs, keep, outputs);
+    Status status = run_node(run, node, inputs, keep, outputs);
     for (int i = 0; status == STATUS_OK && i < node->output_count; i++)
         if (node->outputs[i])
             frame->slots.data[node->outputs[i]->id] = datum_retain(&outputs[i]);

@@ -3,6 +3,7 @@
 
 #include "scheduler/run/driver/account.h"
 #include "scheduler/run/driver/datum.h"
+#include "scheduler/run/driver/streams.h"
 #include "scheduler/run/scheduler.h"
 
 typedef struct Run {
@@ -13,6 +14,7 @@ typedef struct Run {
     int device; /* DEVICE_ANY until it is first needed; then the same for all segments */
     int depth;  /* of the subgraph that is running */
     Account account;
+    StreamPool *streams;
 } Run;
 
 static inline Device *run_device(Run *run) {
@@ -25,6 +27,10 @@ static inline Device *run_device(Run *run) {
  * `outputs` starts zeroed, and the caller releases them even on failure. */
 Status frame_run(Run *run, const Graph *graph, const Datum *inputs, const bool *keep,
                  Datum *outputs);
+
+/* The same for a procedure's node, by port. */
+Status conduct_run(Run *run, const Node *node, const Datum *inputs, const bool *keep,
+                   Datum *outputs);
 
 /* The same for an If, Loop or Scan node, by port. */
 Status control_run(Run *run, const Node *node, const Datum *inputs, const bool *keep,

@@ -170,7 +170,7 @@ static Status infer_job(Run *run, Job *child, ValueType *outputs) {
     const Graph *graph = child->graph;
     for (int i = 0; i < graph->node_count; i++) {
         const Op *op = graph->nodes[i]->op;
-        if (op->flags & OP_CONTROL || op->evaluate)
+        if (op->flags & (OP_CONTROL | OP_PROCEDURE) || op->evaluate)
             return FAIL(&child->error, STATUS_UNSUPPORTED, "%s has to run to tell", op->name);
     }
     TRY(job_prepare(child));
