@@ -31,6 +31,7 @@ SERVER_LIBS := -lmicrohttpd -lgnutls -ljansson -lopenblas -lxxhash -ljpeg -lpng 
 ifeq ($(CUDA),1)
 CPPFLAGS += -DTENSORPOST_CUDA -isystem $(CUDA_HOME)/include
 SERVER_LIBS += -L$(CUDA_HOME)/lib64 -Wl,-rpath,$(CUDA_HOME)/lib64 -lcudart -lcublasLt -lcudnn -lnvrtc
+SERVER_LIBS += -lcublas -lcusolver
 NVCCFLAGS += -std=c++17 -O3 -lineinfo -Werror all-warnings -Xcompiler -Wall,-Wextra \
     $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
     -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
