@@ -11,7 +11,7 @@ static const char *const KIND_NAMES[] = {
     [ATTRIBUTE_INT] = "integer",   [ATTRIBUTE_FLAG] = "flag",       [ATTRIBUTE_DTYPE] = "datatype",
     [ATTRIBUTE_REAL] = "number",   [ATTRIBUTE_CHOICE] = "choice",   [ATTRIBUTE_INTS] = "integers",
     [ATTRIBUTE_REALS] = "numbers", [ATTRIBUTE_CHOICES] = "choices", [ATTRIBUTE_STRING] = "string",
-    [ATTRIBUTE_TENSOR] = "tensor", [ATTRIBUTE_GRAPH] = "graph",
+    [ATTRIBUTE_TENSOR] = "tensor", [ATTRIBUTE_GRAPH] = "graph",     [ATTRIBUTE_WORDS] = "strings",
 };
 
 /* Opens an object with its name, and the list of its space-separated aliases. */
@@ -77,7 +77,7 @@ static void write_default(Text *text, const AttributeSpec *spec) {
     else if (spec->kind == ATTRIBUTE_CHOICE)
         json_write_string(text, spec->choices[0]);
     else if (spec->kind == ATTRIBUTE_INTS || spec->kind == ATTRIBUTE_REALS ||
-             spec->kind == ATTRIBUTE_CHOICES)
+             spec->kind == ATTRIBUTE_CHOICES || spec->kind == ATTRIBUTE_WORDS)
         text_add(text, "[]");
     else if (spec->kind == ATTRIBUTE_STRING)
         json_write_string(text, "");

@@ -98,6 +98,31 @@ static Status read_string(Decoder *decoder, const char *name, const json_t *valu
     return STATUS_OK;
 }
 
+static Status read_words(Decoder *decoder, const char *name, const json_t *value,
+                         Attribute *attribute) {
+    size_t count = field_list_size(value);
+    if (count > LIST_MAX)
+        return INVALID(decoder->error, name, "%s lists %zu strings; the most is %d", name, count,
+                       LIST_MAX);
+    Text words = {0};
+    Status status = STATUS_OK;
+    for (size_t i = 0; i < count && status == STATUS_OK; i++) {
+        const json_t *entry = field_list_at(value, i);
+        const char *word = json_string_value(entry);
+        if (word && *word && strcspn(word, " ") == json_string_length(entry))
+            text_printf(&words, i ? " %s" : "%s", word);
+        else
+            status = FIELD_WRONG(entry, name, "a list of strings, none empty or with a space",
+                                 decoder->error);
+    }
+    if (status == STATUS_OK &&
+        (words.failed ||
+         !attribute_set_string(decoder->graph, attribute, text_string(&words), words.length)))
+        status = FAIL_NO_MEMORY(decoder->error);
+    text_destroy(&words);
+    return status;
+}
+
 /* A number or a flat list, of FP32; or {"datatype", "data"} for another type. */
 static Status read_tensor(Decoder *decoder, const char *name, const json_t *value,
                           Attribute *attribute) {
@@ -160,6 +185,8 @@ static Status read_value(Decoder *decoder, const AttributeSpec *spec, const json
         return read_choices(decoder, spec, value, attribute);
     case ATTRIBUTE_STRING:
         return read_string(decoder, spec->name, value, attribute);
+    case ATTRIBUTE_WORDS:
+        return read_words(decoder, spec->name, value, attribute);
     case ATTRIBUTE_TENSOR:
         return read_tensor(decoder, spec->name, value, attribute);
     case ATTRIBUTE_GRAPH:

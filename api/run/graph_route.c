@@ -209,7 +209,9 @@ static Status add_node(Wiring *wiring, int index) {
         node->inputs[i] = state->operands[i] ? state->operands[i]->value : NULL;
     TRY(attributes_read(decoder, node, form->attributes));
     TRY_WITHIN(algorithm_apply(decoder, node, form->algorithm), wiring->error, "algorithm");
-    return add_results(wiring, state, node);
+    TRY(add_results(wiring, state, node));
+    bool fine = !node->op->split || node->op->split(decoder->graph, node);
+    return fine ? STATUS_OK : FAIL_NO_MEMORY(wiring->error);
 }
 
 /* `reader` needs `operand`, whose node is waiting, through others, for `reader`. */

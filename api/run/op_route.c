@@ -153,14 +153,15 @@ Status op_route_add_result(Decoder *decoder, Node *node, int position) {
     return FAIL_NO_MEMORY(decoder->error);
 }
 
-/* The required outputs, or all where none is required. */
+/* The required outputs. Where none is required, those that the op picks, or else all. */
 static Status choose_default_outputs(Decoder *decoder, Node *node) {
     bool any_required = false;
     for (int i = 0; i < node->output_count; i++)
         any_required |= node->outputs[i] != NULL;
     TRY(outputs_reserve(decoder, (size_t)node->output_count));
     for (int i = 0; i < node->output_count; i++) {
-        if (!any_required)
+        const Op *op = node->op;
+        if (!any_required && (!op->returns_by_default || op->returns_by_default(node, i)))
             TRY(op_route_add_result(decoder, node, i));
         if (node->outputs[i])
             outputs_add_default(decoder, node->outputs[i]);
@@ -207,5 +208,7 @@ Status op_route_build(Decoder *decoder, const Op *op, int spatial_rank, json_t *
                               : read_object(decoder, node, inputs));
     TRY(attributes_read(decoder, node, attributes));
     TRY(algorithm_apply(decoder, node, NULL));
-    return connect_outputs(decoder, node);
+    TRY(connect_outputs(decoder, node));
+    return !op->split || op->split(decoder->graph, node) ? STATUS_OK
+                                                         : FAIL_NO_MEMORY(decoder->error);
 }

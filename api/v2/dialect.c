@@ -39,7 +39,7 @@ static json_t *parse_numbers(const char *numbers) {
 /* The protocol's values are scalars, so lists come as text. */
 static json_t *copy_attribute(const AttributeSpec *spec, const json_t *value) {
     const char *text = json_string_value(value);
-    if (text && spec && spec->kind == ATTRIBUTE_CHOICES)
+    if (text && spec && (spec->kind == ATTRIBUTE_CHOICES || spec->kind == ATTRIBUTE_WORDS))
         return split_words(text);
     bool is_text = spec && (spec->kind == ATTRIBUTE_STRING || spec->kind == ATTRIBUTE_CHOICE);
     json_t *numbers = text && !is_text ? parse_numbers(text) : NULL;

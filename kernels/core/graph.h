@@ -29,8 +29,6 @@ struct Value {
     const Node *producer; /* of a VALUE_COMPUTED */
 };
 
-typedef struct Graph Graph;
-
 typedef struct AttributeTensor {
     DType dtype;
     Shape shape;

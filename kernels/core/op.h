@@ -13,6 +13,7 @@ typedef struct Node Node;
 typedef struct Value Value;
 typedef struct Attribute Attribute;
 typedef struct Builder Builder;
+typedef struct Graph Graph;
 
 enum PortFlag {
     PORT_OPTIONAL = 1 << 0,
@@ -24,6 +25,7 @@ enum PortFlag {
     /* It holds sums of products of its group's type: BF16 if that is FP8, and INT32 if INT8. */
     PORT_SUMS = 1 << 4,
     PORT_SHAPE_ONLY = 1 << 5, /* its data is never read; the op expands into nodes without it */
+    PORT_WIDE = 1 << 6,       /* an untyped number here is FP64, unless the graph forbids that */
 };
 
 typedef struct Port {
@@ -46,6 +48,7 @@ typedef enum AttributeKind {
     ATTRIBUTE_REALS,   /* likewise */
     ATTRIBUTE_CHOICES, /* likewise; its integers are positions among the choices */
     ATTRIBUTE_STRING,  /* free text; see node_string */
+    ATTRIBUTE_WORDS,   /* a list of strings, which node_string gives with spaces between them */
     ATTRIBUTE_TENSOR,  /* a small tensor of numbers; a request may give one number */
     ATTRIBUTE_GRAPH,   /* a subgraph; only a model file can give one */
 } AttributeKind;
@@ -133,6 +136,14 @@ struct Op {
 
     /* Words the Fault (candidate.h) that the node's kernel raised with `value`. */
     Status (*explain_fault)(const Node *node, int64_t value, Error *error);
+
+    /* Whether a request for this op alone, with no `outputs`, gets that one. May be NULL. */
+    bool (*returns_by_default)(const Node *node, int output);
+
+    /* For an op that is planned, but has outputs whose shapes depend on data. It is given a node of
+     * a request's graph that nothing reads yet, and moves such outputs to a procedure that it
+     * appends. False when memory is short. May be NULL. */
+    bool (*split)(Graph *graph, Node *node);
 };
 
 #define PORTS(...) ((const Port[]){__VA_ARGS__, {0}})

@@ -80,6 +80,15 @@ static void follow_first_input(TypeClass *classes, const Node *node) {
     }
 }
 
+/* Likewise. */
+static void widen_inputs(TypeClass *classes, const Node *node) {
+    for (int i = 0; i < node->input_count; i++) {
+        const Port *port = op_port_at(node->op->inputs, i);
+        if (node->inputs[i] && port && port->flags & PORT_WIDE)
+            narrow(class_of(classes, node->inputs[i]), TYPE(FP64));
+    }
+}
+
 Status typing_settle_inputs(Graph *graph, Error *error) {
     TypeClass *classes = calloc((size_t)graph->value_count + 1, sizeof *classes);
     if (!classes)
@@ -95,6 +104,8 @@ Status typing_settle_inputs(Graph *graph, Error *error) {
         constrain_ports(classes, node, node->op->outputs, node->outputs, node->output_count,
                         groups);
     }
+    for (int i = 0; i < graph->node_count; i++)
+        widen_inputs(classes, graph->nodes[i]);
     for (int i = 0; i < graph->node_count; i++)
         follow_first_input(classes, graph->nodes[i]);
     for (int i = 0; i < graph->input_count; i++) {

@@ -19,7 +19,7 @@ static const ArgumentType types_by_kind[] = {
     [ATTRIBUTE_CHOICE] = GIVES_STRING, [ATTRIBUTE_INTS] = GIVES_INTS,
     [ATTRIBUTE_REALS] = GIVES_FLOATS,  [ATTRIBUTE_CHOICES] = GIVES_STRINGS,
     [ATTRIBUTE_STRING] = GIVES_STRING, [ATTRIBUTE_TENSOR] = GIVES_TENSOR,
-    [ATTRIBUTE_GRAPH] = GIVES_GRAPH,
+    [ATTRIBUTE_GRAPH] = GIVES_GRAPH,   [ATTRIBUTE_WORDS] = GIVES_STRING,
 };
 
 bool argument_expect(Reader *reader, const Argument *argument, ArgumentType type) {
@@ -119,6 +119,7 @@ void argument_convert(Scope *scope, const AttributeSpec *spec, const Argument *a
     case ATTRIBUTE_REALS:
         read_numbers(scope, argument, attribute);
         break;
+    case ATTRIBUTE_WORDS:
     case ATTRIBUTE_STRING: {
         const char *text = read_text(reader, spec, argument->string);
         if (!attribute_set_string(scope->level->graph, attribute, text, strlen(text)))
