@@ -8,6 +8,7 @@
 #pragma once
 
 #include "kernels/core/device.h"
+#include "kernels/core/draws.h"
 #include "kernels/core/graph.h"
 #include "kernels/core/options.h"
 
@@ -43,14 +44,15 @@ typedef struct Fault {
 } Fault;
 
 /* Addresses are 256-byte aligned, follow the node's ports (NULL where those are), and outputs
- * overlap nothing else. No memory is cleared. */
+ * overlap nothing else, unless the candidate's `works_in_place` allows it. No memory is cleared. */
 struct Launch {
     Stream *stream;
     const void *const *inputs;
     void *const *outputs;
     void *workspace;
-    Fault *fault; /* writable from the device */
-    int64_t step; /* never 0 */
+    Fault *fault;       /* writable from the device */
+    int64_t step;       /* never 0 */
+    const Draws *draws; /* for an OP_RANDOM op; in the device's memory */
 };
 
 struct Candidate {
@@ -69,6 +71,10 @@ struct Candidate {
     Status (*prepare)(const Problem *problem, Kernel *kernel, Error *error);
     Status (*launch)(const Kernel *kernel, const Launch *launch, Error *error);
     void (*destroy)(void *state); /* NULL means free() */
+
+    /* Whether the launch is right when that output has the address of that input, as a loop's state
+     * may. It can then skip whatever only copies the one to the other. NULL means never. */
+    bool (*works_in_place)(const Kernel *kernel, int output, int input);
 };
 
 /* Enters `candidate`, a const Candidate, in the registry, which the linker gathers. */

@@ -5,6 +5,9 @@
 
 #include "kernels/core/util.h"
 
+#define MOST_PINNED_BYTES (2 * GIB)
+#define MOST_IDLE_PINNED_BYTES (64 * MIB)
+
 void device_attach(const Device *device) {
     if (device->backend && device->backend->attach)
         device->backend->attach(device);
@@ -28,19 +31,33 @@ void device_release_capture(Device *device) {
     pthread_rwlock_unlock(&device->capture_lock);
 }
 
-static void *allocate_for_pool(void *context, size_t bytes) {
-    Device *device = context;
+static void *allocate(Device *device, MemoryKind kind, size_t bytes) {
     device_hold_captures(device);
-    void *data = device->backend->allocate(device, MEMORY_DEVICE, bytes);
+    void *data = device->backend->allocate(device, kind, bytes);
     device_allow_captures(device);
     return data;
 }
 
-static void release_for_pool(void *context, void *data, size_t bytes) {
-    Device *device = context;
+static void release(Device *device, MemoryKind kind, void *data, size_t bytes) {
     device_hold_captures(device);
-    device->backend->release(device, MEMORY_DEVICE, data, bytes);
+    device->backend->release(device, kind, data, bytes);
     device_allow_captures(device);
+}
+
+static void *allocate_for_pool(void *device, size_t bytes) {
+    return allocate(device, MEMORY_DEVICE, bytes);
+}
+
+static void release_for_pool(void *device, void *data, size_t bytes) {
+    release(device, MEMORY_DEVICE, data, bytes);
+}
+
+static void *allocate_pinned(void *device, size_t bytes) {
+    return allocate(device, MEMORY_PINNED, bytes);
+}
+
+static void release_pinned(void *device, void *data, size_t bytes) {
+    release(device, MEMORY_PINNED, data, bytes);
 }
 
 /* A GPU's libraries need some of its memory; a CPU's is the host's, of which requests and replies
@@ -54,8 +71,10 @@ static Status start(Device *device, const DeviceSettings *settings, Error *error
     device->memory_limit = asked ? min_size(asked, device->memory_total) : usual_limit(device);
     BufferSource source = {allocate_for_pool, release_for_pool, device};
     device->pool = buffer_pool_create(source, device->memory_limit, device->memory_limit / 2);
+    BufferSource pinned = {allocate_pinned, release_pinned, device};
+    device->pinned_pool = buffer_pool_create(pinned, MOST_PINNED_BYTES, MOST_IDLE_PINNED_BYTES);
     device->cache_dir = settings->cache_dir ? strdup(settings->cache_dir) : NULL;
-    if (!device->pool || (settings->cache_dir && !device->cache_dir))
+    if (!device->pool || !device->pinned_pool || (settings->cache_dir && !device->cache_dir))
         return FAIL_NO_MEMORY(error);
     return device->backend->stream_create(device, STREAM_FOREGROUND, &device->transfer_stream,
                                           error);
@@ -77,6 +96,7 @@ void device_close(Device *device) {
     if (device->transfer_stream)
         device->backend->stream_destroy(device->transfer_stream);
     buffer_pool_destroy(device->pool);
+    buffer_pool_destroy(device->pinned_pool);
     free(device->cache_dir);
     device->backend->close(device);
 }
@@ -99,6 +119,15 @@ Status stream_finish(Stream *stream, Error *error) {
     const Backend *backend = stream->device->backend;
     TRY(backend->mark(stream, STREAM_MARKS - 1, error));
     return backend->wait(stream, STREAM_MARKS - 1, error);
+}
+
+Status device_allocate_pinned(Device *device, size_t bytes, Buffer **buffer, Error *error) {
+    *buffer = buffer_pool_take(device->pinned_pool, bytes);
+    if (*buffer)
+        return STATUS_OK;
+    return FAIL(error, STATUS_OUT_OF_MEMORY,
+                "cannot pin %zu bytes of host memory for %s; try again when fewer loops run", bytes,
+                device->name);
 }
 
 Status device_transfer(Device *device, void *target, const void *source, size_t bytes,

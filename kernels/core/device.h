@@ -12,6 +12,7 @@
 typedef struct Backend Backend;
 typedef struct Kernel Kernel;
 typedef struct Launch Launch;
+typedef struct Turn Turn;
 typedef struct Replay Replay; /* captured work; the back end defines it */
 
 typedef enum DeviceKind { DEVICE_CPU, DEVICE_CUDA } DeviceKind;
@@ -40,6 +41,7 @@ typedef struct Device {
     size_t memory_total;
     size_t memory_limit;
     BufferPool *pool;
+    BufferPool *pinned_pool;
     atomic_bool broken; /* an error has left it unusable until the process restarts */
     pthread_rwlock_t capture_lock;
     pthread_mutex_t transfer_lock;
@@ -70,6 +72,8 @@ struct Backend {
     /* Either address may be the host's or the device's. */
     Status (*copy)(Stream *stream, void *target, const void *source, size_t bytes, Error *error);
     Status (*launch)(const Kernel *kernel, const Launch *launch, Error *error);
+    /* Ends a step of a loop (turn.h). `turn` is in the device's memory, and has so many pieces. */
+    Status (*turn)(Stream *stream, Turn *turn, int64_t piece_count, Error *error);
 
     /* A mark, 0 to STREAM_MARKS - 1, is a point in the stream that can be awaited and timed. */
     Status (*mark)(Stream *stream, int mark, Error *error);
@@ -102,6 +106,9 @@ void device_attach(const Device *device);
 
 /* Pooled device memory. The caller keeps the buffer until all work that uses it has ended. */
 Status device_allocate(Device *device, size_t bytes, Buffer **buffer, Error *error);
+
+/* The same for a few MiB of pinned memory, which both host and device can reach. */
+Status device_allocate_pinned(Device *device, size_t bytes, Buffer **buffer, Error *error);
 
 /* Copies to or from the device and waits, on a stream apart from the lanes'. */
 Status device_transfer(Device *device, void *target, const void *source, size_t bytes,

@@ -89,6 +89,7 @@ enum OpFlag {
     OP_EPILOGUE = 1 << 3,  /* it can take in what follows it: see kernels/ops/epilogue.h */
     OP_CONTROL = 1 << 4,   /* it has subgraphs, which the scheduler's driver runs */
     OP_PROCEDURE = 1 << 5, /* the driver runs it through a Conductor: see procedure.h */
+    OP_RANDOM = 1 << 6,    /* it draws (draws.h), so it is never folded, merged or derived */
 };
 
 struct Op {

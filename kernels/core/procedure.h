@@ -8,6 +8,7 @@
 #pragma once
 
 #include "kernels/core/device.h"
+#include "kernels/core/draws.h"
 #include "kernels/core/graph.h"
 #include "kernels/core/options.h"
 
@@ -20,6 +21,7 @@ typedef struct Procedure {
     const PlanOptions *options;
     const void *const *inputs; /* by port, on the device, 256-byte aligned; NULL where left out */
     Error *error;
+    Draws draws;
 
     /* For the report, like a Kernel's. The strings are static, and start as the conductor's. */
     const char *algorithm;

@@ -90,6 +90,10 @@ static void widen_inputs(TypeClass *classes, const Node *node) {
 }
 
 Status typing_settle_inputs(Graph *graph, Error *error) {
+    return typing_settle_fed_inputs(graph, NULL, error);
+}
+
+Status typing_settle_fed_inputs(Graph *graph, const Value *const *feeds, Error *error) {
     TypeClass *classes = calloc((size_t)graph->value_count + 1, sizeof *classes);
     if (!classes)
         return FAIL_NO_MEMORY(error);
@@ -104,6 +108,9 @@ Status typing_settle_inputs(Graph *graph, Error *error) {
         constrain_ports(classes, node, node->op->outputs, node->outputs, node->output_count,
                         groups);
     }
+    for (int i = 0; feeds && i < graph->input_count; i++)
+        if (feeds[i])
+            unite(classes, graph->inputs[i], feeds[i]);
     for (int i = 0; i < graph->node_count; i++)
         widen_inputs(classes, graph->nodes[i]);
     for (int i = 0; i < graph->node_count; i++)

@@ -33,7 +33,7 @@ static bool is_weight_work(const Node *node) {
     for (int i = node->op->explain_fault ? 0 : 1; i < node->input_count; i++)
         if (node->inputs[i] && dtype_in(node->inputs[i]->dtype, TYPES_INTEGER))
             return false;
-    return !node->op->evaluate && !(node->op->flags & OP_PRODUCT);
+    return !node->op->evaluate && !(node->op->flags & (OP_PRODUCT | OP_RANDOM));
 }
 
 /* False when the two cannot be derived together. */

@@ -56,7 +56,7 @@ static bool reads_only_constants(const Node *node, bool *reads_any) {
 
 /* For a node that could also be left to the device. Takes its results from the budget. */
 static bool is_worth_folding(Folding *folding, const Node *node) {
-    if (node->op->flags & (OP_PRODUCT | OP_INTERNAL))
+    if (node->op->flags & (OP_PRODUCT | OP_INTERNAL | OP_RANDOM))
         return false;
     size_t bytes = 0;
     for (int i = 0; i < node->output_count; i++) {

@@ -50,6 +50,8 @@ static void make_external(Layout *layout, const Value *value) {
 static void place_ports(Layout *layout, const bool *kept) {
     const Graph *graph = layout->plan->graph;
     layout->blocks[INPUT_BLOCK] = (Block){.first = 0, .last = 0};
+    if (layout->plan->draws)
+        layout->blocks[INPUT_BLOCK].bytes = DEVICE_ALIGNMENT;
     layout->blocks[OUTPUT_BLOCK] = (Block){.first = INT_MAX, .last = INT_MAX};
     layout->block_count = FIRST_FREE_BLOCK;
     for (int i = 0; i < graph->input_count; i++)
@@ -99,6 +101,8 @@ static void place_step(Layout *layout, int index) {
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i])
             touch(layout, node->outputs[i], index);
+    if (node->op->flags & OP_RANDOM)
+        layout->blocks[INPUT_BLOCK].last = (int)max_i64(layout->blocks[INPUT_BLOCK].last, index);
     size_t workspace = align_up(step->kernel.workspace_bytes, DEVICE_ALIGNMENT);
     step->workspace_offset =
         (size_t)add_block(layout, workspace, index); /* a block, until packed */

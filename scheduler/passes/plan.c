@@ -81,6 +81,7 @@ static bool borrow_step(Plan *plan, const Node *node) {
 
 static Status prepare_step(Plan *plan, const Node *node, const Target *target, Error *error) {
     TRY(check_sizes(node, target->device, error));
+    plan->draws |= (node->op->flags & OP_RANDOM) != 0;
     if (borrow_step(plan, node))
         return STATUS_OK;
     Problem problem = {node, target->device, &target->options};
@@ -208,6 +209,7 @@ static Status launch_step(Plan *plan, int index, Stream *stream, const PlanMemor
         .workspace = memory->arena + step->workspace_offset,
         .fault = memory->fault,
         .step = index + 1,
+        .draws = memory->draws,
     };
     Status status = plan->device->backend->launch(&step->kernel, &launch, error);
     if (status != STATUS_OK)

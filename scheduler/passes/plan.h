@@ -43,6 +43,7 @@ typedef struct Plan {
     size_t arena_bytes;
     Span inputs;
     Span outputs;
+    bool draws; /* a step is OP_RANDOM, and so the span of the inputs starts with room for Draws */
     int external_count;
     size_t constant_bytes;
     Buffer *constants;
@@ -56,6 +57,7 @@ typedef struct PlanMemory {
     char *arena;
     void **externals;
     Fault *fault;
+    const Draws *draws;
 } PlanMemory;
 
 /* Batches, fuses, prepares and lays out an expanded graph. kept[i] says that output i stays on the

@@ -32,10 +32,10 @@ static uint64_t mix(uint64_t hash, const void *bytes, size_t length) {
     return hash;
 }
 
-/* Nodes merge only within one class. One that the host runs may draw random numbers. */
+/* Nodes merge only within one class. Two that may draw random numbers never do across origins. */
 static int class_of(const Sharing *sharing, const Node *node) {
     if (sharing->across_origins)
-        return node->op->evaluate ? node->id : -1;
+        return node->op->evaluate || node->op->flags & OP_RANDOM ? node->id : -1;
     return node->origin_count == 1 ? node->origins[0].index : -1;
 }
 

@@ -29,11 +29,22 @@ static int64_t elapsed(const Execution *run, int from, int to) {
     return run->lane->device->backend->elapsed_ns(run->lane->stream, from, to);
 }
 
+static Status send(const Execution *run, size_t offset, const void *data, size_t bytes,
+                   Error *error) {
+    const Plan *plan = run->variant->plan;
+    Staging *staging = &run->lane->staging;
+    if (!is_small(plan))
+        return staging_upload(staging, run->memory.arena + offset, data, bytes, error);
+    memcpy(staging->halves[0] + (offset - plan->inputs.offset), data, bytes);
+    return STATUS_OK;
+}
+
 /* The batch's spare places repeat its first request, so they hold nobody else's old data and raise
  * no fault of their own. */
 static Status send_inputs(const Execution *run, Error *error) {
     const Plan *plan = run->variant->plan;
-    Staging *staging = &run->lane->staging;
+    if (plan->draws)
+        TRY(send(run, plan->inputs.offset, &run->jobs[0]->draws, sizeof(Draws), error));
     for (int i = 0; i < plan->graph->input_count; i++) {
         const Value *input = plan->graph->inputs[i];
         size_t bytes = value_bytes(input) / (size_t)plan->requests;
@@ -42,10 +53,7 @@ static Status send_inputs(const Execution *run, Error *error) {
         for (int place = 0; place < plan->requests; place++) {
             const void *data = run->jobs[place < run->count ? place : 0]->state->data[i];
             size_t offset = plan->places[input->id].offset + (size_t)place * bytes;
-            if (is_small(plan))
-                memcpy(staging->halves[0] + (offset - plan->inputs.offset), data, bytes);
-            else
-                TRY(staging_upload(staging, run->memory.arena + offset, data, bytes, error));
+            TRY(send(run, offset, data, bytes, error));
         }
     }
     return STATUS_OK;

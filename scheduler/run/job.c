@@ -19,6 +19,7 @@ Job *job_create(void) {
         return NULL;
     }
     job->graph = graph;
+    job->draws.entropy = draw_entropy();
     job->owner = STORE_DEFAULT_OWNER;
     job->parameters = (Parameters){
         .plan = plan_options_default(),

@@ -4,8 +4,10 @@
 
 #include <stdatomic.h>
 
+#include "kernels/core/draws.h"
 #include "kernels/core/graph.h"
 #include "kernels/core/tensor.h"
+#include "scheduler/run/repeat.h"
 #include "scheduler/run/report.h"
 #include "scheduler/run/store.h"
 
@@ -51,6 +53,8 @@ struct Job {
     JobInput *inputs;   /* one for each of the graph's inputs */
     JobOutput *outputs; /* one for each of its outputs */
     Parameters parameters;
+    Repeat *repeat; /* NULL to run the graph once */
+    Draws draws;
     const char *owner; /* whose stored names it uses */
     uint64_t client;   /* tells connections apart; 0 when unknown */
     bool names_nodes;  /* errors name "nodes[i]" even when the graph has only one */

@@ -154,6 +154,7 @@ static Status run_in_arena(Execution *run, Buffer **arena, Error *error) {
 
     TRY(take_arena(run->lane, plan->arena_bytes, arena, error));
     run->memory.arena = buffer_data(*arena);
+    run->memory.draws = plan->draws ? (Draws *)(run->memory.arena + plan->inputs.offset) : NULL;
     TRY(find_stored_inputs(run->lane, plan, first, run->memory.externals, error));
     for (int i = 0; i < run->count; i++)
         TRY(allocate_outputs(plan, run->jobs[i], run->memory.externals, error));

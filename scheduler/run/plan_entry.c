@@ -85,7 +85,8 @@ Status plan_entry_build(const PlanEntry *entry, int bucket, const Target *target
 }
 
 int plan_entry_useful_buckets(const Plan *single) {
-    if (single->inputs.bytes == 0 || single->step_count == 0)
+    /* Each request has draws of its own. */
+    if (single->inputs.bytes == 0 || single->step_count == 0 || single->draws)
         return 1;
     for (int i = 0; i < single->graph->output_count; i++)
         if (single->places[single->graph->outputs[i]->id].space == SPACE_EXTERNAL)

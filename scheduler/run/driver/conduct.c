@@ -145,6 +145,7 @@ Status conduct_run(Run *run, const Node *node, const Datum *inputs, const bool *
         .options = &run->job->parameters.plan,
         .inputs = conduct.addresses,
         .error = &run->job->error,
+        .draws = run->job->draws,
         .checkpoint = checkpoint,
         .context = run,
         .outputs = REGION_NEW(&conduct.region, Tensor, node->output_count),

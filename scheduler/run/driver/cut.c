@@ -29,10 +29,19 @@ typedef struct Cutter {
     int last_turn;
 } Cutter;
 
-bool cut_is_needed(const Graph *graph, const bool *deciding) {
-    for (int i = 0; i < graph->node_count; i++)
-        if (graph->nodes[i]->op->evaluate || graph->nodes[i]->op->flags & DRIVEN)
+static bool draws_a_shape(const Node *node, const bool *deciding) {
+    for (int i = 0; node->op->flags & OP_RANDOM && i < node->output_count; i++)
+        if (node->outputs[i] && deciding[node->outputs[i]->id])
             return true;
+    return false;
+}
+
+bool cut_is_needed(const Graph *graph, const bool *deciding) {
+    for (int i = 0; i < graph->node_count; i++) {
+        const Node *node = graph->nodes[i];
+        if (node->op->evaluate || node->op->flags & DRIVEN || draws_a_shape(node, deciding))
+            return true;
+    }
     for (int i = 0; i < graph->input_count; i++)
         if (deciding[graph->inputs[i]->id] && value_bytes(graph->inputs[i]) > CUT_KEYED_BYTES)
             return true;

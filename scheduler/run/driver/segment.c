@@ -104,6 +104,7 @@ static Status fill_job(Run *run, const Segment *segment, Slots *slots, Job *chil
     run_device(run);
     child->parameters = job->parameters;
     child->parameters.device = run->device;
+    child->draws = job->draws;
     child->owner = job->owner;
     child->client = job->client;
     child->names_nodes = true;
