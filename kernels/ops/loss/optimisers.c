@@ -1,27 +1,36 @@
-/* Momentum, Adagrad and Adam: one step of each, as arithmetic that fuses. The learning rate and the
- * count of steps stay on the device, so one plan serves every step. */
+/* Momentum, Adagrad and Adam: one step of each, as arithmetic that fuses, or as one Descend. The
+ * learning rate and the count of steps stay on the device, so one plan serves every step. */
+#include "kernels/ops/loss/optimisers.h"
+
 #include <math.h>
 
+#include "kernels/ops/loss/descend.h"
 #include "kernels/ops/single.h"
 
-enum { RATE, STEP, FIRST_TENSOR, MOST_STATES = 2 };
+enum { RATE = OPTIMISER_RATE, STEP = OPTIMISER_STEP, FIRST_TENSOR = OPTIMISER_FIRST_TENSOR };
+
+/* What all tensors share in one step, in their type. */
+typedef struct Schedule {
+    Descent descent;
+    const Value *rate;
+    const Value *push; /* Momentum's weight of the gradient */
+} Schedule;
 
 /* One tensor's step. A rule replaces x and the states. */
 typedef struct Update {
-    const Value *rate, *step; /* in x's type */
     const Value *x;
     const Value *gradient; /* with that of the regularisation */
-    const Value *states[MOST_STATES];
+    const Value *states[DESCENT_MOST_STATES];
 } Update;
 
 typedef struct Optimiser {
     int state_count;
     const char *layout; /* for messages */
-    void (*rule)(Builder *builder, const Node *node, Update *update);
+    void (*adjust)(Builder *builder, const Node *node, const Value *step, Schedule *schedule);
+    void (*rule)(Builder *builder, const Schedule *schedule, Update *update);
 } Optimiser;
 
-/* The inputs are all the tensors, then all their gradients, and then each kind of state. */
-static int tensor_count(const Node *node) {
+int optimisers_tensor_count(const Node *node) {
     const Optimiser *optimiser = node->op->traits;
     return (node->input_count - FIRST_TENSOR) / (2 + optimiser->state_count);
 }
@@ -30,7 +39,7 @@ static Status infer(const Node *node, ValueType *outputs, Error *error) {
     const Optimiser *optimiser = node->op->traits;
     TRY(single_check(node, RATE, error));
     TRY(single_check(node, STEP, error));
-    int count = tensor_count(node), given = node->input_count - FIRST_TENSOR;
+    int count = optimisers_tensor_count(node), given = node->input_count - FIRST_TENSOR;
     if (count == 0 || given != count * (2 + optimiser->state_count))
         return INVALID(error, "inputs.inputs",
                        "%d tensors follow R and T, but it takes %s, as "
@@ -56,59 +65,109 @@ static const Value *times(Builder *builder, const Value *value, double factor) {
     return single_apply(builder, "Mul", value, factor);
 }
 
+static Schedule build_schedule(Builder *builder, const Node *node) {
+    const Optimiser *optimiser = node->op->traits;
+    DType dtype = node->inputs[FIRST_TENSOR]->dtype;
+    Schedule schedule = {{.pull = node_real(node, "norm_coefficient")}};
+    schedule.rate = single_build(builder, node, RATE, dtype);
+    schedule.push = build_scalar(builder, dtype, 1);
+    optimiser->adjust(builder, node, single_build(builder, node, STEP, dtype), &schedule);
+    return schedule;
+}
+
 static bool expand(Builder *builder, const Node *node, const Value **results) {
     const Optimiser *optimiser = node->op->traits;
     const Value *const *tensors = &node->inputs[FIRST_TENSOR];
-    int count = tensor_count(node);
-    const Value *rate = single_build(builder, node, RATE, tensors[0]->dtype);
-    const Value *step = single_build(builder, node, STEP, tensors[0]->dtype);
+    int count = optimisers_tensor_count(node);
+    Schedule schedule = build_schedule(builder, node);
     for (int i = 0; i < count; i++) {
-        const Value *pull = times(builder, tensors[i], node_real(node, "norm_coefficient"));
-        Update update = {rate, step, tensors[i], BUILD(builder, "Add", pull, tensors[count + i])};
+        const Value *pull = times(builder, tensors[i], schedule.descent.pull);
+        Update update = {tensors[i], BUILD(builder, "Add", pull, tensors[count + i])};
         for (int k = 0; k < optimiser->state_count; k++)
             update.states[k] = tensors[(2 + k) * count + i];
-        optimiser->rule(builder, node, &update);
+        optimiser->rule(builder, &schedule, &update);
         for (int k = 0; k <= optimiser->state_count && k * count + i < node->output_count; k++)
             results[k * count + i] = k == 0 ? update.x : update.states[k - 1];
     }
     return true;
 }
 
-static void descend(Builder *builder, Update *update, const Value *rate, const Value *direction) {
-    update->x = BUILD(builder, "Sub", update->x, BUILD(builder, "Mul", rate, direction));
+int optimisers_state_count(const Op *op) {
+    return op->expand == expand ? ((const Optimiser *)op->traits)->state_count : 0;
+}
+
+void optimisers_build_fused(Builder *builder, const Node *node, const Value **results) {
+    const Value *const *tensors = &node->inputs[FIRST_TENSOR];
+    int count = optimisers_tensor_count(node), given = node->input_count - FIRST_TENSOR;
+    Inputs inputs = {DESCEND_FIRST_TENSOR + given};
+    const Value **operands = REGION_NEW(&builder->graph->region, const Value *, inputs.count);
+    ValueType *types = REGION_NEW(&builder->graph->region, ValueType, given);
+    if (!builder_has(builder, operands) || !builder_has(builder, types))
+        return;
+    Schedule schedule = build_schedule(builder, node);
+    operands[DESCEND_RATE] = schedule.rate;
+    operands[DESCEND_PUSH] = schedule.push;
+    for (int i = 0; i < given; i++) {
+        types[i] = (ValueType){tensors[i]->dtype, tensors[i % count]->shape};
+        operands[DESCEND_FIRST_TENSOR + i] = build_broadcast(builder, tensors[i], types[i].shape);
+    }
+    inputs.values = operands;
+    const Node *fused = build_typed(builder, &descend_op, inputs, given - count, types,
+                                    &schedule.descent, sizeof schedule.descent);
+    for (int i = 0; fused && i < node->output_count; i++)
+        results[i] = fused->outputs[i];
+}
+
+static void descend(Builder *builder, const Schedule *schedule, Update *update,
+                    const Value *direction) {
+    update->x = BUILD(builder, "Sub", update->x, BUILD(builder, "Mul", schedule->rate, direction));
 }
 
 /* `later`, but 1 before the first step. */
-static const Value *after_first(Builder *builder, const Update *update, const Value *later) {
-    const Value *started = single_apply(builder, "Greater", update->step, 0);
+static const Value *after_first(Builder *builder, const Value *step, const Value *later) {
+    const Value *started = single_apply(builder, "Greater", step, 0);
     return BUILD(builder, "Where", started, later, build_scalar(builder, later->dtype, 1));
 }
 
-static const Value *over_root(Builder *builder, const Node *node, const Value *value,
+static const Value *over_root(Builder *builder, const Schedule *schedule, const Value *value,
                               const Value *squares) {
     const Value *root = BUILD(builder, "Sqrt", squares);
     return BUILD(builder, "Div", value,
-                 single_apply(builder, "Add", root, node_real(node, "epsilon")));
+                 single_apply(builder, "Add", root, schedule->descent.epsilon));
 }
 
-static void step_momentum(Builder *builder, const Node *node, Update *update) {
-    double alpha = node_real(node, "alpha");
-    const Value *beta = build_scalar(builder, update->x->dtype, node_real(node, "beta"));
-    const Value *push = BUILD(builder, "Mul", after_first(builder, update, beta), update->gradient);
+static void adjust_momentum(Builder *builder, const Node *node, const Value *step,
+                            Schedule *schedule) {
+    schedule->descent.kind = DESCENT_MOMENTUM;
+    schedule->descent.alpha = node_real(node, "alpha");
+    schedule->descent.nesterov = node_chose(node, "mode", "nesterov");
+    const Value *beta = build_scalar(builder, step->dtype, node_real(node, "beta"));
+    schedule->push = node_real(node, "beta") == 1 ? beta : after_first(builder, step, beta);
+}
+
+static void step_momentum(Builder *builder, const Schedule *schedule, Update *update) {
+    double alpha = schedule->descent.alpha;
+    const Value *push = BUILD(builder, "Mul", schedule->push, update->gradient);
     const Value *direction = BUILD(builder, "Add", times(builder, update->states[0], alpha), push);
     update->states[0] = direction;
-    if (node_chose(node, "mode", "nesterov"))
+    if (schedule->descent.nesterov)
         direction = BUILD(builder, "Add", update->gradient, times(builder, direction, alpha));
-    descend(builder, update, update->rate, direction);
+    descend(builder, schedule, update, direction);
 }
 
-static void step_adagrad(Builder *builder, const Node *node, Update *update) {
+static void adjust_adagrad(Builder *builder, const Node *node, const Value *step,
+                           Schedule *schedule) {
+    schedule->descent.kind = DESCENT_ADAGRAD;
+    schedule->descent.epsilon = node_real(node, "epsilon");
+    const Value *decay = times(builder, step, node_real(node, "decay_factor"));
+    schedule->rate = BUILD(builder, "Div", schedule->rate, single_apply(builder, "Add", decay, 1));
+}
+
+static void step_adagrad(Builder *builder, const Schedule *schedule, Update *update) {
     const Value *gradient = update->gradient;
-    const Value *decay = times(builder, update->step, node_real(node, "decay_factor"));
-    const Value *rate = BUILD(builder, "Div", update->rate, single_apply(builder, "Add", decay, 1));
     update->states[0] =
         BUILD(builder, "Add", update->states[0], BUILD(builder, "Mul", gradient, gradient));
-    descend(builder, update, rate, over_root(builder, node, gradient, update->states[0]));
+    descend(builder, schedule, update, over_root(builder, schedule, gradient, update->states[0]));
 }
 
 static const Value *blend(Builder *builder, const Value *old, const Value *new, double decay) {
@@ -117,21 +176,29 @@ static const Value *blend(Builder *builder, const Value *old, const Value *new, 
 }
 
 /* 1 - decay^step. Elu is expm1 below zero, which keeps the digits of a decay near 1. */
-static const Value *warmth(Builder *builder, const Update *update, double decay) {
-    return BUILD(builder, "Neg", BUILD(builder, "Elu", times(builder, update->step, log(decay))));
+static const Value *warmth(Builder *builder, const Value *step, double decay) {
+    return BUILD(builder, "Neg", BUILD(builder, "Elu", times(builder, step, log(decay))));
 }
 
-static void step_adam(Builder *builder, const Node *node, Update *update) {
-    double alpha = node_real(node, "alpha"), beta = node_real(node, "beta");
+static void adjust_adam(Builder *builder, const Node *node, const Value *step, Schedule *schedule) {
+    Descent *descent = &schedule->descent;
+    descent->kind = DESCENT_ADAM;
+    descent->alpha = node_real(node, "alpha");
+    descent->beta = node_real(node, "beta");
+    descent->epsilon = node_real(node, "epsilon");
+    descent->keep = 1 - node_real(node, "norm_coefficient_post");
+    const Value *correction = BUILD(builder, "Sqrt", warmth(builder, step, descent->beta));
+    correction = BUILD(builder, "Div", correction, warmth(builder, step, descent->alpha));
+    schedule->rate = BUILD(builder, "Mul", schedule->rate, after_first(builder, step, correction));
+}
+
+static void step_adam(Builder *builder, const Schedule *schedule, Update *update) {
+    const Descent *descent = &schedule->descent;
     const Value *gradient = update->gradient, **states = update->states;
-    states[0] = blend(builder, states[0], gradient, alpha);
-    states[1] = blend(builder, states[1], BUILD(builder, "Mul", gradient, gradient), beta);
-    const Value *correction = BUILD(builder, "Sqrt", warmth(builder, update, beta));
-    correction = BUILD(builder, "Div", correction, warmth(builder, update, alpha));
-    const Value *rate =
-        BUILD(builder, "Mul", update->rate, after_first(builder, update, correction));
-    descend(builder, update, rate, over_root(builder, node, states[0], states[1]));
-    update->x = times(builder, update->x, 1 - node_real(node, "norm_coefficient_post"));
+    states[0] = blend(builder, states[0], gradient, descent->alpha);
+    states[1] = blend(builder, states[1], BUILD(builder, "Mul", gradient, gradient), descent->beta);
+    descend(builder, schedule, update, over_root(builder, schedule, states[0], states[1]));
+    update->x = times(builder, update->x, descent->keep);
 }
 
 static Status infer_adam(const Node *node, ValueType *outputs, Error *error) {
@@ -168,7 +235,8 @@ static const Op momentum_op = {
                              REAL("norm_coefficient", .required = true),
                              {"mode", .kind = ATTRIBUTE_CHOICE, .required = true,
                               .choices = CHOICES("standard", "nesterov")}),
-    .traits = &(const Optimiser){1, "tensors, gradients and momenta", step_momentum},
+    .traits =
+        &(const Optimiser){1, "tensors, gradients and momenta", adjust_momentum, step_momentum},
     .infer = infer,
     .expand = expand,
 };
@@ -183,7 +251,8 @@ static const Op adagrad_op = {
     .outputs = outputs,
     .attributes = ATTRIBUTES(REAL("decay_factor", .real = 0), REAL("epsilon", .real = 1e-6),
                              REAL("norm_coefficient", .real = 0)),
-    .traits = &(const Optimiser){1, "tensors, gradients and sums of squares", step_adagrad},
+    .traits = &(const Optimiser){1, "tensors, gradients and sums of squares", adjust_adagrad,
+                                 step_adagrad},
     .infer = infer,
     .expand = expand,
 };
@@ -199,7 +268,8 @@ static const Op adam_op = {
     .attributes = ATTRIBUTES(REAL("alpha", .real = 0.9), REAL("beta", .real = 0.999),
                              REAL("epsilon", .real = 1e-6), REAL("norm_coefficient", .real = 0),
                              REAL("norm_coefficient_post", .real = 0)),
-    .traits = &(const Optimiser){2, "tensors, gradients, means and mean squares", step_adam},
+    .traits =
+        &(const Optimiser){2, "tensors, gradients, means and mean squares", adjust_adam, step_adam},
     .infer = infer_adam,
     .expand = expand,
 };

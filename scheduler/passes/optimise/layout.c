@@ -62,7 +62,7 @@ static void set_result(Optimiser *optimiser, const Value *old, const Value *last
     optimiser->marks[old->id] = true;
 }
 
-/* Rebuilds the node with its first `moved` inputs, and all its outputs, channels last. */
+/* Rebuilds the node with its first `moved` inputs, and its images, channels last. */
 static bool run_last(Optimiser *optimiser, const Node *node, int moved, const Setting *settings) {
     const Value **inputs = optimiser_ports(optimiser, node);
     if (!inputs)
@@ -74,9 +74,13 @@ static bool run_last(Optimiser *optimiser, const Node *node, int moved, const Se
                                                                 : optimiser_value(optimiser, input);
     }
     build_like(optimiser->builder, node, (Inputs){node->input_count, inputs}, settings, results);
-    for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i])
-            set_result(optimiser, node->outputs[i], results[i]);
+    for (int i = 0; i < node->output_count; i++) {
+        const Value *output = node->outputs[i];
+        if (output && output->shape.rank == RANK)
+            set_result(optimiser, output, results[i]);
+        else if (output)
+            optimiser->rewrite.mapped[output->id] = results[i];
+    }
     return true;
 }
 
@@ -87,10 +91,10 @@ static bool reads_last(const Optimiser *optimiser, const Node *node, int count) 
     return false;
 }
 
-/* MaxPool's indices, for one, depend on the layout. */
-static bool has_one_output(const Node *node) {
+/* MaxPool's indices depend on the layout. A batch norm's running statistics do not. */
+static bool has_one_image(const Node *node) {
     for (int i = 1; i < node->output_count; i++)
-        if (node->outputs[i])
+        if (node->outputs[i] && node->outputs[i]->shape.rank == RANK)
             return false;
     return true;
 }
@@ -159,7 +163,7 @@ bool rule_channels_last(Optimiser *optimiser, const Node *node) {
     if (match_any_op(node, either_layout)) {
         bool leads = match_op(node, "Conv") && dtype_size(result->dtype) == 2 && !node->algorithm;
         return (leads || reads_last(optimiser, node, 1)) && !node->algorithm &&
-               !node_int(node, "channels_last") && has_one_output(node) &&
+               !node_int(node, "channels_last") && has_one_image(node) &&
                run_last(optimiser, node, 1, SETTINGS(SET_INT("channels_last", 1)));
     }
     bool splits = match_op(node, "Split");

@@ -9,7 +9,7 @@ enum { MOST_JOINED = 4, MOST_JOINED_ROWS = 512, MOST_SIBLINGS = 16 };
 
 static bool is_layer(const Optimiser *optimiser, const Node *node) {
     const Value *x = node->inputs[0], *w = node->inputs[1];
-    return !node->algorithm && !optimiser->fixed[x->id] && optimiser->fixed[w->id] &&
+    return !node->algorithm && !optimiser->fixed[x->id] && optimiser->weights[w->id] &&
            w->shape.rank == 2 && shape_count(&w->shape) > 0 && dtype_in(w->dtype, TYPES_FLOAT);
 }
 
@@ -20,12 +20,12 @@ static const Node *match_layer(const Optimiser *optimiser, const Value *value) {
 
 /* A product takes in a Transpose just before it. A GPU's kernels are better off with a transposed
  * copy, which is made once, so there an Identity stands between. */
-static const Value *build_out_by_in(Builder *builder, const Value *w) {
+static const Value *build_out_by_in(Builder *builder, const Value *w, bool fixed) {
     const Node *transpose = match_producer(w, "Transpose");
     if (transpose)
         return transpose->inputs[0];
     w = build_transpose(builder, w, (const int64_t[]){1, 0});
-    return builder->device->kind == DEVICE_CUDA ? BUILD(builder, "Identity", w) : w;
+    return fixed && builder->device->kind == DEVICE_CUDA ? BUILD(builder, "Identity", w) : w;
 }
 
 static bool replace_by_linear(Optimiser *optimiser, const Node *node, const Node *product,
@@ -33,7 +33,8 @@ static bool replace_by_linear(Optimiser *optimiser, const Node *node, const Node
     Builder *builder = optimiser->builder;
     optimiser_claim(optimiser, node, INPUTS(product->inputs[0]));
     const Value *x = optimiser_value(optimiser, product->inputs[0]);
-    const Value *w = build_out_by_in(builder, optimiser_value(optimiser, product->inputs[1]));
+    const Value *w = build_out_by_in(builder, optimiser_value(optimiser, product->inputs[1]),
+                                     optimiser->fixed[product->inputs[1]->id]);
     return optimiser_replace(optimiser, node,
                              BUILD(builder, "Linear", x, w, optimiser_value(optimiser, bias)));
 }
@@ -44,7 +45,7 @@ bool rule_linear(Optimiser *optimiser, const Node *node) {
     for (int side = 0; side < 2 && match_op(node, "Add"); side++) {
         const Value *sums = node->inputs[side], *bias = node->inputs[1 - side];
         const Node *product = match_layer(optimiser, sums);
-        if (product && optimiser->reads[sums->id] == 1 && optimiser->fixed[bias->id] &&
+        if (product && optimiser->reads[sums->id] == 1 && optimiser->weights[bias->id] &&
             shape_equal(&bias->shape, &SHAPE(product->inputs[1]->shape.dims[1])))
             return replace_by_linear(optimiser, node, product, bias);
     }
@@ -54,7 +55,8 @@ bool rule_linear(Optimiser *optimiser, const Node *node) {
 /* One that an activation or a residual follows is better off alone, with that as its epilogue. */
 static bool can_join(const Optimiser *optimiser, const Node *node, const Node *first) {
     static const char *const heads[] = {"Attention", "Reshape", NULL};
-    if (!match_op(node, "Linear") || !is_layer(optimiser, node))
+    if (!match_op(node, "Linear") || !is_layer(optimiser, node) ||
+        !optimiser->fixed[node->inputs[1]->id])
         return false;
     const Value *bias = node->inputs[2];
     return node->inputs[0] == first->inputs[0] &&

@@ -57,13 +57,22 @@ static bool picks_neighbours(const Node *node) {
            node_real(node, "extrapolation_value") == 0;
 }
 
-/* A mask, or numbers that decide positions. */
+/* Only their first input is an activation, and they compute in FP32 whatever its type. */
+static bool widens_itself(const Node *node) {
+    return match_op(node, "Dropout") ||
+           (match_op(node, "BatchNormalization") && node_int(node, "training_mode"));
+}
+
+/* A mask, a norm's parameters, or numbers that decide positions. */
 static bool stays_wide(const Node *node, int input) {
-    return match_op(node, "Resize") ? input > 0
-                                    : input == ATTENTION_MASK && match_op(node, "Attention");
+    if (match_op(node, "Resize") || widens_itself(node))
+        return input > 0;
+    return input == ATTENTION_MASK && match_op(node, "Attention");
 }
 
 static bool carries(const Optimiser *optimiser, const Node *node) {
+    if (widens_itself(node))
+        return optimiser->marks[node->inputs[0]->id];
     if (!match_any_op(node, carriers) && !picks_neighbours(node))
         return false;
     bool any = false;
@@ -86,7 +95,7 @@ static bool is_product(const Optimiser *optimiser, const Node *node) {
         return is_wide(third) && !node->outputs[node->output_count - 1];
     if (third && third->kind == VALUE_CONSTANT)
         return is_moderate_constant(third);
-    return !third || optimiser->fixed[third->id] || optimiser->marks[third->id];
+    return !third || optimiser->weights[third->id] || optimiser->marks[third->id];
 }
 
 static const Value *narrow_value(Optimiser *optimiser, const Value *old) {
@@ -119,6 +128,8 @@ static void run_narrow(Optimiser *optimiser, const Node *node) {
             continue;
         optimiser->rewrite.mapped[output->id] =
             build_cast(optimiser->builder, results[i], output->dtype);
+        if (i > 0 && widens_itself(node))
+            continue;
         optimiser->twins[output->id] = results[i];
         optimiser->marks[output->id] = true;
     }

@@ -82,14 +82,16 @@ static bool index_graph(Optimiser *optimiser, const Graph *graph, const bool *ow
     Region *scratch = &optimiser->scratch;
     optimiser->reads = REGION_NEW(scratch, int, graph->value_count);
     optimiser->fixed = REGION_NEW(scratch, bool, graph->value_count);
+    optimiser->weights = REGION_NEW(scratch, bool, graph->value_count);
     optimiser->reader = REGION_NEW(scratch, const Node *, graph->value_count);
     optimiser->twins = REGION_NEW(scratch, const Value *, graph->value_count);
     optimiser->marks = REGION_NEW(scratch, bool, graph->value_count);
     optimiser->sibling = REGION_NEW(scratch, const Node *, graph->node_count);
     if (!optimiser->reads || !optimiser->fixed || !optimiser->reader || !optimiser->twins ||
-        !optimiser->marks || !optimiser->sibling)
+        !optimiser->marks || !optimiser->sibling || !optimiser->weights)
         return builder_has(optimiser->builder, NULL);
     index_values(optimiser, graph, own);
+    training_index(optimiser, graph);
     return true;
 }
 
@@ -134,6 +136,11 @@ static bool recognise(Optimiser *optimiser, const Node *node) {
             rule_attention(optimiser, node) || rule_batch_norm(optimiser, node));
 }
 
+/* An integer product has no gradient. */
+static bool multiply_bytes(Optimiser *optimiser, const Node *node) {
+    return optimiser->last_seed < 0 && rule_quantized(optimiser, node);
+}
+
 static Status apply_all(const Rule *rules, int count, Graph **graph, const bool *own,
                         const Target *target, Error *error) {
     for (int i = 0; i < count; i++)
@@ -151,12 +158,16 @@ static bool has_own_weights(const Graph *graph, const bool *own) {
 
 Status pass_optimise(Graph **graph, const bool *own, const Target *target, Error *error) {
     static const Rule first[] = {rule_simplify};
-    static const Rule patterns[] = {recognise, rule_simplify, rule_quantized};
+    static const Rule patterns[] = {recognise, rule_simplify, multiply_bytes};
     static const Rule for_models[] = {rule_linear, rule_join_linears, rule_narrow,
                                       rule_channels_last};
-    bool is_model = has_own_weights(*graph, own);
-    if (!target->options.fusion || pass_has_gradients(*graph) ||
-        (!is_model && (*graph)->node_count < 2))
+    if (!target->options.fusion)
+        return STATUS_OK;
+    if (training_has_step(*graph))
+        TRY(apply(rule_fuse_step, graph, own, target, error));
+    bool learns = pass_has_gradients(*graph);
+    bool is_model = learns || has_own_weights(*graph, own);
+    if (learns ? !training_allows_rewrites(*graph) : !is_model && (*graph)->node_count < 2)
         return STATUS_OK;
     TRY(apply_all(first, COUNT_OF(first), graph, own, target, error));
     TRY(apply_all(patterns, COUNT_OF(patterns), graph, own, target, error));

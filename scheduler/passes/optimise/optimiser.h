@@ -15,11 +15,13 @@ typedef struct Optimiser {
     /* By value. */
     int *reads;
     bool *fixed;         /* it follows from constants and a model's own weights alone */
+    bool *weights;       /* it is fixed, stored or being learnt, or the transpose of such */
     const Node **reader; /* the last node that reads it */
     const Value **twins; /* for a rule: a new value that holds it in another type or layout */
     bool *marks;         /* for a rule */
     /* By node: the next one that reads its first input. */
     const Node **sibling;
+    int last_seed; /* the id of the last Seed node, or -1 */
 } Optimiser;
 
 /* True when it has given each output of the node a counterpart. */
@@ -33,8 +35,16 @@ bool rule_batch_norm(Optimiser *optimiser, const Node *node);
 bool rule_quantized(Optimiser *optimiser, const Node *node);
 bool rule_linear(Optimiser *optimiser, const Node *node);
 bool rule_join_linears(Optimiser *optimiser, const Node *node);
+bool rule_fuse_step(Optimiser *optimiser, const Node *node);
 bool rule_narrow(Optimiser *optimiser, const Node *node);
 bool rule_channels_last(Optimiser *optimiser, const Node *node);
+
+/* training.c. Whether a graph with gradients has several nodes, and asks only for its inputs'. */
+bool training_allows_rewrites(const Graph *graph);
+bool training_has_step(const Graph *graph);
+
+/* Sets `weights` and `last_seed`, once `fixed` is set. */
+void training_index(Optimiser *optimiser, const Graph *graph);
 
 /* The new graph's counterpart of a value. */
 static inline const Value *optimiser_value(Optimiser *optimiser, const Value *old) {
