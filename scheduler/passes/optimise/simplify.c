@@ -2,6 +2,7 @@
  * meet one spelling. This rule looks back in the new graph, where the joining is already done. */
 #include <string.h>
 
+#include "kernels/ops/dropout/dropout.h"
 #include "scheduler/passes/optimise/optimiser.h"
 
 static bool only_reshapes(const Node *node) {
@@ -9,8 +10,8 @@ static bool only_reshapes(const Node *node) {
                                         "Squeeze",  "Unsqueeze", NULL};
     if (match_any_op(node, views))
         return true;
-    if (match_op(node, "Dropout")) /* its rule refuses any that would drop something */
-        return !node->outputs[1];
+    if (match_op(node, "Dropout"))
+        return !node->outputs[1] && dropout_ratio(node) == 0;
     if (match_op(node, "Cast"))
         return node->inputs[0]->dtype == node->outputs[0]->dtype;
     return (match_op(node, "Expand") || (match_op(node, "Concat") && node->input_count == 1)) &&

@@ -82,7 +82,7 @@ def conversions() -> Iterator[Json]:
     yield op_case("Mean does not overflow", "Mean", [large] * 3, [large])
     kept = [x, torch.ones(4, dtype=torch.bool)]
     yield op_case("Dropout of nothing", "Dropout", [x, 0, True], kept, outputs=["output", "mask"])
-    yield error_case("Dropout in training", "Dropout", [x, 0.5, True], ["training_mode"])
+    yield error_case("Dropout of everything", "Dropout", [x, 1, True], ["ratio"])
 
 
 def einsums() -> Iterator[Json]:
