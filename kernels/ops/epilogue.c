@@ -49,7 +49,7 @@ EpilogueData epilogue_data(const Epilogue *epilogue, const Launch *launch) {
     };
 }
 
-static double activate(Activation activation, double x) {
+double epilogue_activate(Activation activation, double x) {
     const double cubic = 0.044715;
     switch (activation) {
     case ACTIVATION_RELU:
@@ -76,7 +76,7 @@ double epilogue_finish(const Epilogue *epilogue, const Launch *launch, int64_t i
                              index / epilogue->inner % epilogue->channels);
     if (epilogue->residual_input >= 0)
         result += dtype_load(epilogue->dtype, launch->inputs[epilogue->residual_input], index);
-    return activate(epilogue->activation, result);
+    return epilogue_activate(epilogue->activation, result);
 }
 
 void epilogue_apply(const Epilogue *epilogue, const Launch *launch) {

@@ -32,6 +32,8 @@ Activation epilogue_activation(const Node *node);
 /* The choice of the attribute that stands for an op; NULL when the op is not one of them. */
 const char *epilogue_activation_choice(const Op *op);
 
+double epilogue_activate(Activation activation, double x);
+
 /* For a CPU kernel that rounds only once: what becomes of `result`, which is element `index`. */
 double epilogue_finish(const Epilogue *epilogue, const Launch *launch, int64_t index,
                        double result);

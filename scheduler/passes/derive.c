@@ -31,7 +31,8 @@ static bool is_conversion(const Node *node) {
  * Integers can also be at fault, which only a plan's own steps can report. */
 static bool is_weight_work(const Node *node) {
     for (int i = node->op->explain_fault ? 0 : 1; i < node->input_count; i++)
-        if (node->inputs[i] && dtype_in(node->inputs[i]->dtype, TYPES_INTEGER))
+        if (node->inputs[i] && dtype_in(node->inputs[i]->dtype, TYPES_INTEGER) &&
+            node->inputs[i]->dtype != DTYPE_INT8) /* which is a quantised weight */
             return false;
     return !node->op->evaluate && !(node->op->flags & (OP_PRODUCT | OP_RANDOM));
 }

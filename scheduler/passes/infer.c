@@ -58,6 +58,9 @@ static bool reads_only_constants(const Node *node, bool *reads_any) {
 static bool is_worth_folding(Folding *folding, const Node *node) {
     if (node->op->flags & (OP_PRODUCT | OP_INTERNAL | OP_RANDOM))
         return false;
+    /* The optimiser looks for a layer's quantised weights. */
+    if (node->op == op_named("DequantizeLinear") && node->inputs[0]->shape.rank > 1)
+        return false;
     size_t bytes = 0;
     for (int i = 0; i < node->output_count; i++) {
         const Value *result = node->outputs[i];

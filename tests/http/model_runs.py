@@ -8,6 +8,7 @@ from binary import raw_outputs
 from service import HEADER_LENGTH
 
 DATATYPES = {"float32": "FP32", "float16": "FP16", "int64": "INT64", "bool": "BOOL"}
+DATATYPES |= {"int8": "INT8", "uint8": "UINT8"}
 DTYPES = {datatype: dtype for dtype, datatype in DATATYPES.items()}
 
 
@@ -35,7 +36,7 @@ def put_model(client, name, data):
     assert response.status in (200, 201), response.body[:1000]
 
 
-def run_model(client, name, arrays, **parameters):
+def post_arrays(client, path, arrays, **fields):
     inputs = {
         key: {
             "datatype": DATATYPES[array.dtype.name],
@@ -44,10 +45,14 @@ def run_model(client, name, arrays, **parameters):
         }
         for key, array in arrays.items()
     }
-    parameters = {"binary_data_output": True, "report": "steps", "autotune": "off"} | parameters
-    head = json.dumps({"inputs": inputs, "parameters": parameters}).encode()
+    head = json.dumps({"inputs": inputs} | fields).encode()
     body = b"".join([head, *(array.tobytes() for array in arrays.values())])
-    response = client.post(f"/v1/models/{name}/run", body, {HEADER_LENGTH: str(len(head))})
+    return client.post(path, body, {HEADER_LENGTH: str(len(head))})
+
+
+def run_model(client, name, arrays, **parameters):
+    parameters = {"binary_data_output": True, "report": "steps", "autotune": "off"} | parameters
+    response = post_arrays(client, f"/v1/models/{name}/run", arrays, parameters=parameters)
     outputs = [
         np.frombuffer(raw.data, DTYPES[raw.datatype]).reshape(raw.shape)
         for raw in raw_outputs(response).values()

@@ -41,13 +41,13 @@ def run(client, name, x, precision="int8", **parameters):
     return run_model(client, name, {"x": x}, precision=precision, **parameters).outputs[0]
 
 
-def rounded(x, top):
-    scale = np.float32(np.float64(top) / 127)
-    return np.clip(np.round(x / scale), -127, 127) * scale
+def rounded(x, top, steps=127):
+    scale = np.float32(np.float64(top) / steps)
+    return np.clip(np.round(x / scale), -steps, steps) * scale
 
 
-def int8_product(x, top, w=W):
-    return rounded(x, top) @ rounded(w, abs(w).max(axis=0))
+def int8_product(x, top, w=W, steps=127):
+    return rounded(x, top, steps) @ rounded(w, abs(w).max(axis=0))
 
 
 def assert_scale(client, name, top, **parameters):
@@ -122,8 +122,26 @@ def test_a_convolution_keeps_its_range_through_a_folded_batch_norm(server):
     put(server, "conv", graph(*nodes, w=W.T[..., None, None], one=np.ones(16), zero=np.zeros(16)))
     x = draw(2, 16, 4, 4)
     assert ranges(calibrate(server, "conv", x)) == [pytest.approx(x.max())]
-    expected = int8_product(np.maximum(3 * x, 0).transpose(0, 2, 3, 1), x.max())
+    expected = int8_product(np.maximum(3 * x, 0).transpose(0, 2, 3, 1), x.max(), steps=255)
     assert_near(run(server, "conv", 3 * x), expected.transpose(0, 3, 1, 2), 1e-5)
+
+
+def test_only_bytes_pass_between_calibrated_convolutions(server):
+    nodes = [
+        node("Conv", "x w", "a"),
+        node("Relu", "a", "r"),
+        node("Conv", "r w", "b"),
+        node("Add", "b r", "sum"),
+        node("Conv", "sum w", "y"),
+    ]
+    put(server, "chain", graph(*nodes, w=W.T[..., None, None]))
+    x = draw(2, 16, 4, 4)
+    tops = ranges(calibrate(server, "chain", x))
+    r = rounded(np.maximum(int8_product(x.transpose(0, 2, 3, 1), tops[0]), 0), tops[1], 255)
+    expected = int8_product(int8_product(r, tops[1], steps=255) + r, tops[2])
+    result = run_model(server, "chain", {"x": x}, precision="int8", strict=True)
+    assert_near(result.outputs[0], expected.transpose(0, 3, 1, 2), 2e-3)
+    assert result.count("Conv", "Relu") == result.count("Conv", "Add") == 1, result.steps
 
 
 def test_attention_in_pieces_does_not_mix_up_its_ranges(server):

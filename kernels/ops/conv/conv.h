@@ -10,6 +10,12 @@ extern const Op convolve_op;        /* Y from X, W, and an epilogue's bias and r
 extern const Op convolve_data_op;   /* the gradient at X, from that at Y, and W */
 extern const Op convolve_filter_op; /* the gradient at W, from that at Y, and X */
 
+/* Convolve's rules, for ops whose ports start like its own. Requests become more rows, of the
+ * residual too. */
+Status convolve_infer(const Node *node, ValueType *outputs, Error *error);
+bool convolve_batch(Builder *builder, const Node *node, const Batching *batching,
+                    const Value **results);
+
 /* Describes the problem, and sets the kernel's precisions to those that were asked for. */
 Status conv_describe(const Problem *problem, Kernel *kernel, Convolution *conv, Error *error);
 

@@ -8,8 +8,9 @@
 #include "kernels/ops/precision.h"
 
 enum { X, W, BIAS, RESIDUAL };
+enum { MOST_INPUTS = 6 };
 
-static Status infer_convolve(const Node *node, ValueType *outputs, Error *error) {
+Status convolve_infer(const Node *node, ValueType *outputs, Error *error) {
     Convolution conv;
     TRY(conv_read(node, &conv, error));
     return window_output_shape(&conv.window, conv.filters, &outputs[0].shape, error);
@@ -28,15 +29,15 @@ static const Value *as_rows(Builder *builder, const Node *node, const Batching *
     return build_reshape(builder, batch_spread(builder, node, batching, input), rows);
 }
 
-/* Requests become more rows, of the residual too. */
-static bool batch_convolve(Builder *builder, const Node *node, const Batching *batching,
-                           const Value **results) {
-    if (batching->has_axis[W] || batching->has_axis[BIAS])
-        return false;
-    const Value *x = as_rows(builder, node, batching, X);
-    const Value *residual = as_rows(builder, node, batching, RESIDUAL);
-    build_like(builder, node, INPUTS(x, node->inputs[W], node->inputs[BIAS], residual), NULL,
-               results);
+bool convolve_batch(Builder *builder, const Node *node, const Batching *batching,
+                    const Value **results) {
+    const Value *inputs[MOST_INPUTS];
+    for (int i = 0; i < node->input_count; i++)
+        if (batching->has_axis[i] && i != X && i != RESIDUAL)
+            return false;
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = i == X || i == RESIDUAL ? as_rows(builder, node, batching, i) : node->inputs[i];
+    build_like(builder, node, (Inputs){node->input_count, inputs}, NULL, results);
     Shape shape = batch_shape(builder, batching, node->outputs[0]->shape);
     results[0] = build_reshape(builder, results[0], shape);
     return true;
@@ -57,8 +58,8 @@ const Op convolve_op = {
         ATTRIBUTES(CONV_ATTRIBUTES, {"output_type", .kind = ATTRIBUTE_DTYPE}, EPILOGUE_ATTRIBUTE),
     .algorithms = conv_algorithms,
     .traits = &(const EpilogueTraits){bias_axis},
-    .infer = infer_convolve,
-    .batch = batch_convolve,
+    .infer = convolve_infer,
+    .batch = convolve_batch,
 };
 OP_REGISTER(convolve_op);
 

@@ -1,6 +1,6 @@
-/* Carries one layout, channels last, through a convolutional net that computes in 16 bits, since
- * tensor cores read no other. A value's twin is its channels-last form, and it is marked when it
- * was computed so. The transposes back are dropped wherever nothing reads them. */
+/* Carries one layout, channels last, through a convolutional net that computes in 16 or 8 bits,
+ * since tensor cores read no other. A value's twin is its channels-last form, and it is marked when
+ * it was computed so. The transposes back are dropped wherever nothing reads them. */
 #include "kernels/core/device.h"
 #include "kernels/fusion/scalar.h"
 #include "scheduler/passes/optimise/optimiser.h"
@@ -22,9 +22,13 @@ static const char *const either_layout[] = {"Conv",
                                             "InstanceNormalization",
                                             NULL};
 
-/* A GPU does, and so does the CPU's mode that has a GPU's manners. */
-static bool wants_channels_last(const Device *device) {
-    return device->backend->capture_begin != NULL;
+/* Whether the layout starts at this node. For 16 bits a GPU wants it, and so does the CPU's mode
+ * that has a GPU's manners. */
+static bool leads(const Optimiser *optimiser, const Node *node) {
+    if (match_calibrated_conv(optimiser, node) || match_byte_conv(optimiser, node))
+        return true;
+    return match_op(node, "Conv") && dtype_size(node->outputs[0]->dtype) == 2 &&
+           optimiser->builder->device->backend->capture_begin != NULL;
 }
 
 static const Value *build_last(Builder *builder, const Value *value) {
@@ -34,13 +38,24 @@ static const Value *build_last(Builder *builder, const Value *value) {
     return build_transpose(builder, build_reshape(builder, value, shape), to_last);
 }
 
+/* A conversion that treats every element alike, and so commutes with a transpose. */
+static bool converts(const Node *node) {
+    bool scales = match_op(node, "QuantizeLinear") || match_op(node, "DequantizeLinear");
+    return match_op(node, "Cast") ||
+           (scales && node->inputs[1]->shape.rank <= 1 &&
+            shape_count(&node->inputs[1]->shape) == 1 && node_int(node, "block_size") == 0);
+}
+
 static const Value *last_value(Optimiser *optimiser, const Value *old) {
     const Value **twin = &optimiser->twins[old->id];
-    const Node *cast = match_producer(old, "Cast");
+    const Node *node = old->producer;
     Builder *builder = optimiser->builder;
-    if (!*twin && cast) { /* as in build_first */
-        const Value *last = build_last(builder, optimiser_value(optimiser, cast->inputs[0]));
-        build_like(builder, cast, INPUTS(last), NULL, twin);
+    if (!*twin && converts(node)) { /* as in build_first; and a Conv still finds its bytes */
+        const Value *inputs[3] = {0};
+        for (int i = 0; i < node->input_count; i++)
+            inputs[i] = optimiser_value(optimiser, node->inputs[i]);
+        inputs[0] = build_last(builder, inputs[0]);
+        build_like(builder, node, (Inputs){node->input_count, inputs}, NULL, twin);
     }
     if (!*twin)
         *twin = build_last(builder, optimiser_value(optimiser, old));
@@ -100,8 +115,8 @@ static bool has_one_image(const Node *node) {
 }
 
 static bool is_elementwise(const Node *node) {
-    return scalar_named(node->op->name) != SCALAR_NONE ||
-           match_any_op(node, (const char *const[]){"Cast", "Clip", "Sum", "Identity", NULL});
+    return scalar_named(node->op->name) != SCALAR_NONE || converts(node) ||
+           match_any_op(node, (const char *const[]){"Clip", "Sum", "Identity", NULL});
 }
 
 /* A mean that keeps its axes, which is how a global pool may be written. */
@@ -157,17 +172,15 @@ static bool run_slice_last(Optimiser *optimiser, const Node *node) {
 
 bool rule_channels_last(Optimiser *optimiser, const Node *node) {
     const Value *result = node->outputs[0];
-    if (!wants_channels_last(optimiser->builder->device) || result->shape.rank != RANK ||
-        optimiser->fixed[result->id])
+    if (result->shape.rank != RANK || optimiser->fixed[result->id])
         return false;
     if (match_any_op(node, either_layout)) {
-        bool leads = match_op(node, "Conv") && dtype_size(result->dtype) == 2 && !node->algorithm;
-        return (leads || reads_last(optimiser, node, 1)) && !node->algorithm &&
+        return (leads(optimiser, node) || reads_last(optimiser, node, 1)) && !node->algorithm &&
                !node_int(node, "channels_last") && has_one_image(node) &&
                run_last(optimiser, node, 1, SETTINGS(SET_INT("channels_last", 1)));
     }
     bool splits = match_op(node, "Split");
-    int moved = splits ? 1 : node->input_count;
+    int moved = splits || converts(node) ? 1 : node->input_count;
     if (!reads_last(optimiser, node, moved))
         return false;
     if (match_op(node, "ReduceMean"))

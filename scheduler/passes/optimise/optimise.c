@@ -156,6 +156,13 @@ static bool has_own_weights(const Graph *graph, const bool *own) {
     return false;
 }
 
+static bool has_convolutions(const Graph *graph) {
+    for (int n = 0; n < graph->node_count; n++)
+        if (match_op(graph->nodes[n], "Conv"))
+            return true;
+    return false;
+}
+
 Status pass_optimise(Graph **graph, const bool *own, const Target *target, Error *error) {
     static const Rule first[] = {rule_simplify};
     static const Rule patterns[] = {recognise, rule_simplify, multiply_bytes};
@@ -173,6 +180,10 @@ Status pass_optimise(Graph **graph, const bool *own, const Target *target, Error
     TRY(apply_all(patterns, COUNT_OF(patterns), graph, own, target, error));
     if (is_model)
         TRY(apply_all(for_models, COUNT_OF(for_models), graph, own, target, error));
+    if (!learns && has_convolutions(*graph)) {
+        TRY(apply_all(&(Rule){rule_calibrated}, 1, graph, own, target, error));
+        TRY(apply_all(&(Rule){rule_byte_layer}, 1, graph, own, target, error));
+    }
     Graph *folded; /* the inputs that decide shapes are constants by now, so no data is read */
     return adopt(graph, pass_infer(*graph, NULL, target, &folded, error), &folded);
 }

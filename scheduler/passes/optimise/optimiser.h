@@ -33,6 +33,8 @@ bool rule_norm(Optimiser *optimiser, const Node *node);
 bool rule_attention(Optimiser *optimiser, const Node *node);
 bool rule_batch_norm(Optimiser *optimiser, const Node *node);
 bool rule_quantized(Optimiser *optimiser, const Node *node);
+bool rule_calibrated(Optimiser *optimiser, const Node *node);
+bool rule_byte_layer(Optimiser *optimiser, const Node *node);
 bool rule_linear(Optimiser *optimiser, const Node *node);
 bool rule_join_linears(Optimiser *optimiser, const Node *node);
 bool rule_fuse_step(Optimiser *optimiser, const Node *node);
@@ -74,6 +76,19 @@ bool match_exactly(const Value *value, double number);
 
 /* If the value is another of its shape, times or over a number: that other, and the factor. */
 const Value *match_scaled(const Value *value, double *factor);
+
+/* The inputs of a DequantizeLinear. */
+typedef struct Codes {
+    const Value *bytes, *scale;
+    const Value *zero_point; /* NULL when it is known to be 0 */
+} Codes;
+
+/* Whether the value is dequantised bytes, with one scale or one for each entry along `axis`. */
+bool match_codes(const Value *value, int axis, Codes *codes);
+
+/* Whether the node, which may be NULL, is a Conv that rule_calibrated or rule_byte_layer takes. */
+bool match_calibrated_conv(const Optimiser *optimiser, const Node *node);
+bool match_byte_conv(const Optimiser *optimiser, const Node *node);
 
 /* A Transpose's permutation, with no negative entry. */
 void match_permutation(const Node *transpose, int64_t permutation[SHAPE_MAX_RANK]);

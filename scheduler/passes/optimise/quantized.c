@@ -8,14 +8,7 @@
 enum { MOST_TERMS = INT32_MAX / (UINT8_MAX * UINT8_MAX) };
 enum { NO_AXIS = -1 };
 
-/* The inputs of a DequantizeLinear. */
-typedef struct Codes {
-    const Value *bytes, *scale;
-    const Value *zero_point; /* NULL when it is known to be 0 */
-} Codes;
-
-/* Whether the value is dequantised bytes, with one scale or one for each entry along `axis`. */
-static bool match_codes(const Value *value, int axis, Codes *codes) {
+bool match_codes(const Value *value, int axis, Codes *codes) {
     const Node *node = match_producer(value, "DequantizeLinear");
     if (!node || !dtype_in(node->inputs[0]->dtype, TYPES_QUANTIZED_BYTE))
         return false;
@@ -89,7 +82,7 @@ static bool rewrite_product(Optimiser *optimiser, const Node *node) {
     return optimiser_replace(optimiser, node, y);
 }
 
-/* The INT8 engines know no zero points. */
+/* For those that byte_layer.c does not take. cuDNN's INT8 engines know no zero points. */
 static bool is_symmetric(const Codes *codes) {
     return codes->bytes->dtype == DTYPE_INT8 && !codes->zero_point;
 }
@@ -127,7 +120,7 @@ bool rule_quantized(Optimiser *optimiser, const Node *node) {
         y->dtype != DTYPE_FP32 || shape_count(&y->shape) == 0)
         return false;
     if (match_op(node, "Conv"))
-        return rewrite_conv(optimiser, node);
+        return !match_byte_conv(optimiser, node) && rewrite_conv(optimiser, node);
     bool multiplies = match_op(node, "MatMul") || match_op(node, "Linear") || is_plain_gemm(node);
     return multiplies && rewrite_product(optimiser, node);
 }
