@@ -173,6 +173,8 @@ void report_write(Text *text, const RunRequest *request) {
     write_precision(text, job);
     write_algorithms(text, report);
     write_totals(text, report);
+    if (report->step_ns && report->live_bytes > 0)
+        write_integer(text, ",\"live_bytes\":", (int64_t)report->live_bytes);
     if (job->parameters.report != REPORT_SUMMARY)
         write_steps(text, report, request_calls(request));
     if (request->warning_count > 0)

@@ -93,6 +93,7 @@ static tp_request *build(const Model *model) {
     tp_node(request, "ArgMax", TP_NAMES("scores"), TP_NAMES("class"));
     tp_attribute_int(request, "axis", 1);
     tp_output(request, "class");
+    tp_parameter_string(request, "precision", "fp16");
     return request;
 }
 

@@ -138,6 +138,7 @@ static Status lay_out(Plan *plan, const bool *kept, Region *scratch, Error *erro
     for (int i = 0; i < plan->step_count; i++)
         place_step(&layout, i);
     TRY(packing_place(layout.blocks, layout.block_count, &plan->arena_bytes, error));
+    plan->live_bytes = packing_live_peak(layout.blocks, layout.block_count);
     apply_offsets(&layout);
     return STATUS_OK;
 }

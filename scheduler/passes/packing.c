@@ -32,6 +32,18 @@ static void place(Block *block, Block **placed, int count) {
     placed[at] = block;
 }
 
+size_t packing_live_peak(const Block *blocks, int count) {
+    size_t peak = 0;
+    for (int i = 0; i < count; i++) {
+        size_t live = 0; /* the peak comes where some block begins */
+        for (int j = 0; blocks[i].bytes > 0 && j < count; j++)
+            if (blocks[j].first <= blocks[i].first && blocks[i].first <= blocks[j].last)
+                live += blocks[j].bytes;
+        peak = max_size(peak, live);
+    }
+    return peak;
+}
+
 Status packing_place(Block *blocks, int count, size_t *arena_bytes, Error *error) {
     Block **order = malloc(((size_t)count + 1) * sizeof order[0]);
     if (!order)

@@ -14,3 +14,6 @@ typedef struct Block {
 
 /* Sets each offset so that no two blocks that are live at once overlap. */
 Status packing_place(Block *blocks, int count, size_t *arena_bytes, Error *error);
+
+/* For placed blocks: the most bytes that are live at once, which no arena can be less than. */
+size_t packing_live_peak(const Block *blocks, int count);

@@ -41,6 +41,7 @@ typedef struct Plan {
     bool tunable;  /* measuring might change a step's kernel */
     Place *places; /* by value id */
     size_t arena_bytes;
+    size_t live_bytes; /* the most of it that is in use at once */
     Span inputs;
     Span outputs;
     bool draws; /* a step is OP_RANDOM, and so the span of the inputs starts with room for Draws */

@@ -55,4 +55,5 @@ typedef struct Report {
     bool plan_built;
     ReplayState replay;
     size_t memory_bytes;
+    size_t live_bytes; /* 0 unless one plan ran */
 } Report;

@@ -67,6 +67,7 @@ static Status describe(Plan *plan, Report *report, Error *error) {
         .summary_count = kinds,
         .summary = summary,
         .memory_bytes = plan->arena_bytes,
+        .live_bytes = plan->live_bytes,
     };
     return STATUS_OK;
 }

@@ -109,6 +109,14 @@ class Peer:
         return web.json_response({"mean_batch": mean_batch})
 
 
+def serve(app: web.Application) -> None:
+    listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+    print(f"listening on http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
+    gc.freeze()  # so that collections do not walk PyTorch's many objects
+    with torch.inference_mode():
+        web.run_app(app, sock=listener, access_log=None, print=None, loop=uvloop.new_event_loop())
+
+
 def main() -> None:
     warnings.filterwarnings("ignore", "The given buffer is not writable")
     torch.set_float32_matmul_precision("highest")
@@ -122,11 +130,7 @@ def main() -> None:
     app.router.add_post("/layer", peer.run_layer)
     app.router.add_post("/gelu", peer.run_gelu)
     app.router.add_get("/statistics", peer.take_statistics)
-    listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
-    print(f"listening on http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
-    gc.freeze()  # so that collections do not walk PyTorch's many objects
-    with torch.inference_mode():
-        web.run_app(app, sock=listener, access_log=None, print=None, loop=uvloop.new_event_loop())
+    serve(app)
 
 
 if __name__ == "__main__":

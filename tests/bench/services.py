@@ -76,8 +76,7 @@ class Service:
             time.sleep(0.02)
         raise BenchError(f"a server did not start:\n{self.log()[-2000:]}")
 
-    def send(self, request: Request) -> tuple[Any, memoryview]:
-        """Returns the reply's JSON and its raw bytes."""
+    def exchange(self, request: Request) -> tuple[http.client.HTTPMessage, bytes]:
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_S)
         try:
             connection.request(request.method, request.path, request.body, request.all_headers())
@@ -87,7 +86,12 @@ class Service:
             connection.close()
         if response.status != 200:
             raise BenchError(f"{request.path}: {response.status} {body[:1000]!r}")
-        text_size = int(response.headers.get(HEADER_LENGTH, len(body)))
+        return response.headers, body
+
+    def send(self, request: Request) -> tuple[Any, memoryview]:
+        """Returns the reply's JSON and its raw bytes."""
+        headers, body = self.exchange(request)
+        text_size = int(headers.get(HEADER_LENGTH, len(body)))
         return json.loads(body[:text_size]), memoryview(body)[text_size:]
 
     def get(self, path: str) -> Any:

@@ -21,6 +21,7 @@ DATATYPES = {
     torch.float16: "FP16",
     torch.float8_e4m3fn: "FP8E4M3",
     torch.int8: "INT8",
+    torch.uint8: "UINT8",
 }
 TOLERANCE = 1e-4  # of 1 + |expected|; TF32 would not pass
 

@@ -1,6 +1,9 @@
 """ImageDecoder against Pillow, and the example that sends it cameras' frames."""
 
 import io
+import os
+import shutil
+import subprocess
 import struct
 import zlib
 
@@ -106,15 +109,17 @@ def test_what_is_no_picture(server):
     send(server, b"hello").error(400, "JPEG or PNG")
 
 
+STRONGEST_COLOUR = {
+    "inputs": {"x": {"datatype": "FP32", "shape": [-1, 3, 224, 224]}},
+    "nodes": [
+        {"op": "GlobalAveragePool", "inputs": ["x"], "outputs": ["means"]},
+        {"op": "Flatten", "inputs": ["means"], "outputs": ["y"]},
+    ],
+}
+
+
 def test_cameras_keep_their_frames_in_order(server, tmp_path):
-    strongest_colour = {
-        "inputs": {"x": {"datatype": "FP32", "shape": [-1, 3, 224, 224]}},
-        "nodes": [
-            {"op": "GlobalAveragePool", "inputs": ["x"], "outputs": ["means"]},
-            {"op": "Flatten", "inputs": ["means"], "outputs": ["y"]},
-        ],
-    }
-    server.put("/v1/models/colour", strongest_colour).ok()
+    server.put("/v1/models/colour", STRONGEST_COLOUR).ok()
     colours = np.random.default_rng(2).integers(0, 3, (3, 9))
     streams = [tmp_path / f"camera{number}" for number in range(3)]
     for stream, own in zip(streams, colours, strict=True):
@@ -124,3 +129,23 @@ def test_cameras_keep_their_frames_in_order(server, tmp_path):
     lines = np.array(printed.split(), int).reshape(-1, 3)
     for camera, own in enumerate(colours):
         assert lines[lines[:, 0] == camera, 1:].tolist() == [list(pair) for pair in enumerate(own)]
+
+
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
+def test_a_camera_takes_what_ffmpeg_pipes(server, tmp_path):
+    server.put("/v1/models/colour", STRONGEST_COLOUR).ok()
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    planes = ":".join(f"{name}='255*eq(mod(N,3),{i})'" for i, name in enumerate("rgb"))
+    video = [
+        "-f",
+        "lavfi",
+        "-i",
+        f"nullsrc=size=160x90,format=gbrp,geq={planes}",
+        "-frames:v",
+        "12",
+    ]
+    command = ["ffmpeg", "-v", "error", "-y", *video, "-f", "image2pipe", "-c:v", "mjpeg", pipe]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL):
+        printed = run(server.url, "example_cameras", "colour", "x", "y", pipe)
+    assert printed.splitlines() == [f"0 {frame} {frame % 3}" for frame in range(12)]

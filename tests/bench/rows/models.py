@@ -1,33 +1,25 @@
-"""ResNet-50 and BERT-base with random weights: an FP32 file run in FP16, beside PyTorch's half."""
+"""ResNet-50 and BERT-base with random weights: FP32 files run in FP16 and INT8, beside PyTorch."""
 
-import io
 import time
-import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
+from exported import export, resnet50
 from kernel_rows import Timed, describe_step, speed_row, time_forms
-from services import Bench, BenchError, Request
+from services import Bench, BenchError, Request, Service
 from table import Row
 from timing import fetch, time_ours_us
 from traffic import run_request, store
 
-SPEEDUP = 1.2
-FIRST_ANSWER_S = 5
-TOLERANCE = 1e-2  # of the norm, from PyTorch's FP32 answer
-SLOWEST_STEPS = 12
+from rows.memory import MIB, peak_growth
+
+SPEEDUP, INT8_SPEEDUP = 1.2, 1.3
+FIRST_ANSWER_S, MOST_GROWTH, MOST_SLACK = 5, 1.5, 1.2
+TOLERANCES = {"fp16": 1e-2, "int8": 5e-2}  # of the norm, from PyTorch's FP32 answer
+SLOWEST_STEPS, SAMPLES = 12, 4
 MODEL, INPUT, OUTPUT = "/v1/models/bench", "bench/x", "bench/y"
-
-
-def export(net: Any, example: torch.Tensor) -> bytes:
-    """By tracing, which takes a fraction of the other exporter's time."""
-    file = io.BytesIO()
-    names: dict[str, Any] = {"input_names": ["x"], "output_names": ["y"]}
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            net, (example,), file, dynamo=False, dynamic_axes={"x": {0: "batch"}}, **names
-        )
-    return file.getvalue()
 
 
 def request(**parameters: Any) -> Request:
@@ -35,37 +27,73 @@ def request(**parameters: Any) -> Request:
         f"{MODEL}/run",
         {"x": f"@{INPUT}"},
         outputs=[{"name": "y", "store": OUTPUT}],
-        parameters={"precision": "fp16", "autotune": "off"} | parameters,
+        parameters={"precision": "fp16"} | parameters,
     )
 
 
-def first_answer(bench: Bench, name: str, file: bytes, x: torch.Tensor) -> Row:
-    store(bench.ours, INPUT, x)
-    started = time.monotonic()
-    bench.ours.send(Request(MODEL, [file], method="PUT"))
-    loaded = time.monotonic() - started
-    bench.ours.send(request())
-    seconds = time.monotonic() - started
-    notes = [f"{name}: a file of {len(file) / 2**20:.0f} MiB, stored in {loaded:.2f} s"]
-    work, target = f"{name}: from the PUT to the first answer", f"{FIRST_ANSWER_S} s"
-    return Row(work, "s", seconds, target=target, met=seconds <= FIRST_ANSWER_S, notes=notes)
+def at_most(work: str, unit: str, value: float, most: float, notes: list[str]) -> Row:
+    return Row(work, unit, value, target=f"at most {most:g} {unit}", met=value <= most, notes=notes)
 
 
-def time_ours(bench: Bench, x: torch.Tensor, exact: torch.Tensor) -> Timed:
+def warm_up(server: Service, device: str) -> None:
+    """Has the libraries load their code, by a small model that shares no shape with the others."""
+    layers = [torch.nn.Conv2d(8, 8, 3), torch.nn.ReLU(), torch.nn.Linear(8, 8)]
+    x = torch.randn(2, 8, 10, 10)
+    server.send(Request(MODEL, [export(torch.nn.Sequential(*layers), x)], method="PUT"))
+    store(server, INPUT, x)
+    server.send(request())
+    x = torch.randn(1, 2, 24, 64, device=device).half()
+    server.send(run_request("/v1/ops/Attention", {"Q": x, "K": x, "V": x}))
+
+
+def loading(bench: Bench, name: str, file: bytes, x: torch.Tensor) -> list[Row]:
+    """On a server of its own, since pooled buffers and cached kernels would hide the cost."""
+    server = Service.ours(bench.programs, bench.device)
+    times = []
+
+    def load() -> None:
+        times.append(time.monotonic())
+        server.send(Request(MODEL, [file], method="PUT"))
+        times.append(time.monotonic())
+
+    try:
+        warm_up(server, bench.torch_device)
+        store(server, INPUT, x)
+        before = server.memory()
+        growth = peak_growth(server, load)
+        later = server.memory() - before + peak_growth(server, lambda: server.send(request()))
+        seconds = time.monotonic() - times[0]
+    finally:
+        server.stop()
+    notes = [
+        f"{name}: a file of {len(file) / MIB:.0f} MiB, stored in {times[1] - times[0]:.2f} s; host "
+        f"memory peaks {growth / MIB:.0f} MiB higher then, and {later / MIB:.0f} in the first run"
+    ]
+    share = max(growth, later) / len(file)
+    return [
+        at_most(f"{name}: from the PUT to the first answer", "s", seconds, FIRST_ANSWER_S, notes),
+        at_most(
+            f"{name}: host memory's growth meanwhile, over the file", "x", share, MOST_GROWTH, []
+        ),
+    ]
+
+
+def time_ours(bench: Bench, x: torch.Tensor, exact: torch.Tensor, precision: str = "fp16") -> Timed:
     store(bench.ours, INPUT, x)
+    options = {"precision": precision, "autotune": "now"}
     with bench.alone():
-        profiles = [bench.ours.send(request(report="profile")) for _ in range(2)]
-        us, report = time_ours_us(bench, request())
+        profiles = [bench.ours.send(request(report="profile", **options)) for _ in range(2)]
+        us, report = time_ours_us(bench, request(**options))
     error = float((fetch(bench, OUTPUT, exact) - exact).norm() / exact.norm())
-    if not error <= TOLERANCE:
+    if not error <= TOLERANCES[precision]:
         raise BenchError(f"the answer is off by {error:.2g} at batch {len(x)}")
     heading = (
-        f"ours at batch {len(x)}: {us:,.1f} us, {report['step_count']} steps, arena "
-        f"{report['memory_bytes'] / 2**20:.1f} MiB, cuda_graph {report['cuda_graph']}, "
-        f"off by {error:.1e}"
+        f"ours in {precision} at batch {len(x)}: {us:,.1f} us, {report['step_count']} steps, "
+        f"cuda_graph {report['cuda_graph']}, off by {error:.1e}"
     )
-    steps = sorted(profiles[-1][0]["report"]["steps"], key=lambda step: -step["time_us"])
-    return Timed(us, [heading, *map(describe_step, steps[:SLOWEST_STEPS])])
+    profile = profiles[-1][0]["report"]
+    steps = sorted(profile["steps"], key=lambda step: -step["time_us"])
+    return Timed(us, [heading, *map(describe_step, steps[:SLOWEST_STEPS])], report=profile)
 
 
 def time_half(bench: Bench, net: Any, x: torch.Tensor) -> Timed:
@@ -74,28 +102,49 @@ def time_half(bench: Bench, net: Any, x: torch.Tensor) -> Timed:
     return time_forms(bench, {"half": lambda: [net(x)]})
 
 
+def arena_row(name: str, timings: list[Timed]) -> Row:
+    sizes = [(timed.report["memory_bytes"], timed.report["live_bytes"]) for timed in timings]
+    notes = [f"an arena of {arena / MIB:.1f} MiB for {live / MIB:.1f}" for arena, live in sizes]
+    slack = max(arena / live for arena, live in sizes)
+    return at_most(f"{name}: the arena, over the peak of live bytes", "x", slack, MOST_SLACK, notes)
+
+
+def int8_row(bench: Bench, name: str, x: torch.Tensor, exact: torch.Tensor, fp16: Timed) -> Row:
+    samples = run_request(f"{MODEL}/calibrate", {"x": torch.randn(SAMPLES, *x.shape[1:])})
+    started = time.monotonic()
+    bench.ours.send(samples)
+    notes = [f"calibrated in {time.monotonic() - started:.1f} s"]
+    work = f"{name}, INT8, batch {len(x)}, against our FP16"
+    return speed_row(work, time_ours(bench, x, exact, "int8"), Timed(fp16.us, notes), INT8_SPEEDUP)
+
+
+@contextmanager
+def loaded(bench: Bench, file: bytes) -> Iterator[None]:
+    bench.ours.send(Request(MODEL, [file], method="PUT"))
+    yield
+    for path in (MODEL, f"/v1/tensors/{INPUT}", f"/v1/tensors/{OUTPUT}"):
+        bench.ours.send(Request(path, method="DELETE"))
+
+
 def measure(bench: Bench, name: str, net: Any, many: torch.Tensor) -> list[Row]:
-    net = net.eval().requires_grad_(False)
     file = export(net, many[:2])
     net, many = net.to(bench.torch_device), many.to(bench.torch_device)
     exact = net(many)
     net = net.half().to(memory_format=torch.channels_last)
-    rows = [first_answer(bench, name, file, many[:1])]
-    for batch in (1, len(many)):
-        ours = time_ours(bench, many[:batch], exact[:batch])
-        peer = time_half(bench, net, many[:batch])
-        rows.append(speed_row(f"{name}, FP16, batch {batch}", ours, peer, SPEEDUP))
-    for path in (MODEL, f"/v1/tensors/{INPUT}", f"/v1/tensors/{OUTPUT}"):
-        bench.ours.send(Request(path, method="DELETE"))
-    return rows
+    rows, timings = loading(bench, name, file, many[:1]), []
+    with loaded(bench, file):
+        for batch in (1, len(many)):
+            timings.append(time_ours(bench, many[:batch], exact[:batch]))
+            peer = time_half(bench, net, many[:batch])
+            rows.append(speed_row(f"{name}, FP16, batch {batch}", timings[-1], peer, SPEEDUP))
+        if many.is_floating_point():
+            rows.append(int8_row(bench, name, many, exact, timings[-1]))
+    return [*rows, arena_row(name, timings)]
 
 
 def resnet(bench: Bench) -> list[Row]:
-    import torchvision  # only this row needs it
-
     side = bench.size(224, 32)
-    images = torch.randn(bench.size(64, 2), 3, side, side)
-    return measure(bench, "ResNet-50", torchvision.models.resnet50(), images)
+    return measure(bench, "ResNet-50", resnet50(), torch.randn(bench.size(64, 2), 3, side, side))
 
 
 def bert(bench: Bench) -> list[Row]:
@@ -103,7 +152,7 @@ def bert(bench: Bench) -> list[Row]:
 
     config = transformers.BertConfig(num_hidden_layers=bench.size(12, 1))
     encoder = transformers.BertModel(config, add_pooling_layer=False)
-    net = torch.nn.Sequential(encoder)
+    net = torch.nn.Sequential(encoder).eval().requires_grad_(False)
     net.register_forward_hook(lambda _module, _inputs, output: output.last_hidden_state)
     tokens = torch.randint(config.vocab_size, (bench.size(64, 2), bench.size(128, 8)))
     return measure(bench, "BERT-base", net, tokens)
