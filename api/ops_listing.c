@@ -71,10 +71,10 @@ static void write_ports(Text *text, const char *key, const Port *ports) {
 static void write_default(Text *text, const AttributeSpec *spec) {
     char number[CHARS_MAX];
     text_add(text, ",\"default\":");
-    if (spec->kind == ATTRIBUTE_REAL)
+    if (spec->kind == ATTRIBUTE_REAL && !spec->choices)
         text_append(text, number,
                     (size_t)(element_print(number, DTYPE_FP64, &spec->real, 0) - number));
-    else if (spec->kind == ATTRIBUTE_CHOICE)
+    else if (spec->kind == ATTRIBUTE_CHOICE || spec->kind == ATTRIBUTE_REAL)
         json_write_string(text, spec->choices[0]);
     else if (spec->kind == ATTRIBUTE_INTS || spec->kind == ATTRIBUTE_REALS ||
              spec->kind == ATTRIBUTE_CHOICES || spec->kind == ATTRIBUTE_WORDS)

@@ -148,11 +148,33 @@ static Status read_tensor(Decoder *decoder, const char *name, const json_t *valu
                                                                   : FAIL_NO_MEMORY(decoder->error);
 }
 
+static Status read_choice(const AttributeSpec *spec, const json_t *value, Attribute *attribute,
+                          Error *error) {
+    int choice = 0;
+    TRY(field_choice(value, spec->name, spec->choices, &choice, error));
+    attribute->choice = spec->choices[choice];
+    return STATUS_OK;
+}
+
+/* One that declares choices is a word or a number, as in scikit-learn. For a number `choice` is
+ * NULL, and `integer` says whether it was written as one, since 1 and 1.0 may differ in meaning. */
+static Status read_real(const AttributeSpec *spec, const json_t *value, Attribute *attribute,
+                        Error *error) {
+    if (spec->choices) {
+        if (json_is_string(value))
+            return read_choice(spec, value, attribute, error);
+        attribute->choice = NULL;
+        attribute->integer = json_is_integer(value);
+    }
+    attribute->real = json_is_true(value);
+    return json_is_boolean(value) ? STATUS_OK
+                                  : field_real(value, spec->name, &attribute->real, error);
+}
+
 static Status read_value(Decoder *decoder, const AttributeSpec *spec, const json_t *value,
                          Attribute *attribute) {
     Error *error = decoder->error;
     bool flag = false;
-    int choice = 0;
     Tensor list;
     switch (spec->kind) {
     case ATTRIBUTE_INT:
@@ -164,13 +186,9 @@ static Status read_value(Decoder *decoder, const AttributeSpec *spec, const json
     case ATTRIBUTE_DTYPE:
         return read_dtype(value, spec->name, &attribute->integer, error);
     case ATTRIBUTE_REAL:
-        attribute->real = json_is_true(value);
-        return json_is_boolean(value) ? STATUS_OK
-                                      : field_real(value, spec->name, &attribute->real, error);
+        return read_real(spec, value, attribute, error);
     case ATTRIBUTE_CHOICE:
-        TRY(field_choice(value, spec->name, spec->choices, &choice, error));
-        attribute->choice = spec->choices[choice];
-        break;
+        return read_choice(spec, value, attribute, error);
     case ATTRIBUTE_INTS:
         TRY(read_list(decoder, value, spec->name, DTYPE_INT64, &list));
         attribute->count = (int)list.shape.dims[0];
