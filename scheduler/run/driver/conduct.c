@@ -14,7 +14,7 @@ typedef struct Conduct {
     Region region;
     Node node;
     Procedure procedure;
-    Tensor *described; /* by input: its type and shape, and host data for a PORT_HOST */
+    Tensor *described; /* by input: its type and shape, and host data for a PORT_HOST or BYTES */
     Buffer **held;     /* by input: its memory on the device */
     const void **addresses;
     Timing timing;
@@ -31,7 +31,8 @@ static Status checkpoint(void *context, double progress) {
 static Status describe_inputs(Conduct *conduct, const Node *node, const Datum *inputs) {
     for (int i = 0; i < node->input_count; i++) {
         const Tensor *input = &inputs[i].tensor;
-        if (node->inputs[i] && op_port_at(node->op->inputs, i)->flags & PORT_HOST)
+        bool is_text = input->dtype == DTYPE_BYTES;
+        if (node->inputs[i] && (is_text || op_port_at(node->op->inputs, i)->flags & PORT_HOST))
             TRY(datum_read(&inputs[i], &conduct->described[i], &conduct->run->job->error));
         else
             conduct->described[i] = (Tensor){input->dtype, input->shape};
@@ -58,6 +59,10 @@ static Status bring_input(Conduct *conduct, int index, const Datum *input) {
 static Status take_output(Conduct *conduct, const Tensor *made, bool keep, Datum *output) {
     Device *device = conduct->procedure.device;
     Error *error = conduct->procedure.error;
+    if (made->dtype == DTYPE_BYTES) { /* a conductor makes text on the host */
+        output->tensor = tensor_retain(made);
+        return STATUS_OK;
+    }
     if (keep && made->bytes >= SMALLEST_KEPT) {
         *output = (Datum){tensor_retain(made), .on_device = true};
         return store_add_temporary(conduct->run->store, made, device, &output->stored, error);
@@ -113,7 +118,7 @@ static Status run_checked(Conduct *conduct, const Datum *inputs, const bool *kee
                          procedure->error));
     conduct->timing.prepare = lap(&since);
     for (int i = 0; i < node->input_count; i++)
-        if (node->inputs[i])
+        if (node->inputs[i] && node->inputs[i]->dtype != DTYPE_BYTES)
             TRY(bring_input(conduct, i, &inputs[i]));
     conduct->timing.upload = lap(&since);
     TRY(procedure_run(procedure, conductor));
