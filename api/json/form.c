@@ -58,12 +58,7 @@ static Status check_binary(const TensorForm *form, const json_t *data, Error *er
 static Status read_full_form(const Document *document, json_t *value, TensorForm *form,
                              Error *error) {
     json_t *members[MEMBER_COUNT];
-    Status status = field_members(value, "a tensor", MEMBERS, MEMBER_COUNT, members, error);
-    if (status != STATUS_OK && json_object_get(value, "from"))
-        return FAIL_AT(error, STATUS_UNSUPPORTED, "from",
-                       "`from` belongs to `repeat`, which this server does not run; "
-                       "give a stored tensor as \"@name\"");
-    TRY(status);
+    TRY(field_members(value, "a tensor", MEMBERS, MEMBER_COUNT, members, error));
     TRY(field_string(members[NAME], "name", &form->name, error));
     TRY(field_dtype(members[DATATYPE], "datatype", &form->dtype, error));
     form->has_shape = members[DIMS] != NULL;
@@ -92,8 +87,27 @@ static Status read_stored(const json_t *value, TensorForm *form, Error *error) {
     return STATUS_OK;
 }
 
+static Status read_from_form(json_t *value, TensorForm *form, Error *error) {
+    enum { LABEL, FROM, UPDATE, PERSIST, BATCH, COUNT };
+    static const Member KEYS[COUNT] = {{"name"}, {"from"}, {"update"}, {"persist"}, {"batch"}};
+    json_t *members[COUNT];
+    TRY(field_members(value, "an input that has `from`", KEYS, COUNT, members, error));
+    TRY(field_string(members[LABEL], "name", &form->name, error));
+    TRY(field_string(members[UPDATE], "update", &form->update, error));
+    TRY(field_flag(members[PERSIST], "persist", &form->persist, error));
+    TRY(field_integer(members[BATCH], "batch", 1, SHAPE_MAX_ELEMENTS, &form->batch, error));
+    if (form->persist && !form->update)
+        return INVALID(error, "persist", "persist needs `update`, the value to store");
+    const char *from = json_string_value(members[FROM]);
+    if (!from || from[0] != '@')
+        return FIELD_WRONG(members[FROM], "from", "a stored tensor, like \"@name\"", error);
+    return read_stored(members[FROM], form, error);
+}
+
 Status form_read(const Document *document, json_t *value, TensorForm *form, Error *error) {
     *form = (TensorForm){.kind = FORM_DATA};
+    if (json_object_get(value, "from"))
+        return read_from_form(value, form, error);
     if (json_is_object(value))
         TRY(read_full_form(document, value, form, error));
     else if (!document_data(document, value, &form->data))

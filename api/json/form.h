@@ -17,6 +17,10 @@ typedef struct TensorForm {
     Span data;           /* of FORM_DATA */
     size_t binary_bytes; /* of FORM_BINARY, which has a type and a shape */
     const char *stored;  /* of FORM_STORED, without the @ */
+    /* Of FORM_STORED in a loop, else 0. */
+    const char *update; /* the value that feeds it, and that replaces it in the store */
+    bool persist;       /* and on the disk */
+    int64_t batch;      /* rows at each step */
 } TensorForm;
 
 Status form_read(const Document *document, json_t *value, TensorForm *form, Error *error);

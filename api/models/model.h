@@ -30,7 +30,8 @@ typedef struct ModelInput {
     StoredTensor *constant;
     const char *stored;       /* looked up at each run */
     const Document *document; /* holds `form`, a short form whose type only a run can tell */
-    const TensorForm *form;
+    const TensorForm *form;   /* with `stored`: how a loop uses it */
+    bool is_index;            /* it is `repeat.index` */
 } ModelInput;
 
 typedef struct ModelOutput {
@@ -38,6 +39,7 @@ typedef struct ModelOutput {
     const char *store; /* these three as in JobOutput */
     bool persist;
     double ttl_s;
+    bool last;
 } ModelOutput;
 
 /* A node that called a model. The origins of the model's nodes count from `first`. */
@@ -74,6 +76,7 @@ struct Model {
     Buffer *file; /* the text of `document` */
     Document document;
     json_t *parameters; /* the defaults; may be NULL */
+    json_t *repeat;     /* likewise */
 
     Statistics statistics;
     pthread_mutex_t lock; /* guards `instances` */

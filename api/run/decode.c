@@ -87,10 +87,6 @@ static Status read_envelope(Decoder *decoder, const Op *op, json_t **members) {
     Error *error = decoder->error;
     TRY(read_document(decoder, op));
     TRY(read_members(decoder, op, members));
-    if (members[REPEAT])
-        return FAIL_AT(error, STATUS_UNSUPPORTED, "repeat",
-                       "this server does not run `repeat`; send a request for each step, and keep "
-                       "results between them with `store`");
     const Model *model = decoder->source->model;
     json_t *inputs = members[INPUTS];
     if (!json_is_object(inputs) && !json_is_array(inputs) && (inputs || !model))
@@ -99,6 +95,9 @@ static Status read_envelope(Decoder *decoder, const Op *op, json_t **members) {
     TRY(read_id(decoder, members[ID]));
     TRY_WITHIN(parameters_read(decoder, model ? model->parameters : NULL), error, "parameters");
     TRY_WITHIN(parameters_read(decoder, members[PARAMETERS]), error, "parameters");
+    bool has_default = model && !decoder->source->calibrates;
+    TRY_WITHIN(repeat_read(decoder, has_default ? model->repeat : NULL), error, "repeat");
+    TRY_WITHIN(repeat_read(decoder, members[REPEAT]), error, "repeat");
     return outputs_read(decoder, members[OUTPUTS]);
 }
 
@@ -143,6 +142,7 @@ static Status define(Decoder *decoder, Model *model) {
     if (members[ID])
         return INVALID(decoder->error, "id", "`id` belongs to a request, not to a stored graph");
     model->parameters = members[PARAMETERS];
+    model->repeat = members[REPEAT];
     return definition_decode(decoder, members[INPUTS], members[WORK], model);
 }
 

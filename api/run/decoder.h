@@ -21,6 +21,12 @@ typedef struct PendingInput {
     const Document *document; /* that of such a form; NULL for the request's */
     StoredTensor *constant;
     Declaration *declared; /* set when a stored graph only declares it */
+    /* In a loop. */
+    bool is_index;
+    const Value *fed_by;
+    const char
+        *feed_field; /* where the request asks for that; in the graph's region. May be NULL */
+    const char *update_store; /* the name under which the last feed is stored; may be NULL */
 } PendingInput;
 
 /* An entry of `outputs`. */
@@ -31,7 +37,29 @@ typedef struct WantedOutput {
     bool persist;
     double ttl_s;
     bool binary;
+    bool last;
+    bool is_hidden; /* a loop needs it, and the reply does not show it */
 } WantedOutput;
+
+typedef struct FreeValue FreeValue;
+
+/* A model's `repeat`, overlaid by the request's. */
+typedef struct RepeatForm {
+    bool given;
+    int64_t count;
+    json_t *feed;
+    const char *until;
+    bool streams;
+    const Value *condition; /* what `until` names */
+    const Value *index;     /* NULL until something reads it */
+    FreeValue *free_values;
+} RepeatForm;
+
+/* How a route finds an input, or any value, by the name that a request uses. */
+typedef struct Scope {
+    Status (*find)(void *context, const char *name, bool is_input, const Value **value);
+    void *context;
+} Scope;
 
 typedef struct Decoder {
     const RunSource *source;
@@ -48,8 +76,9 @@ typedef struct Decoder {
     int output_count;
     WantedOutput *outputs; /* NULL until the request or the route has chosen them */
     const Value *seeds;    /* the end of the chain of Seed nodes; NULL without a seed */
-    bool defines;          /* the body is a graph to store */
-    int next_origin;       /* for the nodes of the next model that is called */
+    RepeatForm repeat;
+    bool defines;    /* the body is a graph to store */
+    int next_origin; /* for the nodes of the next model that is called */
     Error *error;
 } Decoder;
 
@@ -129,6 +158,9 @@ Status inputs_blame(const PendingInput *input, Status status, Error *error);
 /* Once the graph has all its inputs: pins the stored ones, and gives each a type. */
 Status inputs_settle(Decoder *decoder);
 
+/* The last part of that. */
+Status inputs_settle_types(Decoder *decoder);
+
 /* Then parses their data. */
 Status inputs_load(Decoder *decoder);
 
@@ -157,3 +189,22 @@ Status outputs_check_repeats(Decoder *decoder);
 
 /* Makes them the graph's outputs, and allocates the job's ports. */
 Status outputs_attach(Decoder *decoder);
+
+/* repeat.c. Leaves alone what the object, which may be NULL, does not have. */
+Status repeat_read(Decoder *decoder, json_t *object);
+
+/* Whether the job will be a loop, if only of one step. The inputs are known. */
+bool repeat_is_wanted(const Decoder *decoder);
+
+/* The value `repeat.index`, which is an input: so only before inputs_settle. */
+bool repeat_is_index(const char *name);
+Status repeat_index(Decoder *decoder, const Value **value);
+
+/* Says that a model takes `value`, which may be NULL, for an input so declared. */
+Status repeat_note_free_axes(Decoder *decoder, const Value *value, const Declaration *declared);
+
+/* Once the nodes are in the graph: finds what feeds, updates and `until` name. */
+Status repeat_connect(Decoder *decoder, const Scope *scope);
+
+/* For outputs_attach: adds the hidden outputs, and gives the job its Repeat. */
+Status repeat_attach(Decoder *decoder);

@@ -69,6 +69,12 @@ static Status keep_data(Decoder *decoder, const PendingInput *input, ModelInput 
     return status;
 }
 
+static Status keep_form(Decoder *decoder, Model *model, const PendingInput *input,
+                        ModelInput *kept) {
+    kept->form = region_copy(&model->graph->region, &input->form, sizeof input->form);
+    return kept->form ? STATUS_OK : FAIL_NO_MEMORY(decoder->error);
+}
+
 static Status keep_input(Decoder *decoder, Model *model, const PendingInput *input,
                          ModelInput *kept) {
     if (input->declared) {
@@ -77,16 +83,16 @@ static Status keep_input(Decoder *decoder, Model *model, const PendingInput *inp
         kept->constant = stored_retain(input->constant);
     } else if (input->form.kind == FORM_STORED) {
         kept->stored = input->form.stored;
+        TRY(keep_form(decoder, model, input, kept));
     } else if (input->value->dtype != DTYPE_NONE) {
         TRY(keep_data(decoder, input, kept));
     } else {
         kept->document = input->document ? input->document : &model->document;
-        kept->form = region_copy(&model->graph->region, &input->form, sizeof input->form);
-        if (!kept->form)
-            return FAIL_NO_MEMORY(decoder->error);
+        TRY(keep_form(decoder, model, input, kept));
     }
     if (input->is_default || input->ready.data)
         input->value->name = NULL;
+    kept->is_index = input->is_index;
     kept->declared.name = input->value->name;
     return STATUS_OK;
 }
@@ -133,8 +139,8 @@ static void type_outputs(Model *model, Graph *graph, const Value **mapped) {
 static Status describe_outputs(Decoder *decoder, Model *model) {
     for (int i = 0; i < decoder->output_count; i++) {
         const WantedOutput *output = &decoder->outputs[i];
-        model->outputs[i] =
-            (ModelOutput){{output->name}, output->store, output->persist, output->ttl_s};
+        model->outputs[i] = (ModelOutput){
+            {output->name}, output->store, output->persist, output->ttl_s, output->last};
     }
     Graph *scratch = graph_create();
     const Value **mapped =
@@ -156,7 +162,7 @@ Status definition_decode(Decoder *decoder, json_t *inputs, json_t *nodes, Model 
     TRY(algorithm_check(decoder));
     TRY(keep_outputs(decoder));
     if (types_are_fixed(decoder))
-        TRY(typing_settle_inputs(decoder->graph, decoder->error));
+        TRY(inputs_settle_types(decoder));
 
     /* The model takes the graph, in whose region the request lives, and with it the calls. */
     RunRequest *request = decoder->request;

@@ -12,7 +12,7 @@ size_t run_reply_text_bytes(const RunRequest *request) {
     size_t bytes = BASE_BYTES;
     if (job->status != STATUS_OK)
         return bytes;
-    for (int i = 0; i < job->graph->output_count; i++) {
+    for (int i = 0; i < request->output_count; i++) {
         bytes += OUTPUT_BYTES;
         if (!job->outputs[i].store && !request->outputs[i].binary)
             bytes += tensor_json_bytes(&job->outputs[i].tensor);
@@ -62,11 +62,13 @@ static Status write_result(const RunRequest *request, Reply *reply, Error *error
             json_write_string(text, request->id);
     }
     text_add(text, ",\"outputs\":[");
-    for (int i = 0; i < job->graph->output_count; i++) {
+    for (int i = 0; i < request->output_count; i++) {
         json_write_separator(text, i);
         TRY(write_output(reply, &request->outputs[i], &job->outputs[i], error));
     }
     text_add(text, "]");
+    if (request->counts_steps)
+        text_printf(text, ",\"steps\":%lld", (long long)job->repeat->steps);
     if (job->parameters.report != REPORT_NONE && request->is_v2) {
         text_add(text, ",\"parameters\":");
         report_write_scalars(text, request);

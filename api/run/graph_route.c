@@ -84,13 +84,24 @@ static Status find_stem(Wiring *wiring, const char *name, char **stem, Definitio
     return STATUS_OK;
 }
 
-/* A gradient is defined when it is first looked up. */
+static Status define_index(Wiring *wiring, const char *name, Definition **definition) {
+    Decoder *decoder = wiring->decoder;
+    if (!decoder->repeat.given && !decoder->defines)
+        return FAIL(wiring->error, STATUS_INVALID_ARGUMENT,
+                    "%s counts the steps of a `repeat`, and the request has none", name);
+    TRY(define(wiring, name, NO_NODE, definition));
+    return repeat_index(decoder, &(*definition)->value);
+}
+
+/* A gradient is defined when it is first looked up, and so is the index of a loop. */
 static Status look_up(Wiring *wiring, const char *name, Definition **definition) {
     int index = name_table_find(&wiring->names, name);
     if (index >= 0) {
         *definition = &wiring->definitions[index];
         return STATUS_OK;
     }
+    if (repeat_is_index(name))
+        return define_index(wiring, name, definition);
     if (!gradients_is_name(name))
         return refuse_name(wiring, name);
     char *stem_name;
@@ -326,13 +337,21 @@ static Status find_outputs(Wiring *wiring) {
     return STATUS_OK;
 }
 
+static Status find_in_scope(void *wiring, const char *name, bool is_input, const Value **value) {
+    (void)is_input;
+    Definition *definition = NULL;
+    TRY(look_up_value(wiring, name, &definition));
+    *value = definition->value;
+    return STATUS_OK;
+}
+
 /* Reads each node on its own, and makes room for all the names. */
 static Status read_nodes(Wiring *wiring, json_t *nodes, size_t input_count) {
     Region *scratch = &wiring->decoder->scratch;
     wiring->nodes = REGION_NEW(scratch, NodeState, (size_t)wiring->node_count);
     if (!wiring->nodes)
         return FAIL_NO_MEMORY(wiring->error);
-    size_t names = input_count;
+    size_t names = input_count + 1; /* and repeat.index */
     for (int i = 0; i < wiring->node_count; i++) {
         NodeState *state = &wiring->nodes[i];
         TRY_WITHIN(
@@ -371,5 +390,6 @@ Status graph_route_build(Decoder *decoder, json_t *inputs, json_t *nodes) {
     for (int i = 0; i < wiring.node_count; i++)
         if (wiring.nodes[i].visit == VISIT_NOT_YET)
             TRY(add_in_order(&wiring, i));
-    return find_outputs(&wiring);
+    TRY(find_outputs(&wiring));
+    return repeat_connect(decoder, &(Scope){find_in_scope, &wiring});
 }

@@ -68,15 +68,14 @@ Status inputs_add_default(Decoder *decoder, const ModelInput *source, PendingInp
     TRY(add_pending(decoder, NULL, input));
     PendingInput *added = *input;
     added->is_default = true;
+    added->is_index = source->is_index;
     added->label = source->declared.name;
     added->constant = source->constant;
     added->document = source->document;
     if (source->form)
         added->form = *source->form;
-    else
+    if (!source->form || source->stored)
         added->value->kind = VALUE_STORED;
-    if (source->stored)
-        added->form = (TensorForm){.kind = FORM_STORED, .stored = source->stored};
     if (source->constant)
         added->value->dtype = stored_info(source->constant)->dtype;
     return STATUS_OK;
@@ -99,6 +98,20 @@ static Status blame_missing(Decoder *decoder, Status status) {
         return inputs_blame(input, status, decoder->error);
     }
     return status;
+}
+
+/* The graph sees only one step's rows. */
+static Status take_batch(const PendingInput *input, Error *error) {
+    Value *value = input->value;
+    if (input->form.batch == 0)
+        return STATUS_OK;
+    if (value->shape.rank == 0 || value->shape.dims[0] == 0 || value->dtype == DTYPE_BYTES)
+        return INVALID(error, "batch", "`batch` takes rows of numbers, and \"%.80s\" is %s %s",
+                       input->form.stored, dtype_name(value->dtype),
+                       shape_text(&value->shape).text);
+    value->shape.dims[0] = input->form.batch;
+    TRY_WITHIN(shape_check(&value->shape, error), error, "batch");
+    return STATUS_OK;
 }
 
 static Status pin_stored(Decoder *decoder) {
@@ -124,6 +137,8 @@ static Status pin_stored(Decoder *decoder) {
         input->value->dtype = stored_info(slot->stored)->dtype;
         input->value->shape = stored_info(slot->stored)->shape;
     }
+    for (const PendingInput *input = decoder->first_input; input; input = input->next)
+        TRY(inputs_blame(input, take_batch(input, decoder->error), decoder->error));
     return STATUS_OK;
 }
 
@@ -165,12 +180,22 @@ static bool has_untyped(const Graph *graph) {
     return false;
 }
 
+Status inputs_settle_types(Decoder *decoder) {
+    if (!has_untyped(decoder->graph))
+        return STATUS_OK;
+    const Value **feeds = REGION_NEW(&decoder->scratch, const Value *, decoder->graph->input_count);
+    if (!feeds)
+        return FAIL_NO_MEMORY(decoder->error);
+    const Value **feed = feeds;
+    for (const PendingInput *input = decoder->first_input; input; input = input->next)
+        *feed++ = input->fed_by;
+    return typing_settle_fed_inputs(decoder->graph, feeds, decoder->error);
+}
+
 Status inputs_settle(Decoder *decoder) {
     TRY(job_allocate_inputs(decoder->request->job, decoder->error));
     TRY(pin_stored(decoder));
-    if (has_untyped(decoder->graph))
-        TRY(typing_settle_inputs(decoder->graph, decoder->error));
-    return STATUS_OK;
+    return inputs_settle_types(decoder);
 }
 
 Status inputs_load(Decoder *decoder) {

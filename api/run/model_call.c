@@ -78,9 +78,16 @@ static Status bind_operands(Decoder *decoder, const Model *model, const NodeForm
         TRY_WITHIN(model_find_input(model, port, &position, decoder->error), decoder->error,
                    "inputs.%s", port);
         bound[position] = operands[i];
+        TRY(repeat_note_free_axes(decoder, operands[i], &model->inputs[position].declared));
         if (operands[i] && operands[i]->kind == VALUE_REQUEST && operands[i]->dtype == DTYPE_NONE)
             decoder->graph->values[operands[i]->id]->dtype = model->inputs[position].declared.dtype;
     }
+    for (int i = 0; i < model->graph->input_count; i++)
+        if (!bound[i] && model->inputs[i].stored && model->inputs[i].form->update)
+            return FAIL_AT(decoder->error, STATUS_UNSUPPORTED, "inputs",
+                           "the model updates its input \"%.80s\", which it can do only on its own "
+                           "route; give that input here",
+                           model->inputs[i].declared.name);
     return model_call_add_defaults(decoder, model, bound, false);
 }
 

@@ -12,6 +12,7 @@ typedef struct Binder {
     PendingInput **given; /* likewise: those that the request gave */
     int next_required;    /* where the search goes on for an input that has no name */
     bool has_gradients;
+    const Value **mapped; /* once the graph is copied: by the id of a value of the model */
     Error *error;
 } Binder;
 
@@ -48,7 +49,7 @@ static Status bind(Binder *binder, PendingInput *input) {
     input->label = input->value->name = declared->name;
     if (input->value->dtype == DTYPE_NONE)
         input->value->dtype = declared->dtype;
-    return STATUS_OK;
+    return repeat_note_free_axes(binder->decoder, input->value, declared);
 }
 
 static Status add_input(Binder *binder, json_t *tensor, const char *key, size_t position) {
@@ -107,7 +108,7 @@ static Status choose_outputs(Binder *binder) {
         const ModelOutput *output = &model->outputs[i];
         decoder->outputs[decoder->output_count++] = (WantedOutput){
             output->declared.name, model->graph->outputs[i], output->store, output->persist,
-            output->ttl_s,         decoder->binary_outputs};
+            output->ttl_s,         decoder->binary_outputs,  output->last};
     }
     return STATUS_OK;
 }
@@ -128,18 +129,28 @@ static Status add_seeds(Binder *binder, const Value *const *mapped) {
     return STATUS_OK;
 }
 
+/* The copy of a value that find_value gave for `name`. */
+static Status map_value(Binder *binder, const char *name, const Value **value) {
+    *value = binder->mapped[(*value)->id];
+    if (!is_gradient(binder->model, name))
+        return STATUS_OK;
+    return gradients_ask(binder->decoder, *value, name, value);
+}
+
+static Status find_in_scope(void *binder, const char *name, bool is_input, const Value **value) {
+    (void)is_input;
+    TRY(find_value(binder, name, value));
+    return map_value(binder, name, value);
+}
+
 static Status copy_graph(Binder *binder) {
     Decoder *decoder = binder->decoder;
-    const Value **mapped;
-    TRY(model_call_copy(decoder, binder->model, binder->bound, 0, &mapped));
-    TRY(add_seeds(binder, mapped));
-    for (int i = 0; i < decoder->output_count; i++) {
-        WantedOutput *output = &decoder->outputs[i];
-        output->value = mapped[output->value->id];
-        if (is_gradient(binder->model, output->name))
-            TRY_WITHIN(gradients_ask(decoder, output->value, output->name, &output->value),
-                       binder->error, "outputs[%d]", i);
-    }
+    TRY(model_call_copy(decoder, binder->model, binder->bound, 0, &binder->mapped));
+    TRY(add_seeds(binder, binder->mapped));
+    for (int i = 0; i < decoder->output_count; i++)
+        TRY_WITHIN(map_value(binder, decoder->outputs[i].name, &decoder->outputs[i].value),
+                   binder->error, "outputs[%d]", i);
+    TRY(repeat_connect(decoder, &(Scope){find_in_scope, binder}));
     return algorithm_check(decoder);
 }
 
@@ -232,7 +243,7 @@ Status model_route_decode(Decoder *decoder, json_t *inputs) {
     TRY(add_inputs(&binder, inputs));
     TRY(decoder->source->calibrates ? choose_calibration_outputs(&binder)
                                     : choose_outputs(&binder));
-    bool copies = binder.has_gradients || decoder->algorithm ||
+    bool copies = binder.has_gradients || decoder->algorithm || repeat_is_wanted(decoder) ||
                   has_input(decoder->graph, VALUE_REQUEST, DTYPE_NONE);
     if (copies)
         TRY(copy_graph(&binder));

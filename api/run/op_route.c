@@ -1,4 +1,6 @@
 /* POST /v1/ops/{op}: a graph of one node, whose inputs and outputs are named by the op's ports. */
+#include <string.h>
+
 #include "api/run/decoder.h"
 #include "kernels/core/util.h"
 
@@ -192,6 +194,42 @@ static Status connect_outputs(Decoder *decoder, Node *node) {
     return STATUS_OK;
 }
 
+typedef struct OpScope {
+    Decoder *decoder;
+    Node *node;
+} OpScope;
+
+static Status find_given_input(const OpScope *scope, const char *name, const Value **value) {
+    int position;
+    TRY(find_input(scope->node->op, name, &position, scope->decoder->error));
+    *value = scope->node->inputs[position];
+    if (*value && !(scope->node->op->inputs[position].flags & PORT_VARIADIC))
+        return STATUS_OK;
+    return FAIL(scope->decoder->error, STATUS_INVALID_ARGUMENT,
+                "the request gives no single tensor as %.80s; a list's entries are fed by `update`",
+                name);
+}
+
+/* A value is an entry of `outputs`, else an output of the op, else an input. */
+static Status find_in_scope(void *context, const char *name, bool is_input, const Value **value) {
+    const OpScope *scope = context;
+    Decoder *decoder = scope->decoder;
+    const Op *op = scope->node->op;
+    for (int i = 0; !is_input && i < decoder->output_count; i++) {
+        *value = decoder->outputs[i].value;
+        if (strcmp(decoder->outputs[i].name, name) == 0)
+            return STATUS_OK;
+    }
+    int position = ports_find(op->outputs, name);
+    if (is_input || (position < 0 && ports_find(op->inputs, name) >= 0))
+        return find_given_input(scope, name, value);
+    if (position < 0)
+        return refuse_port(op, op->outputs, name, decoder->error);
+    TRY(op_route_add_result(decoder, scope->node, position));
+    *value = scope->node->outputs[position];
+    return STATUS_OK;
+}
+
 Status op_route_build(Decoder *decoder, const Op *op, int spatial_rank, json_t *inputs,
                       json_t *attributes) {
     int output_count = 0;
@@ -209,6 +247,7 @@ Status op_route_build(Decoder *decoder, const Op *op, int spatial_rank, json_t *
     TRY(attributes_read(decoder, node, attributes));
     TRY(algorithm_apply(decoder, node, NULL));
     TRY(connect_outputs(decoder, node));
+    TRY(repeat_connect(decoder, &(Scope){find_in_scope, &(OpScope){decoder, node}}));
     return !op->split || op->split(decoder->graph, node) ? STATUS_OK
                                                          : FAIL_NO_MEMORY(decoder->error);
 }

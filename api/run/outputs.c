@@ -44,9 +44,7 @@ static Status read_entry(json_t *entry, WantedOutput *output, Error *error) {
     json_t *members[MEMBER_COUNT];
     TRY(field_members(entry, "an output that is not just a name", MEMBERS, MEMBER_COUNT, members,
                       error));
-    if (members[LAST])
-        return FAIL_AT(error, STATUS_UNSUPPORTED, "last",
-                       "`last` belongs to `repeat`, which this server does not run");
+    TRY(field_flag(members[LAST], "last", &output->last, error));
     output->name = json_string_value(members[NAME]);
     if (!output->name)
         return FIELD_WRONG(members[NAME], "name", "the name of the value to return or store",
@@ -80,6 +78,9 @@ Status outputs_read(Decoder *decoder, json_t *outputs) {
         WantedOutput *output = &decoder->outputs[decoder->output_count++];
         output->binary = decoder->binary_outputs;
         TRY_WITHIN(read_entry(json_array_get(outputs, i), output, error), error, "outputs[%zu]", i);
+        if (output->last && !decoder->repeat.given && !decoder->defines)
+            TRY_WITHIN(INVALID(error, "last", "`last` means nothing without a `repeat`"), error,
+                       "outputs[%zu]", i);
     }
     return STATUS_OK;
 }
@@ -101,18 +102,24 @@ Status outputs_check_repeats(Decoder *decoder) {
         if (output->store && name_table_add(&stored, output->store, i) >= 0)
             status = INVALID(error, "store", "\"%.80s\" is stored twice; give each its own name",
                              output->store);
-        if (!output->store &&
+        if (status != STATUS_OK && output->is_hidden) {
+            error_locate(error, "inputs");
+            return status;
+        }
+        if (!output->store && !output->is_hidden &&
             (by_name ? name_table_add(&names, output->name, i) >= 0 : returned[output->value->id]))
             status = FAIL(error, STATUS_INVALID_ARGUMENT, "\"%.80s\" is asked for twice; keep one",
                           output->name);
         TRY_WITHIN(status, error, "outputs[%d]", i);
         if (!by_name)
-            returned[output->value->id] |= !output->store;
+            returned[output->value->id] |= !output->store && !output->is_hidden;
     }
     return STATUS_OK;
 }
 
 Status outputs_attach(Decoder *decoder) {
+    decoder->request->output_count = decoder->output_count;
+    TRY(repeat_attach(decoder));
     if (decoder->output_count > 1 && !decoder->source->calibrates)
         TRY(outputs_check_repeats(decoder));
     RunRequest *request = decoder->request;

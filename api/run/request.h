@@ -27,6 +27,9 @@ struct RunRequest {
     const char *id;     /* NULL for none */
     bool id_is_number;
     ReplyOutput *outputs; /* one for each of the graph's */
+    int output_count;     /* the first so many are shown */
+    bool counts_steps;    /* it has a `repeat` */
+    bool streams;
     int warning_count;
     Warning warnings[WARNINGS_MAX];
     int64_t arrived_ns;

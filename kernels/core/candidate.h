@@ -9,6 +9,7 @@
 
 #include "kernels/core/device.h"
 #include "kernels/core/draws.h"
+#include "kernels/core/fault.h"
 #include "kernels/core/graph.h"
 #include "kernels/core/options.h"
 
@@ -35,13 +36,6 @@ struct Kernel {
     Precision compute;
     Precision accumulate;
 };
-
-/* How a kernel reports bad data, such as an index out of range, without trapping: if `step` is 0,
- * it stores the offending value and its Launch's `step`, and goes on with something harmless. */
-typedef struct Fault {
-    int64_t step;
-    int64_t value;
-} Fault;
 
 /* Addresses are 256-byte aligned, follow the node's ports (NULL where those are), and outputs
  * overlap nothing else, unless the candidate's `works_in_place` allows it. No memory is cleared. */

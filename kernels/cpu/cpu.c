@@ -97,6 +97,12 @@ static Status launch(const Kernel *kernel, const Launch *arguments, Error *error
     return kernel->candidate->launch(kernel, arguments, error);
 }
 
+static Status turn(Stream *stream, Turn *state, int64_t piece_count, Error *error) {
+    (void)stream, (void)piece_count, (void)error;
+    processor_turn(state);
+    return STATUS_OK;
+}
+
 static Status mark(Stream *stream, int which, Error *error) {
     (void)error;
     ((CpuStream *)stream)->marks[which] = clock_ns();
@@ -122,6 +128,7 @@ static const Backend backend = {
     .stream_destroy = stream_destroy,
     .copy = copy,
     .launch = launch,
+    .turn = turn,
     .mark = mark,
     .wait = wait,
     .elapsed_ns = elapsed_ns,

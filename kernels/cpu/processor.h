@@ -10,3 +10,5 @@ int processor_versions(const Device *device, Version versions[DEVICE_MAX_VERSION
 
 /* free() releases it. */
 void *processor_allocate(Device *device, MemoryKind kind, size_t bytes);
+
+void processor_turn(Turn *turn);

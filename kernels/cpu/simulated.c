@@ -11,7 +11,13 @@
 
 enum { POISON = 0xFF }; /* NaN in every floating type, and -1 as an index */
 
-typedef enum CommandKind { COMMAND_COPY, COMMAND_LAUNCH, COMMAND_MARK, COMMAND_REPLAY } CommandKind;
+typedef enum CommandKind {
+    COMMAND_COPY,
+    COMMAND_LAUNCH,
+    COMMAND_TURN,
+    COMMAND_MARK,
+    COMMAND_REPLAY
+} CommandKind;
 
 typedef struct Command {
     struct Command *next;
@@ -23,6 +29,7 @@ typedef struct Command {
     int mark;
     const Replay *replay;
     const Kernel *kernel;
+    const Candidate *candidate; /* the kernel's, for comparing once its plan may have gone */
     Launch launch;
     void *addresses[]; /* the launch's inputs, then its outputs */
 } Command;
@@ -127,7 +134,10 @@ static Status carry(Stream *stream, CarryDirection direction, void *target, cons
 static Status launch(const Kernel *kernel, const Launch *arguments, Error *error) {
     int inputs = kernel->node->input_count;
     int outputs = kernel->node->output_count;
-    Command model = {.kind = COMMAND_LAUNCH, .kernel = kernel, .launch = *arguments};
+    Command model = {.kind = COMMAND_LAUNCH,
+                     .kernel = kernel,
+                     .candidate = kernel->candidate,
+                     .launch = *arguments};
     Command *command = enqueue(arguments->stream, model, inputs + outputs);
     if (!command)
         return FAIL_NO_MEMORY(error);
@@ -136,6 +146,12 @@ static Status launch(const Kernel *kernel, const Launch *arguments, Error *error
     command->launch.inputs = (const void *const *)command->addresses;
     command->launch.outputs = command->addresses + inputs;
     return STATUS_OK;
+}
+
+static Status turn(Stream *stream, Turn *state, int64_t piece_count, Error *error) {
+    (void)piece_count;
+    Command model = {.kind = COMMAND_TURN, .target = state};
+    return enqueue(stream, model, 0) ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
 static Status mark(Stream *stream, int which, Error *error) {
@@ -149,7 +165,10 @@ static Status mark(Stream *stream, int which, Error *error) {
 static Status run_work(const Command *command, Error *error) {
     if (command->kind == COMMAND_LAUNCH)
         return command->kernel->candidate->launch(command->kernel, &command->launch, error);
-    memcpy(command->target, command->source, command->bytes);
+    if (command->kind == COMMAND_TURN)
+        processor_turn(command->target);
+    else
+        memcpy(command->target, command->source, command->bytes);
     if (command->stamp)
         *command->stamp = clock_ns();
     return STATUS_OK;
@@ -211,12 +230,12 @@ static void replay_destroy(Replay *replay) {
     free(replay);
 }
 
-/* A graph can be updated only if its commands are the same but for their addresses. */
+/* A graph can be updated only if its commands are the same but for their addresses and sizes. */
 static bool same_commands(const Replay *first, const Replay *second) {
     const Command *a = first->first;
     const Command *b = second->first;
     for (; a && b; a = a->next, b = b->next)
-        if (a->kind != b->kind || a->kernel != b->kernel)
+        if (a->kind != b->kind || a->candidate != b->candidate)
             return false;
     return !a && !b;
 }
@@ -252,6 +271,7 @@ static const Backend backend = {
     .stream_destroy = stream_destroy,
     .copy = copy,
     .launch = launch,
+    .turn = turn,
     .mark = mark,
     .wait = wait,
     .elapsed_ns = elapsed_ns,

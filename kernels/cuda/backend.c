@@ -151,6 +151,7 @@ static const Backend backend = {
     .stream_destroy = cuda_stream_destroy,
     .copy = cuda_stream_copy,
     .launch = cuda_stream_launch,
+    .turn = cuda_stream_turn,
     .mark = cuda_stream_mark,
     .wait = cuda_stream_wait,
     .elapsed_ns = cuda_stream_elapsed_ns,

@@ -6,6 +6,7 @@
 
 #include "kernels/core/util.h"
 #include "kernels/cuda/carry.h"
+#include "kernels/cuda/turn.h"
 
 /* Waking from a sleep costs tens of microseconds, so short work is awaited by spinning. After that
  * the naps grow with the wait, and add at most a sixteenth to it. */
@@ -90,6 +91,11 @@ Status cuda_stream_copy(Stream *stream, void *target, const void *source, size_t
 
 Status cuda_stream_launch(const Kernel *kernel, const Launch *launch, Error *error) {
     return kernel->candidate->launch(kernel, launch, error);
+}
+
+Status cuda_stream_turn(Stream *stream, Turn *turn, int64_t piece_count, Error *error) {
+    cudaError_t result = turn_launch(turn, piece_count, cuda_stream(stream)->handle);
+    return cuda_check(stream->device, result, "launching a loop's turn", error);
 }
 
 Status cuda_stream_mark(Stream *base, int mark, Error *error) {

@@ -10,6 +10,7 @@ void cuda_stream_destroy(Stream *base);
 Status cuda_stream_copy(Stream *stream, void *target, const void *source, size_t bytes,
                         Error *error);
 Status cuda_stream_launch(const Kernel *kernel, const Launch *launch, Error *error);
+Status cuda_stream_turn(Stream *stream, Turn *turn, int64_t piece_count, Error *error);
 Status cuda_stream_mark(Stream *base, int mark, Error *error);
 Status cuda_stream_wait(Stream *stream, int mark, Error *error);
 int64_t cuda_stream_elapsed_ns(Stream *stream, int from_mark, int to_mark);

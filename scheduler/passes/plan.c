@@ -193,6 +193,11 @@ void *plan_address(const Plan *plan, const Value *value, const PlanMemory *memor
     }
 }
 
+int plan_external(const Plan *plan, const Value *value) {
+    const Place *place = value ? &plan->places[value->id] : NULL;
+    return place && place->space == SPACE_EXTERNAL ? (int)place->offset : -1;
+}
+
 static Status launch_step(Plan *plan, int index, Stream *stream, const PlanMemory *memory,
                           Error *error) {
     const Step *step = &plan->steps[index];
@@ -225,6 +230,31 @@ Status plan_launch(Plan *plan, int first, int end, Stream *stream, const PlanMem
         status = launch_step(plan, i, stream, memory, error);
     pthread_mutex_unlock(&plan->launch_lock);
     return status;
+}
+
+/* A first launch loads code, which must not happen during another stream's capture. */
+static Status launch_held(Plan *plan, int first, int end, Stream *stream, const PlanMemory *memory,
+                          Error *error) {
+    device_hold_captures(plan->device);
+    Status status = plan_launch(plan, first, end, stream, memory, error);
+    device_allow_captures(plan->device);
+    return status;
+}
+
+Status plan_launch_uncaptured(Plan *plan, Stream *stream, const PlanMemory *memory,
+                              int64_t *step_ns, Error *error) {
+    if (!step_ns)
+        return launch_held(plan, 0, plan->step_count, stream, memory, error);
+    enum { BEFORE = PLAN_FIRST_MARK, AFTER };
+    const Backend *backend = plan->device->backend;
+    for (int step = 0; step < plan->step_count; step++) {
+        TRY(backend->mark(stream, BEFORE, error));
+        TRY(launch_held(plan, step, step + 1, stream, memory, error));
+        TRY(backend->mark(stream, AFTER, error));
+        TRY(backend->wait(stream, AFTER, error));
+        step_ns[step] += backend->elapsed_ns(stream, BEFORE, AFTER);
+    }
+    return STATUS_OK;
 }
 
 Status plan_check_fault(const Plan *plan, const Fault *fault, Error *error) {

@@ -72,9 +72,18 @@ Status plan_lay_out(Plan *plan, const bool *kept, Error *error);
 
 void *plan_address(const Plan *plan, const Value *value, const PlanMemory *memory);
 
+/* The value's index among the externals; -1 when it has none, or is NULL. */
+int plan_external(const Plan *plan, const Value *value);
+
 /* Enqueues steps [first, end). */
 Status plan_launch(Plan *plan, int first, int end, Stream *stream, const PlanMemory *memory,
                    Error *error);
+
+/* Enqueues every step, outside a capture. With `step_ns` it waits for each, using the marks
+ * PLAN_FIRST_MARK and the next, and adds the step's time to its entry. */
+enum { PLAN_FIRST_MARK = STREAM_MARKS - 3 };
+Status plan_launch_uncaptured(Plan *plan, Stream *stream, const PlanMemory *memory,
+                              int64_t *step_ns, Error *error);
 
 /* After the steps have run: the error for a Fault that one of them raised, if any. */
 Status plan_check_fault(const Plan *plan, const Fault *fault, Error *error);

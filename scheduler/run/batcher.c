@@ -21,7 +21,7 @@ void batcher_enqueue(struct JobList *queue, JobState *state) {
 static bool may_share(const Job *job) {
     const Parameters *parameters = &job->parameters;
     return parameters->batching && !parameters->plan.deterministic && !job->state->stores &&
-           parameters->report != REPORT_PROFILE;
+           !job->is_step && parameters->report != REPORT_PROFILE;
 }
 
 static bool can_join(const Job *first, const Job *other) {

@@ -4,12 +4,12 @@
 #include <string.h>
 #include <xxhash.h>
 
-static size_t external_bytes(const Plan *plan) {
-    return (size_t)plan->external_count * sizeof(void *);
+static size_t external_bytes(const BindingKey *key) {
+    return (size_t)key->count * sizeof(void *);
 }
 
-static uint64_t hash_addresses(const Plan *plan, const void *arena, void *const *externals) {
-    return XXH3_64bits_withSeed(externals, external_bytes(plan), (uintptr_t)arena);
+static uint64_t hash_key(const BindingKey *key) {
+    return XXH3_64bits_withSeed(key->externals, external_bytes(key), (uintptr_t)key->arena);
 }
 
 static Binding *move_to_front(Bindings *bindings, int index) {
@@ -19,11 +19,11 @@ static Binding *move_to_front(Bindings *bindings, int index) {
     return &bindings->list[0];
 }
 
-Replay *bindings_find(Bindings *bindings, const Plan *plan, const PlanMemory *memory) {
+Replay *bindings_find(Bindings *bindings, const BindingKey *key) {
     for (int i = 0; i < BINDINGS_MAX; i++) {
         const Binding *binding = &bindings->list[i];
-        if (binding->replay && binding->addresses[0] == memory->arena &&
-            memcmp(binding->addresses + 1, memory->externals, external_bytes(plan)) == 0)
+        if (binding->replay && binding->addresses[0] == key->arena &&
+            memcmp(binding->addresses + 1, key->externals, external_bytes(key)) == 0)
             return move_to_front(bindings, i)->replay;
     }
     return NULL;
@@ -38,32 +38,51 @@ static bool was_displaced(const Bindings *bindings, uint64_t hash) {
 
 /* Addresses usually change for good, as when a tensor is replaced, and then the oldest graph is
  * updated. Those that come back, as a stored result's two buffers do, earn a graph each. */
-Binding *bindings_claim(Bindings *bindings, const Plan *plan, const PlanMemory *memory) {
+Binding *bindings_claim(Bindings *bindings, const BindingKey *key) {
     int used = 0;
     while (used < BINDINGS_MAX && bindings->list[used].addresses)
         used++;
-    bool returning =
-        was_displaced(bindings, hash_addresses(plan, memory->arena, memory->externals));
+    bool returning = was_displaced(bindings, hash_key(key));
     int index = used == 0 || (returning && used < BINDINGS_MAX) ? used : used - 1;
     Binding *binding = &bindings->list[index];
     if (binding->addresses)
         bindings->displaced[bindings->updates++ % BINDINGS_MAX] =
-            hash_addresses(plan, binding->addresses[0], binding->addresses + 1);
+            hash_key(&(BindingKey){binding->addresses[0], binding->addresses + 1, key->count});
     else
-        binding->addresses = malloc(sizeof(void *) + external_bytes(plan));
+        binding->addresses = malloc(sizeof(void *) + external_bytes(key));
     if (!binding->addresses)
         return NULL;
-    binding->addresses[0] = memory->arena;
-    memcpy(binding->addresses + 1, memory->externals, external_bytes(plan));
+    binding->addresses[0] = key->arena;
+    memcpy(binding->addresses + 1, key->externals, external_bytes(key));
     return move_to_front(bindings, index);
 }
 
+bool bindings_are_new(const Bindings *bindings) {
+    return !bindings->list[0].addresses && !bindings->inherited;
+}
+
+bool bindings_bequeath(Bindings *bindings, Bindings *heir) {
+    if (bindings->has_bequeathed || !bindings->list[0].replay)
+        return false;
+    heir->inherited = bindings->list[0].replay;
+    bindings->list[0].replay = NULL;
+    bindings->has_bequeathed = true;
+    return true;
+}
+
+static void destroy_replay(Replay *replay, Device *device) {
+    if (!replay)
+        return;
+    device_hold_captures(device);
+    device->backend->replay_destroy(replay);
+    device_allow_captures(device);
+}
+
 void bindings_destroy(Bindings *bindings, Device *device) {
-    for (int i = 0; i < BINDINGS_MAX && bindings->list[i].addresses; i++) {
-        device_hold_captures(device);
-        device->backend->replay_destroy(bindings->list[i].replay);
-        device_allow_captures(device);
+    for (int i = 0; i < BINDINGS_MAX; i++) {
+        destroy_replay(bindings->list[i].replay, device);
         free(bindings->list[i].addresses);
     }
+    destroy_replay(bindings->inherited, device);
     *bindings = (Bindings){0};
 }

@@ -7,7 +7,8 @@
 #include "scheduler/run/plan_key.h"
 
 /* What is on disk is taken for weights. A result that a run stored is likely to be replaced before
- * a copy of it would pay, and a request with no data of its own is asking for the whole work. */
+ * a copy of it would pay, and a request with no data of its own is asking for the whole work. In a
+ * loop, whatever is stored lasts for all its steps. */
 static bool find_lifetimes(const Job *job, Lifetime *lifetimes) {
     bool any_data = false;
     for (int i = 0; i < job->graph->input_count; i++)
@@ -17,7 +18,7 @@ static bool find_lifetimes(const Job *job, Lifetime *lifetimes) {
         const StoredTensor *stored = job->inputs[i].stored;
         if (stored && stored_info(stored)->is_constant)
             lifetimes[i] = LIFETIME_MODEL;
-        else if (stored && stored_info(stored)->persistent && any_data)
+        else if (stored && (job->is_step || (stored_info(stored)->persistent && any_data)))
             lifetimes[i] = LIFETIME_LASTING;
         any_lasting |= lifetimes[i] != LIFETIME_BRIEF;
     }

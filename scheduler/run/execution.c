@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "kernels/core/log.h"
 #include "kernels/core/util.h"
+#include "scheduler/run/replays.h"
 
 #define MOST_CARRIED_BYTES (512 * KIB)
 
@@ -92,27 +92,6 @@ static Status copy_small_outputs(const Execution *run, Error *error) {
                                        is_small(plan) ? plan->outputs.bytes : 0, error);
 }
 
-/* A first launch loads code, which must not happen during another lane's capture. */
-static Status launch_steps(const Execution *run, int first, int end, Error *error) {
-    Plan *plan = run->variant->plan;
-    device_hold_captures(plan->device);
-    Status status = plan_launch(plan, first, end, run->lane->stream, &run->memory, error);
-    device_allow_captures(plan->device);
-    return status;
-}
-
-static Status profile_steps(Execution *run, Error *error) {
-    enum { BEFORE = MARK_FIRST_HALF, AFTER }; /* the ring has no more use for these */
-    for (int step = 0; step < run->variant->plan->step_count; step++) {
-        TRY(mark(run, BEFORE, error));
-        TRY(launch_steps(run, step, step + 1, error));
-        TRY(mark(run, AFTER, error));
-        TRY(wait_for(run, AFTER, error));
-        run->step_ns[step] = elapsed(run, BEFORE, AFTER);
-    }
-    return STATUS_OK;
-}
-
 static Status enqueue_carried(const Execution *run, Error *error) {
     Plan *plan = run->variant->plan;
     const Backend *backend = plan->device->backend;
@@ -126,7 +105,8 @@ static Status enqueue_carried(const Execution *run, Error *error) {
                           &staging->stamps[CARRY_OUT], error);
 }
 
-static Status enqueue_captured(const Execution *run, Error *error) {
+static Status enqueue_captured(void *context, Error *error) {
+    const Execution *run = context;
     Plan *plan = run->variant->plan;
     if (is_carried(plan))
         return enqueue_carried(run, error);
@@ -135,53 +115,15 @@ static Status enqueue_captured(const Execution *run, Error *error) {
     return copy_small_outputs(run, error);
 }
 
-static Status capture(Execution *run, Binding *binding, Error *error) {
-    const Backend *backend = run->lane->device->backend;
-    bool is_new = !binding->replay;
-    bool updated = false;
-    TRY(backend->capture_begin(run->lane->stream, error));
-    Status enqueued = enqueue_captured(run, error);
-    Error ignored;
-    Status ended = backend->capture_end(run->lane->stream, &binding->replay, &updated,
-                                        enqueued == STATUS_OK ? error : &ignored);
-    TRY(enqueued);
-    TRY(ended);
-    run->replay = updated ? REPLAY_UPDATED : REPLAY_CAPTURED;
-    atomic_fetch_add(&run->variant->captures, is_new);
-    return STATUS_OK;
-}
-
-/* A failed capture costs speed, never the request. */
-static Replay *try_capture(Execution *run, Bindings *bindings) {
-    Device *device = run->lane->device;
-    if (!device_claim_capture(device))
-        return NULL;
-    Binding *binding = bindings_claim(bindings, run->variant->plan, &run->memory);
-    Error error;
-    if (binding && capture(run, binding, &error) != STATUS_OK) {
-        log_warning("a plan cannot be captured, and runs step by step: %s", error.message);
-        atomic_store(&run->variant->uncapturable, true);
-        device->backend->replay_destroy(binding->replay);
-        binding->replay = NULL;
-    }
-    device_release_capture(device);
-    return binding ? binding->replay : NULL;
-}
-
-/* A plan is captured on its second use: the first has loaded its code, and shown it worth the cost.
- */
 static Replay *find_replay(Execution *run) {
     Variant *variant = run->variant;
-    if (!run->lane->device->backend->capture_begin || !run->jobs[0]->parameters.cuda_graph ||
-        run->step_ns || variant->plan->step_count == 0 || !atomic_load(&variant->has_run) ||
-        atomic_load(&variant->uncapturable))
+    if (!run->jobs[0]->parameters.cuda_graph || run->step_ns || variant->plan->step_count == 0)
         return NULL;
-    Bindings *bindings = &variant->bindings[run->lane->index];
-    Replay *replay = bindings_find(bindings, variant->plan, &run->memory);
-    if (!replay)
-        return try_capture(run, bindings);
-    run->replay = REPLAY_REPLAYED;
-    return replay;
+    BindingKey key = {run->memory.arena, run->memory.externals, variant->plan->external_count};
+    ReplayWork work = {variant,           &variant->bindings[run->lane->index],
+                       run->lane->stream, key,
+                       enqueue_captured,  run};
+    return replay_find(&work, &run->replay);
 }
 
 static Status compute(Execution *run, Replay *replay, Error *error) {
@@ -190,10 +132,9 @@ static Status compute(Execution *run, Replay *replay, Error *error) {
     TRY(mark(run, MARK_UPLOADED, error));
     if (replay)
         TRY(run->lane->device->backend->replay(run->lane->stream, replay, error));
-    else if (run->step_ns)
-        TRY(profile_steps(run, error));
     else
-        TRY(launch_steps(run, 0, run->variant->plan->step_count, error));
+        TRY(plan_launch_uncaptured(run->variant->plan, run->lane->stream, &run->memory,
+                                   run->step_ns, error));
     return mark(run, MARK_COMPUTED, error);
 }
 
@@ -204,6 +145,7 @@ static Status run_carried(Execution *run, Replay *replay, Error *error) {
     TRY(send_inputs(run, error));
     TRY(backend->replay(run->lane->stream, replay, error));
     TRY(backend->await_stamp(run->lane->stream, &stamps[CARRY_OUT], error));
+    atomic_store(&run->variant->has_run, true);
     TRY(plan_check_fault(run->variant->plan, run->memory.fault, error));
     int64_t took = stamps[CARRY_OUT] - stamps[CARRY_IN];
     run->timing = (Timing){.upload = -1, .compute = took, .download = -1};

@@ -5,6 +5,7 @@
 #include "scheduler/passes/passes.h"
 #include "scheduler/run/driver/cut.h"
 #include "scheduler/run/job_state.h"
+#include "scheduler/run/lease.h"
 #include "scheduler/run/plan_entry.h"
 #include "scheduler/run/plan_key.h"
 
@@ -56,6 +57,7 @@ void job_cancel(Job *job) {
 static void release_state(JobState *state, int input_count) {
     for (int i = 0; state->held && i < input_count; i++)
         tensor_release(&state->held[i]);
+    lease_end(state);
     labels_destroy(&state->labels);
     text_destroy(&state->key);
     region_destroy(&state->account);
@@ -142,7 +144,7 @@ Status job_prepare(Job *job) {
         TRY(job_study_graph(graph, &facts, &job->error));
     const bool *deciding = facts.deciding;
 
-    state->segmented = !job->is_segment && facts.needs_cutting;
+    state->segmented = job->repeat || (!job->is_segment && facts.needs_cutting);
     if (state->segmented)
         return STATUS_OK;
     for (int i = 0; i < graph->input_count; i++)

@@ -59,6 +59,9 @@ struct Job {
     uint64_t client;   /* tells connections apart; 0 when unknown */
     bool names_nodes;  /* errors name "nodes[i]" even when the graph has only one */
     bool is_segment;   /* the driver made it, and does not cut it again */
+    /* Such a segment that is a loop's whole step. It is planned but not run: see JobState.lease.
+     * Its outputs stay on the device, and so do its VALUE_STORED inputs that have no `stored`. */
+    bool is_step;
 
     /* Tells apart the models whose nodes the graph holds, since a subgraph is known only by its
      * address, which a later model may have too. Owned. */

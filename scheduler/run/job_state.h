@@ -7,6 +7,18 @@
 #include "scheduler/run/job.h"
 #include "scheduler/run/labels.h"
 
+/* What a job that `is_step` gets instead of a run, and keeps until it is destroyed. */
+typedef struct Lease {
+    struct Worker *worker;
+    struct Variant *variant;
+    int slot;         /* of the variant's bindings; -1 when all are claimed */
+    void **externals; /* set for stored inputs and their converted copies */
+    Buffer **held;    /* by external: their memory, which no eviction can then free */
+    /* For the tuner. The loop sets these. */
+    int64_t steps;
+    int64_t busy_ns;
+} Lease;
+
 typedef struct JobState {
     Job *job;
     TAILQ_ENTRY(JobState) link; /* in its device's queue, or among those waiting for a plan */
@@ -21,6 +33,7 @@ typedef struct JobState {
     uint64_t hash;
     struct PlanEntry *entry; /* a reference, which keeps the report's contents alive */
     int64_t waiting_since;
+    Lease lease;
 } JobState;
 
 TAILQ_HEAD(JobList, JobState);

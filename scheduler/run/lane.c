@@ -54,19 +54,19 @@ static Status find_stored_input(Job *job, int index, Device *device, void **addr
     return status;
 }
 
-static Status find_stored_inputs(Lane *lane, const Plan *plan, Job *job, void **externals,
-                                 Error *error) {
+Status lane_find_stored_inputs(Lane *lane, const Plan *plan, Job *job, void **externals,
+                               Error *error) {
     for (int i = 0; i < plan->graph->input_count; i++) {
         const Place *place = &plan->places[plan->graph->inputs[i]->id];
         if (place->space != SPACE_EXTERNAL)
             continue;
         void **address = &externals[place->offset];
         int conversion = i - job->graph->input_count;
-        if (conversion < 0)
-            TRY(find_stored_input(job, i, plan->device, address, error));
-        else
+        if (conversion >= 0)
             TRY(conversion_address(&job->state->entry->conversions.list[conversion], job,
                                    lane->stream, lane->staging.fault, address, error));
+        else if (job->inputs[i].stored)
+            TRY(find_stored_input(job, i, plan->device, address, error));
     }
     return STATUS_OK;
 }
@@ -155,7 +155,7 @@ static Status run_in_arena(Execution *run, Buffer **arena, Error *error) {
     TRY(take_arena(run->lane, plan->arena_bytes, arena, error));
     run->memory.arena = buffer_data(*arena);
     run->memory.draws = plan->draws ? (Draws *)(run->memory.arena + plan->inputs.offset) : NULL;
-    TRY(find_stored_inputs(run->lane, plan, first, run->memory.externals, error));
+    TRY(lane_find_stored_inputs(run->lane, plan, first, run->memory.externals, error));
     for (int i = 0; i < run->count; i++)
         TRY(allocate_outputs(plan, run->jobs[i], run->memory.externals, error));
     TRY(execution_run(run, error));

@@ -20,6 +20,7 @@ PlanEntry *plan_entry_create(const Job *job, Device *device) {
     text_append(&entry->key, job->state->key.data, job->state->key.length);
     entry->hash = job->state->hash;
     entry->target = (Target){device, job->parameters.plan};
+    entry->is_step = job->is_step;
     TAILQ_INIT(&entry->waiting);
     if (!entry->key.failed)
         return entry;
@@ -72,8 +73,9 @@ Status plan_entry_build_first(PlanEntry *entry, const Job *job, const Target *ta
         return FAIL_NO_MEMORY(error);
     for (int i = 0; i < graph->output_count; i++) {
         const Value *output = entry->expanded->outputs[i];
-        kept[i] = job->state->kept[i] && output->dtype != DTYPE_BYTES &&
-                  (job->state->stores || value_bytes(output) >= LEAST_STAYING_BYTES);
+        kept[i] =
+            job->state->kept[i] && output->dtype != DTYPE_BYTES &&
+            (job->state->stores || job->is_step || value_bytes(output) >= LEAST_STAYING_BYTES);
     }
     entry->kept = kept;
     return plan_entry_build(entry, 0, target, variant, error);

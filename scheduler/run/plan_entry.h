@@ -16,6 +16,7 @@ typedef struct PlanEntry {
     Text key;
     uint64_t hash;
     Target target;
+    bool is_step; /* of a loop */
     Graph *expanded;
     Conversions conversions;    /* they supply its inputs past the job's own */
     const bool *kept;           /* by output: it stays on the device */

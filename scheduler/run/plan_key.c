@@ -88,7 +88,9 @@ static void put_inputs(Text *key, const Job *job, const bool *deciding) {
     for (int i = 0; i < graph->input_count; i++) {
         const Value *input = graph->inputs[i];
         /* With the name, two layers of one shape do not take turns at one captured graph. */
-        if (input->kind == VALUE_STORED) {
+        if (input->kind == VALUE_STORED)
+            put(key, job->inputs[i].stored != NULL);
+        if (input->kind == VALUE_STORED && job->inputs[i].stored) {
             put_string(key, stored_info(job->inputs[i].stored)->name);
             put(key, stored_info(job->inputs[i].stored)->persistent);
         }
@@ -135,6 +137,7 @@ Status plan_key_write(Job *job, const bool *deciding, Error *error) {
         plan_key_add_graph(key, graph);
     put_inputs(key, job, deciding);
     put(key, state->stores);
+    put(key, job->is_step);
     text_append(key, state->kept, (size_t)graph->output_count * sizeof(bool));
     if (key->failed)
         return FAIL_NO_MEMORY(error);

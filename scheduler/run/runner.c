@@ -1,16 +1,24 @@
 /* The runner threads. Each takes a batch onto a free lane and sees it through, and makes sure that
  * no job fails for another's sake. */
 #include "kernels/core/util.h"
+#include "scheduler/run/lease.h"
 #include "scheduler/run/worker.h"
 
 /* Waking a sleeping thread takes as long as a small request, so one runner stays awake this long.
  */
 enum { SPIN_NS = 200000 };
 
+static Status run_or_lease(Lane *lane, Variant *variant, Job *const *jobs, int count,
+                           Error *error) {
+    if (jobs[0]->is_step)
+        return lease_hold_inputs(lane, jobs[0], error);
+    return lane_run(lane, variant, jobs, count, error);
+}
+
 static Status run_shared(Worker *worker, Lane *lane, Variant *variant, Job *const *jobs, int count,
                          Error *error) {
     pthread_rwlock_rdlock(&worker->memory_lock);
-    Status status = lane_run(lane, variant, jobs, count, error);
+    Status status = run_or_lease(lane, variant, jobs, count, error);
     pthread_rwlock_unlock(&worker->memory_lock);
     return status;
 }
@@ -24,7 +32,7 @@ static Status run_exclusively(Worker *worker, Lane *lane, Variant *variant, Job 
         lane_drop_arena(&worker->lanes[i]);
     store_evict(worker->store, worker->device, EVICT_ALL);
     buffer_pool_trim(worker->device->pool, 0);
-    Status status = lane_run(lane, variant, &job, 1, &job->error);
+    Status status = run_or_lease(lane, variant, &job, 1, &job->error);
     pthread_rwlock_unlock(&worker->memory_lock);
     pthread_mutex_unlock(&worker->scratch_lock);
     return status;
@@ -65,12 +73,38 @@ static void run_batch(Worker *worker, Lane *lane, const Batch *batch, Variant *s
     }
 }
 
+/* A plan with no graph yet takes that of a recent one that differs only in its batch size, since
+ * updating a graph costs a fraction of making one. `slot` is the caller's in every variant that is
+ * not a loop's. */
+static void inherit_replay(Worker *worker, Variant *variant, bool is_step, int slot) {
+    enum { MOST_LOOKED_AT = 64 };
+    if (slot < 0 || variant->plan->requests > 1 || !bindings_are_new(&variant->bindings[slot]))
+        return;
+    PlanEntry *entry = TAILQ_FIRST(&worker->cache.by_use);
+    for (int seen = 0; entry && seen < MOST_LOOKED_AT;
+         seen++, entry = TAILQ_NEXT(entry, use_link)) {
+        Variant *other = entry->variants[0];
+        if (!other || other->family != variant->family || other->batch == variant->batch ||
+            entry->is_step != is_step || other->claimed_slots & 1U << slot)
+            continue;
+        if (bindings_bequeath(&other->bindings[slot], &variant->bindings[slot])) {
+            atomic_fetch_sub(&other->captures, 1);
+            plan_cache_recount(&worker->cache, entry);
+            return;
+        }
+    }
+}
+
 void runner_run(Worker *worker, Batch *batch) {
     /* Always the lowest free lane, so that a light load keeps meeting the graphs it captured. */
     int lane = __builtin_ctz(worker->free_lanes);
     worker->free_lanes &= ~(1U << lane);
     worker_wake_runner(worker);
     Variant *single = batch->entry->variants[0];
+    Job *first = batch->jobs[0];
+    int slot = first->is_step ? lease_begin(worker, single, first->state) : lane;
+    if (first->parameters.cuda_graph && first->parameters.report != REPORT_PROFILE)
+        inherit_replay(worker, batch->variant, first->is_step, slot);
     pthread_mutex_unlock(&worker->lock);
 
     device_attach(worker->device);
@@ -80,7 +114,9 @@ void runner_run(Worker *worker, Batch *batch) {
     pthread_mutex_lock(&worker->lock);
     if (atomic_load(&batch->variant->captures) != captures)
         plan_cache_recount(&worker->cache, batch->entry);
-    tuner_note_run(worker, batch);
+    if (!first->is_step)
+        tuner_note_runs(worker, batch->entry, batch->variant, 1,
+                        atomic_load(&batch->variant->last_run_ns));
     worker->free_lanes |= 1U << lane;
     worker_count_out(worker, batch->count);
     worker_wake_runner(worker);

@@ -106,6 +106,10 @@ bool stored_is_loaded(const StoredTensor *stored, const Device *device);
  * It is valid while the version is pinned, and is evicted like the data itself. */
 void *stored_find_conversion(const StoredTensor *stored, const Device *device, const Text *recipe);
 
+/* A reference to such a copy's memory, or NULL. Nothing may evict it meanwhile. */
+Buffer *stored_hold_conversion(const StoredTensor *stored, const Device *device,
+                               const Text *recipe);
+
 /* Takes a reference to `buffer`, unless such a copy exists already. Gives the copy that stays. */
 Status stored_keep_conversion(StoredTensor *stored, const Device *device, const Text *recipe,
                               Buffer *buffer, void **address, Error *error);

@@ -38,6 +38,12 @@ void *stored_find_conversion(const StoredTensor *stored, const Device *device, c
     return buffer ? buffer_data(buffer) : NULL;
 }
 
+Buffer *stored_hold_conversion(const StoredTensor *stored, const Device *device,
+                               const Text *recipe) {
+    const Converted *copy = find_entry(stored, device, recipe);
+    return copy ? buffer_retain(copy->buffer) : NULL;
+}
+
 Status stored_keep_conversion(StoredTensor *stored, const Device *device, const Text *recipe,
                               Buffer *buffer, void **address, Error *error) {
     pthread_mutex_lock(&stored->load_lock);

@@ -8,17 +8,17 @@ enum { HOT_RUNS = 20, HOT_BUSY_NS = 100000000 };
 
 /* Each function here but the last is called, and returns, with the worker's lock held. */
 
-void tuner_note_run(Worker *worker, const Batch *batch) {
-    Variant *variant = batch->variant;
+void tuner_note_runs(Worker *worker, PlanEntry *entry, Variant *variant, int64_t runs, int64_t ns) {
     if (!variant->plan->tunable || variant->tuning_asked)
         return;
-    if (variant->runs++ > 0) /* the first run is mostly loading */
-        variant->busy_ns += atomic_load(&variant->last_run_ns);
+    variant->runs += runs;
+    if (variant->runs > 1) /* the first run is mostly loading */
+        variant->busy_ns += ns;
     if (variant->runs < HOT_RUNS || variant->busy_ns < HOT_BUSY_NS)
         return;
     variant->tuning_asked = true;
-    batch->entry->hot |= (unsigned)variant->plan->requests;
-    backlog_add(&worker->untuned, &batch->entry->tuning, batch->entry);
+    entry->hot |= (unsigned)variant->plan->requests;
+    backlog_add(&worker->untuned, &entry->tuning, entry);
 }
 
 static void tune_variant(Worker *worker, PlanEntry *entry, const Target *target) {

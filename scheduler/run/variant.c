@@ -72,6 +72,26 @@ static Status describe(Plan *plan, Report *report, Error *error) {
     return STATUS_OK;
 }
 
+static void mix(uint64_t *hash, uint64_t number) {
+    *hash = draw_mix(*hash ^ number);
+}
+
+static void find_family(Variant *variant) {
+    const Plan *plan = variant->plan;
+    for (int i = 0; i < plan->step_count; i++) {
+        const Kernel *kernel = &plan->steps[i].kernel;
+        mix(&variant->family, (uintptr_t)kernel->candidate);
+        for (int j = 0; j < kernel->node->origin_count; j++)
+            mix(&variant->family, (uintptr_t)kernel->node->origins[j].op);
+    }
+    for (int i = 0; i < plan->graph->input_count; i++) {
+        const Value *input = plan->graph->inputs[i];
+        mix(&variant->family, (uint64_t)input->dtype << 8 | input->kind);
+        for (int axis = 0; axis < input->shape.rank; axis++)
+            mix(axis == 0 ? &variant->batch : &variant->family, (uint64_t)input->shape.dims[axis]);
+    }
+}
+
 Status variant_create(const Graph *expanded, int requests, const bool *kept, const Target *target,
                       Variant **variant, Error *error) {
     Variant *created = calloc(1, sizeof *created);
@@ -80,11 +100,13 @@ Status variant_create(const Graph *expanded, int requests, const bool *kept, con
     Status status = plan_create(expanded, requests, kept, target, &created->plan, error);
     if (status == STATUS_OK)
         status = describe(created->plan, &created->report, error);
-    if (status == STATUS_OK)
-        *variant = created;
-    else
+    if (status != STATUS_OK) {
         variant_destroy(created);
-    return status;
+        return status;
+    }
+    find_family(created);
+    *variant = created;
+    return STATUS_OK;
 }
 
 void variant_destroy(Variant *variant) {

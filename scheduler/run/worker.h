@@ -58,8 +58,9 @@ bool worker_run_now(Worker *worker, Job *job);
 void worker_wake_runner(Worker *worker);
 void worker_count_out(Worker *worker, int jobs);
 
-/* Counts a run, and asks for its variant to be tuned once that has proved hot. */
-void tuner_note_run(Worker *worker, const Batch *batch);
+/* Counts runs that took `ns` in all, and asks for the variant to be tuned once it has proved hot.
+ */
+void tuner_note_runs(Worker *worker, PlanEntry *entry, Variant *variant, int64_t runs, int64_t ns);
 
 /* Builds an entry's first variant, without the lock meanwhile, and lets its jobs go on or fail. */
 void planner_build_first(Worker *worker, PlanEntry *entry, const Target *target);

@@ -87,8 +87,6 @@ def test_a_bad_graph(server, nodes, field, mention):
 @pytest.mark.parametrize(
     "changes",
     [
-        {"repeat": {"count": 2}},
-        {"inputs": {"x": {"from": "@x", "batch": 2}}},
         parameters(devices=[0, 0]),
     ],
 )

@@ -1,6 +1,8 @@
 /* The Fused op, and its candidate on the CPU. */
 #include "kernels/ops/fused/fused.h"
 
+#include <string.h>
+
 #include "kernels/fusion/evaluate.h"
 
 static Status explain_fault(const Node *node, int64_t value, Error *error) {
@@ -39,6 +41,31 @@ Status fused_prepare(const Problem *problem, Kernel *kernel, Walk *walk, Error *
     return STATUS_OK;
 }
 
+static bool loads_where_it_stores(const Program *program, int input, const Access *store) {
+    size_t bytes = (size_t)program->domain.rank * sizeof(int64_t);
+    for (int a = 0; a < program->load_count; a++) {
+        const Access *load = &program->accesses[a];
+        if (load->port == input && memcmp(load->strides, store->strides, bytes) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* With no reduction, each point is visited once, and all of its loads come before its stores. */
+bool fused_works_in_place(const Kernel *kernel, int output, int input) {
+    const Node *node = kernel->node;
+    const Program *program = node->payload;
+    for (int i = 0; i < program->instruction_count; i++)
+        if (instruction_reduces(&program->instructions[i]))
+            return false;
+    for (int a = program->load_count; a < program->access_count; a++) {
+        const Access *store = &program->accesses[a];
+        if (store->port == output && !loads_where_it_stores(program, input, store))
+            return false;
+    }
+    return node->inputs[input]->dtype == node->outputs[output]->dtype;
+}
+
 static Status prepare(const Problem *problem, Kernel *kernel, Error *error) {
     Walk walk;
     TRY(fused_prepare(problem, kernel, &walk, error));
@@ -58,5 +85,6 @@ static const Candidate fused_cpu = {
     .provider = "tensorpost",
     .prepare = prepare,
     .launch = launch,
+    .works_in_place = fused_works_in_place,
 };
 CANDIDATE_REGISTER(fused_cpu);

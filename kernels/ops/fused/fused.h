@@ -13,3 +13,6 @@ Instruction reduce_instruction(const Node *node);
 
 /* What every candidate's `prepare` starts with: plans the walk, and fills in the report. */
 Status fused_prepare(const Problem *problem, Kernel *kernel, Walk *walk, Error *error);
+
+/* Every candidate's `works_in_place`. */
+bool fused_works_in_place(const Kernel *kernel, int output, int input);

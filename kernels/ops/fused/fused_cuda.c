@@ -79,5 +79,6 @@ static const Candidate fused_cuda = {
     .prepare = prepare,
     .launch = launch,
     .destroy = destroy,
+    .works_in_place = fused_works_in_place,
 };
 CANDIDATE_REGISTER(fused_cuda);

@@ -35,11 +35,17 @@ static Status copy_step(Account *account, const StepReport *step, StepReport *co
     return STATUS_OK;
 }
 
+static bool can_list(const Account *account) {
+    bool lists = account->level == REPORT_STEPS || account->level == REPORT_PROFILE;
+    return lists && account->report.step_count < MOST_LISTED_STEPS;
+}
+
 static Status list_step(Account *account, const StepReport *step, int64_t ns, Error *error) {
     Report *report = &account->report;
     int count = report->step_count;
-    bool lists = account->level == REPORT_STEPS || account->level == REPORT_PROFILE;
-    if (!lists || count == MOST_LISTED_STEPS) {
+    if (account->repeats)
+        return STATUS_OK;
+    if (!can_list(account)) {
         report->unlisted_steps++;
         return STATUS_OK;
     }
@@ -55,12 +61,16 @@ static Status list_step(Account *account, const StepReport *step, int64_t ns, Er
     return STATUS_OK;
 }
 
-static Status summarise(Account *account, const StepReport *steps, Error *error) {
+static int add_counts(int count, int more, int64_t times) {
+    return (int)min_i64(count + more * min_i64(times, INT_MAX), INT_MAX);
+}
+
+static Status summarise(Account *account, const StepReport *steps, int64_t times, Error *error) {
     int count = account->report.summary_count;
     for (int i = 0; i < count; i++) {
         StepReport *kind = &account->summary[i];
         if (report_steps_alike(kind, steps)) {
-            kind->count = (int)min_i64((int64_t)kind->count + steps->count, INT_MAX);
+            kind->count = add_counts(kind->count, steps->count, account->repeats ? 0 : times);
             return STATUS_OK;
         }
     }
@@ -68,8 +78,20 @@ static Status summarise(Account *account, const StepReport *steps, Error *error)
     if (!account->summary)
         return FAIL_NO_MEMORY(error);
     TRY(copy_step(account, steps, &account->summary[count], error));
+    account->summary[count].count = add_counts(0, steps->count, times);
     account->report.summary = account->summary;
     account->report.summary_count++;
+    account->report.unlisted_steps += account->repeats ? account->summary[count].count : 0;
+    return STATUS_OK;
+}
+
+static Status list_steps(Account *account, const Report *segment, int64_t times, Error *error) {
+    for (; times > 0 && segment->step_count > 0 && can_list(account) && !account->repeats; times--)
+        for (int i = 0; i < segment->step_count; i++)
+            TRY(list_step(account, &segment->steps[i], segment->step_ns ? segment->step_ns[i] : -1,
+                          error));
+    if (!account->repeats)
+        account->report.unlisted_steps += times * segment->step_count;
     return STATUS_OK;
 }
 
@@ -82,6 +104,10 @@ static void add_time(int64_t *sum, int64_t ns, bool first) {
 }
 
 Status account_add_segment(Account *account, const Report *segment, Error *error) {
+    return account_add_repeated(account, segment, 1, error);
+}
+
+Status account_add_repeated(Account *account, const Report *segment, int64_t times, Error *error) {
     Report *report = &account->report;
     bool first = !account->has_segment;
     account->has_segment = true;
@@ -97,11 +123,9 @@ Status account_add_segment(Account *account, const Report *segment, Error *error
     /* "replayed" holds only if it does for every segment. */
     if (first || report->replay == REPLAY_REPLAYED || segment->replay == REPLAY_NONE)
         report->replay = segment->replay;
-    for (int i = 0; i < segment->step_count; i++)
-        TRY(list_step(account, &segment->steps[i], segment->step_ns ? segment->step_ns[i] : -1,
-                      error));
+    TRY(list_steps(account, segment, times, error));
     for (int i = 0; i < segment->summary_count; i++)
-        TRY(summarise(account, &segment->summary[i], error));
+        TRY(summarise(account, &segment->summary[i], times, error));
     return STATUS_OK;
 }
 
@@ -116,5 +140,5 @@ Status account_add_host_op(Account *account, const Node *node, int64_t ns, Error
     };
     add_time(&account->report.timing.compute, ns, false);
     TRY(list_step(account, &step, ns, error));
-    return summarise(account, &step, error);
+    return summarise(account, &step, 1, error);
 }

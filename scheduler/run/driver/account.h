@@ -10,9 +10,14 @@ typedef struct Account {
     const Node *outer; /* while a subgraph runs: the request's node that holds it */
     Report report;
     bool has_segment;
+    bool repeats; /* the steps that come have been counted once, unless they are of a new kind */
     StepReport *steps, *summary;
     int64_t *step_ns;
 } Account;
 
 Status account_add_segment(Account *account, const Report *segment, Error *error);
+
+/* A segment whose steps ran `times` times. Its timing is that of them all. */
+Status account_add_repeated(Account *account, const Report *segment, int64_t times, Error *error);
+
 Status account_add_host_op(Account *account, const Node *node, int64_t ns, Error *error);

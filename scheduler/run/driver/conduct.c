@@ -20,12 +20,8 @@ typedef struct Conduct {
     Timing timing;
 } Conduct;
 
-static Status checkpoint(void *context, double progress) {
-    Run *run = context;
-    if (atomic_load(run->interrupted))
-        return FAIL(&run->job->error, STATUS_UNAVAILABLE, "the server is stopping");
-    job_note_progress(run->job, progress);
-    return job_check_wanted(run->job);
+static Status checkpoint(void *run, double progress) {
+    return run_checkpoint(run, progress);
 }
 
 static Status describe_inputs(Conduct *conduct, const Node *node, const Datum *inputs) {

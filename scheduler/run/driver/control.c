@@ -5,24 +5,24 @@
 #include <string.h>
 
 #include "kernels/core/util.h"
+#include "scheduler/run/driver/repetition.h"
 #include "scheduler/run/driver/segment.h"
 #include "scheduler/run/driver/stack.h"
-#include "scheduler/run/job_state.h"
 
 enum { MOST_DEPTH = 64 };
 
-/* Of all the scan outputs of one loop. It is also at most a quarter of the device's memory. */
-#define MOST_STACKED_BYTES (2 * GIB)
-
-/* An error's field in a subgraph means nothing in the request, so it joins the message. */
-static Status run_subgraph(Run *run, const Node *node, const char *attribute, const Datum *inputs,
-                           const bool *keep, Datum *outputs) {
-    Error *error = &run->job->error;
+static Status enter_subgraph(Run *run, const Node *node) {
     if (run->depth == MOST_DEPTH)
-        return FAIL(error, STATUS_UNSUPPORTED, "subgraphs can nest at most %d deep", MOST_DEPTH);
+        return FAIL(&run->job->error, STATUS_UNSUPPORTED, "subgraphs can nest at most %d deep",
+                    MOST_DEPTH);
     if (run->depth++ == 0)
         run->account.outer = node->origin_count > 0 ? node : NULL;
-    Status status = frame_run(run, node_attribute(node, attribute)->graph, inputs, keep, outputs);
+    return STATUS_OK;
+}
+
+/* An error's field in a subgraph means nothing in the request, so it joins the message. */
+static Status leave_subgraph(Run *run, const char *attribute, Status status) {
+    Error *error = &run->job->error;
     if (--run->depth == 0)
         run->account.outer = NULL;
     if (status != STATUS_OK && strncmp(error->field, "nodes", strlen("nodes")) == 0) {
@@ -51,14 +51,17 @@ static Status run_if(Run *run, const Node *node, const Datum *inputs, const bool
     int64_t condition;
     TRY(read_scalar(&inputs[0], DTYPE_BOOL, "cond", &condition, error));
     const char *branch = condition ? "then_branch" : "else_branch";
-    int count = node_attribute(node, branch)->graph->output_count;
+    const Graph *graph = node_attribute(node, branch)->graph;
+    int count = graph->output_count;
     Datum *results = REGION_NEW(region, Datum, count);
     bool *keep_results = REGION_NEW(region, bool, count);
     if (!results || !keep_results)
         return FAIL_NO_MEMORY(error);
     int named = (int)min_i64(count, node->output_count);
     memcpy(keep_results, keep, (size_t)named);
-    Status status = run_subgraph(run, node, branch, inputs + 1, keep_results, results);
+    TRY(enter_subgraph(run, node));
+    Status status =
+        leave_subgraph(run, branch, frame_run(run, graph, inputs + 1, keep_results, results));
     for (int i = 0; i < named; i++)
         outputs[i] = datum_retain(&results[i]);
     datum_release_all(results, count);
@@ -66,19 +69,14 @@ static Status run_if(Run *run, const Node *node, const Datum *inputs, const bool
 }
 
 typedef struct Iteration {
-    Run *run;
     const Node *node;
     Error *error;
     ControlLayout layout;
-    Datum *inputs, *results; /* the body's */
-    bool *keep;              /* by result */
-    Tensor *scanned;         /* by scan input */
-    int *axes;               /* likewise */
-    Stack *stacks;           /* by scan output */
+    Repetition loop;
+    StepInput *supplies;
+    Retention *retentions;
+    Stack *stacks; /* by scan output */
     size_t stacked_bytes;
-    int64_t index, trips;
-    bool conditional; /* the body's first result can end the loop */
-    int64_t going;
 } Iteration;
 
 static Status set_scalar(Datum *datum, DType dtype, int64_t number, Error *error) {
@@ -88,172 +86,204 @@ static Status set_scalar(Datum *datum, DType dtype, int64_t number, Error *error
     return STATUS_OK;
 }
 
-static Status begin_loop(Iteration *loop, const Datum *inputs) {
-    loop->conditional = loop->node->inputs[1] != NULL;
-    if (loop->node->inputs[0])
-        TRY(read_scalar(&inputs[0], DTYPE_INT64, "M", &loop->trips, loop->error));
-    if (loop->conditional)
-        return read_scalar(&inputs[1], DTYPE_BOOL, "cond", &loop->going, loop->error);
-    return set_scalar(&loop->inputs[1], DTYPE_BOOL, true, loop->error);
-}
-
-static Status begin_scan(Iteration *loop, const Datum *inputs) {
-    for (int i = 0; i < loop->layout.scan_inputs; i++) {
-        const Datum *input = &inputs[loop->layout.carried + i];
-        const Shape *shape = &input->tensor.shape;
-        TRY(shape_axis(control_setting(loop->node, "scan_input_axes", i), shape->rank,
-                       "attributes.scan_input_axes", &loop->axes[i], loop->error));
-        int64_t length = shape->dims[loop->axes[i]];
-        if (i > 0 && length != loop->trips)
-            return INVALID(loop->error, "inputs",
-                           "scan input %d has %" PRId64 " entries and the first has %" PRId64
-                           ", but all must have as many",
-                           i, length, loop->trips);
-        loop->trips = length;
-        TRY(datum_read(input, &loop->scanned[i], loop->error));
-    }
+/* A Loop's condition is fed back like the carried values that follow it, unless the body only
+ * passes it on. */
+static Status begin_loop(Iteration *iteration) {
+    Repetition *loop = &iteration->loop;
+    Error *error = iteration->error;
+    iteration->supplies[0].supply = SUPPLY_INDEX;
+    bool condition_varies = loop->step->outputs[0] != loop->step->inputs[1];
+    iteration->supplies[1] = (StepInput){condition_varies ? SUPPLY_FED : SUPPLY_FIXED, 0};
+    if (iteration->node->inputs[0])
+        TRY(read_scalar(&loop->inputs[0], DTYPE_INT64, "M", &loop->count, error));
+    TRY(set_scalar(&loop->inputs[0], DTYPE_INT64, 0, error));
+    if (!iteration->node->inputs[1])
+        return set_scalar(&loop->inputs[1], DTYPE_BOOL, true, error);
+    int64_t going;
+    TRY(read_scalar(&loop->inputs[1], DTYPE_BOOL, "cond", &going, error));
+    loop->until = condition_varies ? 0 : UNTIL_NEVER;
+    loop->has_ended = !going;
     return STATUS_OK;
 }
 
-/* Sets those of the body's inputs that the last iteration did not. */
-static Status feed(Iteration *loop) {
-    if (loop->node->op == &op_loop)
-        return set_scalar(&loop->inputs[0], DTYPE_INT64, loop->index, loop->error);
-    for (int i = 0; i < loop->layout.scan_inputs; i++) {
-        bool reversed = control_setting(loop->node, "scan_input_directions", i);
-        Datum *slice = &loop->inputs[loop->layout.carried + i];
-        datum_release(slice);
-        TRY(stack_slice(&loop->scanned[i], loop->axes[i],
-                        reversed ? loop->trips - 1 - loop->index : loop->index, &slice->tensor,
-                        loop->error));
+static Status stack_slices(const Tensor *whole, int axis, bool reversed, Tensor *rows,
+                           Error *error) {
+    Stack stack = {0};
+    Status status = STATUS_OK;
+    for (int64_t i = 0; status == STATUS_OK && i < whole->shape.dims[axis]; i++) {
+        Tensor slice = {0};
+        status = stack_slice(whole, axis, i, &slice, error);
+        if (status == STATUS_OK)
+            status = stack_push(&stack, &slice, error);
+        tensor_release(&slice);
     }
-    return STATUS_OK;
-}
-
-static Status stack_result(Iteration *loop, Stack *stack, const Datum *result) {
-    size_t most = min_size(MOST_STACKED_BYTES, run_device(loop->run)->memory_limit / 4);
-    loop->stacked_bytes += result->tensor.bytes;
-    if (loop->stacked_bytes > most)
-        return FAIL(loop->error, STATUS_OUT_OF_MEMORY,
-                    "its scan outputs have outgrown %zu bytes; run fewer iterations at once", most);
-    Tensor entry;
-    TRY(datum_read(result, &entry, loop->error));
-    Status status = stack_push(stack, &entry, loop->error);
-    tensor_release(&entry);
+    if (status == STATUS_OK)
+        status = stack_finish(&stack, 0, reversed, rows, error);
+    stack_destroy(&stack);
     return status;
 }
 
-/* The node's place for the body's scan output `index`, if it is wanted; else -1. */
-static int scan_port(const Iteration *loop, int index) {
-    int port = loop->layout.carried + index;
-    return port < loop->node->output_count && loop->node->outputs[port] ? port : -1;
+/* Makes a scan input's entries its rows, in the order in which they are taken. If it has none, it
+ * becomes an entry of zeros, which shows the body its type. */
+static Status arrange(Datum *input, int axis, bool reversed, Error *error) {
+    bool is_empty = input->tensor.shape.dims[axis] == 0;
+    if (axis == 0 && !reversed && !is_empty)
+        return STATUS_OK;
+    TRY(datum_bring_to_host(input, error));
+    Tensor rows;
+    TRY(is_empty ? stack_slice(&input->tensor, axis, 0, &rows, error)
+                 : stack_slices(&input->tensor, axis, reversed, &rows, error));
+    datum_release(input);
+    input->tensor = rows;
+    return STATUS_OK;
 }
 
-static Status iterate(Iteration *loop) {
-    const ControlLayout *layout = &loop->layout;
-    TRY(job_check_wanted(loop->run->job));
-    if (atomic_load(loop->run->interrupted))
-        return FAIL(loop->error, STATUS_UNAVAILABLE, "the server is stopping");
-    TRY(feed(loop));
-    TRY(run_subgraph(loop->run, loop->node, "body", loop->inputs, loop->keep, loop->results));
-    if (loop->conditional)
-        TRY(read_scalar(&loop->results[0], DTYPE_BOOL, "the body's condition", &loop->going,
-                        loop->error));
-    int fed_back = layout->first_result + layout->carried;
-    for (int i = 0; i < layout->scan_outputs; i++)
-        if (scan_port(loop, i) >= 0)
-            TRY(stack_result(loop, &loop->stacks[i], &loop->results[fed_back + i]));
-    /* A Loop's condition is fed back like the carried values that follow it. */
-    Datum *targets = loop->inputs + layout->first_input - layout->first_result;
-    for (int i = 0; i < fed_back; i++) {
-        datum_release(&targets[i]);
-        targets[i] = datum_retain(&loop->results[i]);
+static Status begin_scan(Iteration *iteration) {
+    Repetition *loop = &iteration->loop;
+    const Node *node = iteration->node;
+    for (int i = 0; i < iteration->layout.scan_inputs; i++) {
+        int port = iteration->layout.carried + i;
+        const Shape *shape = &loop->inputs[port].tensor.shape;
+        int axis;
+        TRY(shape_axis(control_setting(node, "scan_input_axes", i), shape->rank,
+                       "attributes.scan_input_axes", &axis, iteration->error));
+        if (i > 0 && shape->dims[axis] != loop->count)
+            return INVALID(iteration->error, "inputs",
+                           "scan input %d has %" PRId64 " entries and the first has %" PRId64
+                           ", but all must have as many",
+                           i, shape->dims[axis], loop->count);
+        loop->count = shape->dims[axis];
+        iteration->supplies[port].supply = SUPPLY_ROWS;
+        TRY(arrange(&loop->inputs[port], axis, control_setting(node, "scan_input_directions", i),
+                    iteration->error));
     }
-    datum_release_all(loop->results, layout->body->output_count);
+    return STATUS_OK;
+}
+
+static bool is_wanted(const Node *node, int port) {
+    return port < node->output_count && node->outputs[port];
+}
+
+static void connect_results(Iteration *iteration) {
+    const ControlLayout *layout = &iteration->layout;
+    for (int port = 0; port < layout->carried + layout->scan_outputs; port++) {
+        int result = layout->first_result + port;
+        if (port < layout->carried)
+            iteration->supplies[layout->first_input + port] = (StepInput){SUPPLY_FED, result};
+        if (is_wanted(iteration->node, port))
+            iteration->retentions[result] = port < layout->carried ? RETAIN_LAST : RETAIN_EACH;
+    }
+}
+
+static Status stack_results(Repetition *loop, const Tensor *results) {
+    Iteration *iteration = loop->context;
+    const ControlLayout *layout = &iteration->layout;
+    size_t most = stack_limit(run_device(loop->run));
+    for (int i = 0; i < layout->scan_outputs; i++) {
+        int result = layout->first_result + layout->carried + i;
+        if (loop->retentions[result] != RETAIN_EACH)
+            continue;
+        iteration->stacked_bytes += results[result].bytes;
+        if (iteration->stacked_bytes > most)
+            return FAIL(iteration->error, STATUS_OUT_OF_MEMORY,
+                        "its scan outputs have outgrown %zu bytes; run fewer iterations at once",
+                        most);
+        TRY(stack_push(&iteration->stacks[i], &results[result], iteration->error));
+    }
     return STATUS_OK;
 }
 
 /* With no iteration to show them, the types of the scan outputs come from the body's shape rules.
  */
-static Status type_empty_stacks(Iteration *loop, Region *region) {
-    const ControlLayout *layout = &loop->layout;
+static Status type_empty_stacks(Iteration *iteration, Region *region) {
+    const ControlLayout *layout = &iteration->layout;
     bool wanted = false;
     for (int i = 0; i < layout->scan_outputs; i++)
-        wanted |= scan_port(loop, i) >= 0;
+        wanted |= is_wanted(iteration->node, layout->carried + i);
     if (!wanted)
         return STATUS_OK;
     ValueType *types = REGION_NEW(region, ValueType, layout->body->output_count);
     if (!types)
-        return FAIL_NO_MEMORY(loop->error);
-    TRY(feed(loop));
-    Status status = segment_infer(loop->run, layout->body, loop->inputs, types);
+        return FAIL_NO_MEMORY(iteration->error);
+    Status status = segment_infer(iteration->loop.run, layout->body, iteration->loop.inputs, types);
     if (status != STATUS_OK) {
-        error_prefix(loop->error, "with no iteration, its scan outputs' types are unknown: ");
-        loop->error->field[0] = '\0';
+        error_prefix(iteration->error, "with no iteration, its scan outputs' types are unknown: ");
+        iteration->error->field[0] = '\0';
         return status;
     }
     for (int i = 0; i < layout->scan_outputs; i++)
-        loop->stacks[i].type = types[layout->first_result + layout->carried + i];
+        iteration->stacks[i].type = types[layout->first_result + layout->carried + i];
     return STATUS_OK;
 }
 
-static Status finish(Iteration *loop, Datum *outputs) {
-    const Node *node = loop->node;
-    for (int i = 0; i < loop->layout.carried && i < node->output_count; i++)
-        outputs[i] = datum_retain(&loop->inputs[loop->layout.first_input + i]);
-    for (int i = 0; i < loop->layout.scan_outputs; i++)
-        if (scan_port(loop, i) >= 0)
-            TRY(stack_finish(&loop->stacks[i], control_setting(node, "scan_output_axes", i),
+static Status finish(Iteration *iteration, Datum *outputs) {
+    const Node *node = iteration->node;
+    const ControlLayout *layout = &iteration->layout;
+    const Repetition *loop = &iteration->loop;
+    const Datum *carried =
+        loop->index > 0 ? loop->results + layout->first_result : loop->inputs + layout->first_input;
+    for (int i = 0; i < layout->carried && i < node->output_count; i++)
+        outputs[i] = datum_retain(&carried[i]);
+    for (int i = 0; i < layout->scan_outputs; i++)
+        if (is_wanted(node, layout->carried + i))
+            TRY(stack_finish(&iteration->stacks[i], control_setting(node, "scan_output_axes", i),
                              control_setting(node, "scan_output_directions", i),
-                             &outputs[scan_port(loop, i)].tensor, loop->error));
+                             &outputs[layout->carried + i].tensor, iteration->error));
     return STATUS_OK;
 }
 
-static Status run_iterations(Iteration *loop, const Datum *inputs, Datum *outputs, Region *region) {
-    const ControlLayout *layout = &loop->layout;
-    for (int i = 0; i < layout->body->input_count; i++)
+static Status iterate(Iteration *iteration, const Datum *inputs, Datum *outputs, Region *region) {
+    Repetition *loop = &iteration->loop;
+    for (int i = 0; i < loop->step->input_count; i++)
         loop->inputs[i] = datum_retain(&inputs[i]);
-    for (int i = 0; i < layout->carried; i++)
-        loop->keep[layout->first_result + i] = true;
-    TRY(loop->node->op == &op_loop ? begin_loop(loop, inputs) : begin_scan(loop, inputs));
-    for (; loop->index < loop->trips && loop->going; loop->index++) {
-        Status status = iterate(loop);
-        if (status != STATUS_OK) {
-            error_prefix(loop->error, "in iteration %" PRId64 ", ", loop->index);
-            return status;
-        }
+    connect_results(iteration);
+    TRY(iteration->node->op == &op_loop ? begin_loop(iteration) : begin_scan(iteration));
+    TRY(enter_subgraph(loop->run, iteration->node));
+    Status status = leave_subgraph(loop->run, "body", repetition_run(loop));
+    if (status != STATUS_OK) {
+        error_prefix(iteration->error, "in iteration %" PRId64 ", ", loop->index);
+        return status;
     }
     if (loop->index == 0)
-        TRY(type_empty_stacks(loop, region));
-    return finish(loop, outputs);
+        TRY(type_empty_stacks(iteration, region));
+    return finish(iteration, outputs);
 }
 
 static Status run_loop(Run *run, const Node *node, const Datum *inputs, Datum *outputs,
                        Region *region) {
     ControlLayout layout = control_layout(node);
-    Iteration loop = {
-        .run = run,
+    const Graph *body = layout.body;
+    Iteration iteration = {
         .node = node,
         .error = &run->job->error,
         .layout = layout,
-        .inputs = REGION_NEW(region, Datum, layout.body->input_count),
-        .results = REGION_NEW(region, Datum, layout.body->output_count),
-        .keep = REGION_NEW(region, bool, layout.body->output_count),
-        .scanned = REGION_NEW(region, Tensor, layout.scan_inputs),
-        .axes = REGION_NEW(region, int, layout.scan_inputs),
+        .supplies = REGION_NEW(region, StepInput, body->input_count),
+        .retentions = REGION_NEW(region, Retention, body->output_count),
         .stacks = REGION_NEW(region, Stack, layout.scan_outputs),
-        .trips = INT64_MAX,
-        .going = true,
     };
-    if (!loop.inputs || !loop.results || !loop.keep || !loop.scanned || !loop.axes || !loop.stacks)
-        return FAIL_NO_MEMORY(loop.error);
-    Status status = run_iterations(&loop, inputs, outputs, region);
-    datum_release_all(loop.inputs, layout.body->input_count);
-    datum_release_all(loop.results, layout.body->output_count);
-    for (int i = 0; i < layout.scan_inputs; i++)
-        tensor_release(&loop.scanned[i]);
+    Repetition *loop = &iteration.loop;
+    *loop = (Repetition){
+        .run = run,
+        .step = body,
+        .supplies = iteration.supplies,
+        .retentions = iteration.retentions,
+        .inputs = REGION_NEW(region, Datum, body->input_count),
+        .results = REGION_NEW(region, Datum, body->output_count),
+        .until = UNTIL_NEVER,
+        .is_onnx = true,
+        .count = INT64_MAX,
+        .first_draw = draw_mix(run->job->draws.step),
+        .record = stack_results,
+        .context = &iteration,
+    };
+    if (!loop->supplies || !loop->retentions || !loop->inputs || !loop->results ||
+        !iteration.stacks)
+        return FAIL_NO_MEMORY(iteration.error);
+    Status status = iterate(&iteration, inputs, outputs, region);
+    datum_release_all(loop->inputs, body->input_count);
+    datum_release_all(loop->results, body->output_count);
     for (int i = 0; i < layout.scan_outputs; i++)
-        stack_destroy(&loop.stacks[i]);
+        stack_destroy(&iteration.stacks[i]);
     return status;
 }
 

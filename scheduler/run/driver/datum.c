@@ -26,3 +26,11 @@ Status datum_read(const Datum *datum, Tensor *tensor, Error *error) {
     *tensor = tensor_retain(&datum->tensor);
     return STATUS_OK;
 }
+
+Status datum_bring_to_host(Datum *datum, Error *error) {
+    Tensor tensor;
+    TRY(datum_read(datum, &tensor, error));
+    datum_release(datum);
+    datum->tensor = tensor;
+    return STATUS_OK;
+}

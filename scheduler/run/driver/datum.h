@@ -20,3 +20,6 @@ void datum_release_all(Datum *data, int count); /* NULL is fine */
 
 /* The data on the host, in a tensor that the caller releases. */
 Status datum_read(const Datum *datum, Tensor *tensor, Error *error);
+
+/* Replaces the datum by its data on the host. */
+Status datum_bring_to_host(Datum *datum, Error *error);

@@ -7,7 +7,10 @@
 #include "scheduler/run/driver/run.h"
 
 /* A thread mostly waits for a segment, and only the jobs that have a thread can share a batch. */
-enum { MOST_THREADS = 32 };
+enum { MOST_BRIEF_JOBS = 32 };
+
+/* A job that has run this long no longer counts among those, so that it keeps nobody waiting. */
+enum { LONG_JOB_NS = 50000000, MOST_LONG_JOBS = 256 };
 
 struct Driver {
     Scheduler *scheduler;
@@ -20,10 +23,45 @@ struct Driver {
     pthread_cond_t changed;
     struct JobList queue;
     int in_flight;
+    int long_jobs;
     bool stopping;
     int thread_count;
-    pthread_t threads[MOST_THREADS];
+    pthread_t threads[MOST_BRIEF_JOBS + MOST_LONG_JOBS];
 };
+
+static void *serve(void *argument);
+
+/* Under the lock. */
+static void start_thread_if_needed(Driver *driver) {
+    int count = driver->thread_count;
+    if (!driver->stopping && driver->in_flight > count &&
+        count < MOST_BRIEF_JOBS + driver->long_jobs &&
+        pthread_create(&driver->threads[count], NULL, serve, driver) == 0)
+        pthread_setname_np(driver->threads[driver->thread_count++], "driver");
+}
+
+static Status become_long(Run *run) {
+    Driver *driver = run->driver;
+    pthread_mutex_lock(&driver->lock);
+    run->is_long = driver->long_jobs < MOST_LONG_JOBS;
+    driver->long_jobs += run->is_long;
+    start_thread_if_needed(driver);
+    pthread_mutex_unlock(&driver->lock);
+    if (run->is_long)
+        return STATUS_OK;
+    return FAIL(&run->job->error, STATUS_BUSY,
+                "%d long loops and fits are running already; try again when one has ended",
+                MOST_LONG_JOBS);
+}
+
+Status run_checkpoint(Run *run, double progress) {
+    if (atomic_load(&run->driver->interrupted))
+        return FAIL(&run->job->error, STATUS_UNAVAILABLE, "the server is stopping");
+    job_note_progress(run->job, run->progress.done + run->progress.share * progress);
+    TRY(job_check_wanted(run->job));
+    return run->is_long || clock_ns() - run->started_at < LONG_JOB_NS ? STATUS_OK
+                                                                      : become_long(run);
+}
 
 static Datum datum_of_input(const Job *job, int index) {
     const JobInput *input = &job->inputs[index];
@@ -39,6 +77,8 @@ static Status take_result(const Datum *datum, JobOutput *output, Error *error) {
         output->tensor = tensor_retain(&datum->tensor);
         return STATUS_OK;
     }
+    if (datum->tensor.dtype == DTYPE_NONE) /* a loop did not retain it */
+        return STATUS_OK;
     if (!datum->stored && !datum->tensor.buffer)
         return tensor_copy(&datum->tensor, &output->tensor, error);
     return datum_read(datum, &output->tensor, error);
@@ -73,15 +113,19 @@ static Status run_graph(Run *run, Region *region) {
         inputs[i] = datum_of_input(job, i);
     for (int i = 0; i < graph->output_count; i++)
         keep[i] = job->outputs[i].store != NULL;
-    Status status = frame_run(run, graph, inputs, keep, results);
+    Status status = job->repeat ? repeat_run(run, inputs, results, region)
+                                : frame_run(run, graph, inputs, keep, results);
     if (status == STATUS_OK)
         status = hand_over(run, results, items);
     datum_release_all(results, graph->output_count);
     return status;
 }
 
-static void drive(Driver *driver, Job *job) {
-    Run run = {job, driver->scheduler, driver->store, &driver->interrupted, job->parameters.device};
+/* Returns whether the job was long. */
+static bool drive(Driver *driver, Job *job) {
+    Run run = {job, driver->scheduler, driver->store, driver, job->parameters.device};
+    run.progress.share = 1;
+    run.started_at = clock_ns();
     run.streams = &driver->streams;
     run.account = (Account){&job->state->account, job->parameters.report};
     run.account.report = (Report){.device = "cpu", .batch_size = 1};
@@ -99,6 +143,7 @@ static void drive(Driver *driver, Job *job) {
     }
     job->report = run.account.report;
     job_settle(job, status);
+    return run.is_long;
 }
 
 static void *serve(void *argument) {
@@ -113,10 +158,11 @@ static void *serve(void *argument) {
         TAILQ_REMOVE(&driver->queue, state, link);
         pthread_mutex_unlock(&driver->lock);
         Job *job = state->job;
-        drive(driver, job);
+        bool was_long = drive(driver, job);
 
         pthread_mutex_lock(&driver->lock);
         driver->in_flight--;
+        driver->long_jobs -= was_long;
         pthread_mutex_unlock(&driver->lock);
         job->done(job);
         pthread_mutex_lock(&driver->lock);
@@ -156,16 +202,16 @@ void driver_destroy(Driver *driver) {
 static Status admit(Driver *driver, Job *job) {
     if (driver->in_flight >= driver->queue_limit)
         return FAIL(&job->error, STATUS_BUSY,
-                    "%d requests with host ops or control flow are in flight; try again shortly",
+                    "%d requests with loops, fits, host ops or control flow are in flight; try "
+                    "again shortly",
                     driver->queue_limit);
-    int count = driver->thread_count;
-    if (driver->in_flight >= count && count < MOST_THREADS &&
-        pthread_create(&driver->threads[count], NULL, serve, driver) == 0)
-        pthread_setname_np(driver->threads[driver->thread_count++], "driver");
-    if (driver->thread_count == 0)
+    driver->in_flight++;
+    start_thread_if_needed(driver);
+    if (driver->thread_count == 0) {
+        driver->in_flight--;
         return FAIL(&job->error, STATUS_UNAVAILABLE,
                     "cannot start a thread; raise the process limit");
-    driver->in_flight++;
+    }
     batcher_enqueue(&driver->queue, job->state);
     pthread_cond_signal(&driver->changed);
     return STATUS_OK;

@@ -1,6 +1,6 @@
-/* The driver runs the jobs that one plan cannot: those with a host op, a procedure, control flow,
- * or a shape that depends on the device's data. A thread takes a job from start to end, and submits
- * each segment of its graph to the scheduler as a job of its own.
+/* The driver runs the jobs that one plan cannot: those that repeat, or have a host op, a procedure,
+ * control flow, or a shape that depends on the device's data. A thread takes a job from start to
+ * end, and submits each segment of its graph to the scheduler as a job of its own.
  *
  *   driver.c   the queue and the threads, and a job's results
  *   cut.c      which nodes go in which segment
@@ -8,6 +8,8 @@
  *   segment.c  a segment as a job
  *   control.c  If, Loop and Scan, with stack.c for their scan inputs and outputs
  *   conduct.c  a procedure, on a stream from streams.c
+ *   repeat.c   a job that repeats
+ *   repetition.c  the loop that those share, with step_plan.c and stint*.c for its fast path
  *   datum.c    a value's data between segments
  *   account.c  the report */
 #pragma once

@@ -6,15 +6,24 @@
 #include "scheduler/run/driver/streams.h"
 #include "scheduler/run/scheduler.h"
 
+/* The part of the whole job that the work in hand is. */
+typedef struct Progress {
+    double done;
+    double share;
+} Progress;
+
 typedef struct Run {
     Job *job;
     Scheduler *scheduler;
     Store *store;
-    const atomic_bool *interrupted;
+    struct Driver *driver;
     int device; /* DEVICE_ANY until it is first needed; then the same for all segments */
     int depth;  /* of the subgraph that is running */
     Account account;
     StreamPool *streams;
+    Progress progress;
+    int64_t started_at;
+    bool is_long;
 } Run;
 
 static inline Device *run_device(Run *run) {
@@ -22,6 +31,10 @@ static inline Device *run_device(Run *run) {
         run->device = scheduler_least_loaded(run->scheduler);
     return scheduler_device(run->scheduler, run->device);
 }
+
+/* Whatever may go on for long calls this often, saying how far it is, from 0 to 1. It fails if the
+ * job is cancelled or late, or the server is stopping. */
+Status run_checkpoint(Run *run, double progress);
 
 /* Runs a graph, borrowing `inputs`. An output may stay on the device where `keep` says so.
  * `outputs` starts zeroed, and the caller releases them even on failure. */
@@ -35,3 +48,6 @@ Status conduct_run(Run *run, const Node *node, const Datum *inputs, const bool *
 /* The same for an If, Loop or Scan node, by port. */
 Status control_run(Run *run, const Node *node, const Datum *inputs, const bool *keep,
                    Datum *outputs);
+
+/* The same for the graph of a job that repeats. Only the outputs that it retains are set. */
+Status repeat_run(Run *run, const Datum *inputs, Datum *outputs, Region *region);

@@ -69,8 +69,8 @@ static bool copy_graph(Graph *graph, const Segment *segment, Slots *slots) {
 
 /* Clears the counterparts of `values`, and gives the job the data of those that are its inputs.
  * Those are met in the order in which they were copied. */
-static void bind_values(Job *child, Slots *slots, const Value *const *values, int count,
-                        int *bound) {
+static void bind_values(Job *child, const Segment *segment, Slots *slots,
+                        const Value *const *values, int count, int *bound) {
     for (int i = 0; i < count; i++) {
         const Value *copy = values[i] ? slots->copies[values[i]->id] : NULL;
         if (!copy)
@@ -79,6 +79,8 @@ static void bind_values(Job *child, Slots *slots, const Value *const *values, in
         if (copy->kind == VALUE_CONSTANT || copy->kind == VALUE_COMPUTED)
             continue;
         const Datum *datum = &slots->data[values[i]->id];
+        if (segment->sources)
+            segment->sources[*bound] = values[i]->id;
         JobInput *input = &child->inputs[(*bound)++];
         if (datum->stored)
             input->stored = stored_retain(datum->stored);
@@ -95,10 +97,10 @@ static Status fill_job(Run *run, const Segment *segment, Slots *slots, Job *chil
     int bound = 0;
     for (int i = 0; i < segment->node_count; i++) {
         const Node *node = segment->nodes[i];
-        bind_values(child, slots, node->inputs, node->input_count, &bound);
-        bind_values(child, slots, node->outputs, node->output_count, &bound);
+        bind_values(child, segment, slots, node->inputs, node->input_count, &bound);
+        bind_values(child, segment, slots, node->outputs, node->output_count, &bound);
     }
-    bind_values(child, slots, segment->outputs, segment->output_count, &bound);
+    bind_values(child, segment, slots, segment->outputs, segment->output_count, &bound);
     for (int i = 0; segment->keep && i < segment->output_count; i++)
         child->outputs[i].may_stay = segment->keep[segment->outputs[i]->id];
     run_device(run);
@@ -125,7 +127,7 @@ static bool done_soon(sem_t *done) {
     return sem_timedwait(done, &until) == 0;
 }
 
-static Status submit_and_wait(Run *run, Job *child) {
+Status segment_submit(Run *run, Job *child) {
     if (!scheduler_run_now(run->scheduler, child)) {
         sem_t done;
         sem_init(&done, 0, 0);
@@ -160,7 +162,7 @@ Status segment_run(Run *run, const Segment *segment, Slots *slots) {
     Job *child = job_create();
     Status status = fill_job(run, segment, slots, child);
     if (status == STATUS_OK)
-        status = submit_and_wait(run, child);
+        status = segment_submit(run, child);
     if (status == STATUS_OK)
         status = take_results(run, segment, slots, child);
     job_destroy(child);
@@ -184,21 +186,28 @@ static Status infer_job(Run *run, Job *child, ValueType *outputs) {
     return STATUS_OK;
 }
 
-Status segment_infer(Run *run, const Graph *graph, const Datum *inputs, ValueType *outputs) {
+Status segment_make_job(Run *run, const Graph *graph, const Datum *inputs, const Segment *segment,
+                        Job **child) {
     Region region = {0};
     Slots slots = {REGION_NEW(&region, Datum, graph->value_count),
                    REGION_NEW(&region, const Value *, graph->value_count)};
-    Job *child = slots.data && slots.copies ? job_create() : NULL;
-    for (int i = 0; child && i < graph->input_count; i++)
+    *child = slots.data && slots.copies ? job_create() : NULL;
+    for (int i = 0; *child && i < graph->input_count; i++)
         slots.data[graph->inputs[i]->id] = inputs[i];
+    Status status = fill_job(run, segment, &slots, *child);
+    region_destroy(&region);
+    return status;
+}
+
+Status segment_infer(Run *run, const Graph *graph, const Datum *inputs, ValueType *outputs) {
     Segment all = {graph->node_count, (const Node *const *)graph->nodes, graph->output_count,
                    graph->outputs};
-    Status status = fill_job(run, &all, &slots, child);
+    Job *child;
+    Status status = segment_make_job(run, graph, inputs, &all, &child);
     if (status == STATUS_OK) {
         status = infer_job(run, child, outputs);
         run->job->error = child->error;
     }
     job_destroy(child);
-    region_destroy(&region);
     return status;
 }

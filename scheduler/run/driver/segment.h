@@ -18,10 +18,19 @@ typedef struct Segment {
     int output_count;
     const Value *const *outputs;
     const bool *keep; /* by value id: it may stay on the device */
+    int *sources;     /* may be NULL; is set, for each input of its job, to that value's id */
 } Segment;
 
 /* Takes its inputs from the slots, and puts its outputs there. */
 Status segment_run(Run *run, const Segment *segment, Slots *slots);
+
+/* The job for a segment of `graph` that reads nothing but the graph's `inputs`. The caller destroys
+ * it, even on failure. */
+Status segment_make_job(Run *run, const Graph *graph, const Datum *inputs, const Segment *segment,
+                        Job **child);
+
+/* Submits such a job and waits. */
+Status segment_submit(Run *run, Job *child);
 
 /* Gives only the types and shapes of a whole graph's outputs, without running it. */
 Status segment_infer(Run *run, const Graph *graph, const Datum *inputs, ValueType *outputs);

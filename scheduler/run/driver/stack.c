@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "kernels/core/util.h"
+
 static Status check_type(DType dtype, Error *error) {
     if (dtype == DTYPE_BYTES)
         return FAIL(error, STATUS_UNSUPPORTED,
@@ -29,14 +31,29 @@ Status stack_slice(const Tensor *whole, int axis, int64_t index, Tensor *slice, 
     return STATUS_OK;
 }
 
+Status stack_rows(const Tensor *whole, int64_t first, const Shape *shape, Tensor *rows,
+                  Error *error) {
+    TRY(check_type(whole->dtype, error));
+    TRY(tensor_create(whole->dtype, shape, rows, error));
+    size_t from = (size_t)first * run_bytes(whole, 0);
+    for (size_t done = 0, run; done < rows->bytes; done += run, from = 0) {
+        run = min_size(rows->bytes - done, whole->bytes - from);
+        memcpy((char *)rows->data + done, (char *)whole->data + from, run);
+    }
+    return STATUS_OK;
+}
+
+size_t stack_limit(const Device *device) {
+    return min_size(2 * GIB, device->memory_limit / 4);
+}
+
 Status stack_push(Stack *stack, const Tensor *entry, Error *error) {
-    TRY(check_type(entry->dtype, error));
     ValueType *type = &stack->type;
     if (stack->count == 0)
         *type = (ValueType){entry->dtype, entry->shape};
     if (entry->dtype != type->dtype || !shape_equal(&entry->shape, &type->shape))
         return FAIL(error, STATUS_INVALID_ARGUMENT,
-                    "a scan output is %s %s, but was %s %s at first; it must not change",
+                    "a stacked output is %s %s, but was %s %s at first; it must not change",
                     dtype_name(entry->dtype), shape_text(&entry->shape).text,
                     dtype_name(type->dtype), shape_text(&type->shape).text);
     if (entry->bytes > 0)
@@ -46,13 +63,17 @@ Status stack_push(Stack *stack, const Tensor *entry, Error *error) {
 }
 
 Status stack_finish(const Stack *stack, int64_t axis, bool reversed, Tensor *whole, Error *error) {
-    TRY(check_type(stack->type.dtype, error));
     Shape shape = stack->type.shape;
     int position;
     TRY(shape_axis(axis, shape.rank + 1, "attributes.scan_output_axes", &position, error));
     if (!shape_insert(&shape, position, stack->count))
-        return FAIL(error, STATUS_UNSUPPORTED, "a scan output can have at most %d axes",
+        return FAIL(error, STATUS_UNSUPPORTED, "a stacked output can have at most %d axes",
                     SHAPE_MAX_RANK);
+    if (position == 0 && !reversed && stack->bytes.length > 0)
+        return tensor_copy(
+            &(Tensor){stack->type.dtype, shape, stack->bytes.data, stack->bytes.length}, whole,
+            error);
+    TRY(check_type(stack->type.dtype, error));
     TRY(tensor_create(stack->type.dtype, &shape, whole, error));
     size_t length = (size_t)stack->count;
     size_t run = run_bytes(whole, position);

@@ -1,12 +1,21 @@
 /* The scan inputs and outputs of loops: taking a tensor apart along an axis, and stacking the
- * iterations' results along a new one. Both happen on the host, and not for BYTES. */
+ * iterations' results along a new one. Both happen on the host. BYTES can only be stacked along
+ * the first axis. */
 #pragma once
 
+#include "kernels/core/device.h"
 #include "kernels/core/op.h"
 #include "kernels/core/text.h"
 
 /* The entry at `index` along `axis`, without that axis. Zeros where the axis is empty. */
 Status stack_slice(const Tensor *whole, int axis, int64_t index, Tensor *slice, Error *error);
+
+/* As many rows as fill `shape`, from row `first` on and wrapping round. */
+Status stack_rows(const Tensor *whole, int64_t first, const Shape *shape, Tensor *rows,
+                  Error *error);
+
+/* The most bytes that all the stacks of one loop may hold. */
+size_t stack_limit(const Device *device);
 
 /* Start from {0}. */
 typedef struct Stack {
