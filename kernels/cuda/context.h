@@ -25,6 +25,7 @@ typedef struct CudaStream {
     cudnnHandle_t cudnn; /* bound to `handle` */
     cudaEvent_t marks[STREAM_MARKS];
     unsigned *carry_counter;
+    struct Solvers *solvers; /* NULL until solvers_of is asked */
 } CudaStream;
 
 static inline CudaDevice *cuda_device(Device *device) {

@@ -6,6 +6,7 @@
 
 #include "kernels/core/util.h"
 #include "kernels/cuda/carry.h"
+#include "kernels/cuda/solvers.h"
 #include "kernels/cuda/turn.h"
 
 /* Waking from a sleep costs tens of microseconds, so short work is awaited by spinning. After that
@@ -68,6 +69,7 @@ Status cuda_stream_create(Device *device, StreamPriority priority, Stream **stre
 void cuda_stream_destroy(Stream *base) {
     CudaStream *stream = cuda_stream(base);
     device_hold_captures(base->device);
+    solvers_destroy(stream->solvers);
     if (stream->cudnn)
         cudnnDestroy(stream->cudnn);
     for (int i = 0; i < STREAM_MARKS && stream->marks[i]; i++)

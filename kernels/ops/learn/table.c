@@ -14,6 +14,13 @@ DType table_result_type(DType dtype) {
     return dtype_widened(dtype) == DTYPE_FP32 ? DTYPE_FP32 : DTYPE_FP64;
 }
 
+DType table_common_type(const Node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && table_result_type(node->inputs[i]->dtype) == DTYPE_FP64)
+            return DTYPE_FP64;
+    return DTYPE_FP32;
+}
+
 /* Completes an error whose message is set. */
 static Status refuse_at(const char *section, const char *name, Error *error) {
     error_locate(error, "%s.%s", section, name);
@@ -52,6 +59,27 @@ Status table_check_targets(const Node *node, int port, Error *error) {
     return shape->rank == 2 ? table_check(node, port, 0, error) : STATUS_OK;
 }
 
+Status table_check_fitted(const Node *node, int port, int least_rank, int most_rank, Error *error) {
+    const char *name = node->op->inputs[port].name;
+    const Shape *shape = &node->inputs[port]->shape;
+    int64_t columns = node->inputs[0]->shape.dims[1];
+    if (shape->rank >= least_rank && shape->rank <= most_rank &&
+        shape->dims[shape->rank - 1] == columns)
+        return STATUS_OK;
+    return REFUSE(error, "inputs", name,
+                  "%s has shape %s, but X has %" PRId64 " columns, so it must be [%s%" PRId64 "]",
+                  name, shape_text(shape).text, columns,
+                  least_rank == 2 || (most_rank == 2 && shape->rank >= 2) ? "count, " : "", columns);
+}
+
+Status table_check_amount(const Node *node, const char *name, Error *error) {
+    double value = node_real(node, name);
+    if (value >= 0 && isfinite(value))
+        return STATUS_OK;
+    return REFUSE(error, "attributes", name, "%s is %g, but must be finite and at least 0", name,
+                  value);
+}
+
 Status table_check_range(const Node *node, const char *name, int64_t least, int64_t most,
                          Error *error) {
     int64_t value = node_int(node, name);
@@ -83,6 +111,24 @@ Table table_of(const Procedure *procedure, int port) {
         .columns = value->shape.rank > 1 ? value->shape.dims[1] : 1,
         .name = procedure->node->op->inputs[port].name,
     };
+}
+
+Table table_rows(const Table *table, int64_t first, int64_t most) {
+    Table part = *table;
+    size_t skipped = (size_t)(first * table->columns) * dtype_size(table->dtype);
+    part.data = (const char *)table->data + skipped;
+    part.rows = min_i64(most, table->rows - first);
+    return part;
+}
+
+void table_read_row(const Table *table, int64_t row, const double *origin, double *target) {
+    int64_t columns = table->columns, start = row * columns;
+    if (table->dtype == DTYPE_FP32)
+        for (int64_t j = 0; j < columns; j++)
+            target[j] = ((const float *)table->data)[start + j] - origin[j];
+    else
+        for (int64_t j = 0; j < columns; j++)
+            target[j] = ((const double *)table->data)[start + j] - origin[j];
 }
 
 static Status convert_on_host(Procedure *procedure, const Table *table, DType dtype, void *target) {

@@ -13,19 +13,32 @@
 #define FIT_OUTPUT(name, port_types) \
     { (name), .types = (port_types), .flags = PORT_OPTIONAL }
 
+/* An input beside X, of any type; numbers that come with none take X's. */
+#define FITTED_INPUT(name) \
+    { (name), .types = TABLE_TYPES, .flags = PORT_LIKE_FIRST }
+
 #define RANDOM_STATE_ATTRIBUTE \
     { "random_state", "seed", ATTRIBUTE_INT }
 
 /* FP32 for floats no wider than that, else FP64. */
 DType table_result_type(DType dtype);
 
-/* These four are for an op's `infer`. */
+/* The widest result type of a node's inputs. */
+DType table_common_type(const Node *node);
+
+/* The checks below are for an op's `infer`. */
 
 /* The input is [rows, columns], with at least one column and `least_rows` rows. Both fit an int. */
 Status table_check(const Node *node, int port, int64_t least_rows, Error *error);
 
 /* The input is [rows] or [rows, targets], with the rows of the node's first input. */
 Status table_check_targets(const Node *node, int port, Error *error);
+
+/* The input has a rank in [least_rank, most_rank], and the first input's columns as its last axis. */
+Status table_check_fitted(const Node *node, int port, int least_rank, int most_rank, Error *error);
+
+/* A real attribute is finite and not negative. */
+Status table_check_amount(const Node *node, const char *name, Error *error);
 
 /* An integer attribute lies in [least, most]. */
 Status table_check_range(const Node *node, const char *name, int64_t least, int64_t most,
@@ -39,6 +52,12 @@ uint32_t table_seed(const Node *node);
 
 /* An input of rank 2, or of rank 1 as a single column. */
 Table table_of(const Procedure *procedure, int port);
+
+/* At most `most` rows, from `first` on. */
+Table table_rows(const Table *table, int64_t first, int64_t most);
+
+/* One row of an FP32 or FP64 table in the host's memory, less `origin`. */
+void table_read_row(const Table *table, int64_t row, const double *origin, double *target);
 
 /* Makes the table FP32 or FP64, through a copy in scratch memory unless it is so already. */
 Status table_convert(Procedure *procedure, Table *table, DType dtype);

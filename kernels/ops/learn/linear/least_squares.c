@@ -1,0 +1,192 @@
+/* Solves the normal equations in FP64, through the eigenvectors of their matrix.
+ *
+ * Columns are first scaled to one length, so that their units decide neither the accuracy nor the
+ * rank. Directions with a singular value below CUTOFF count as absent. In the weakest that remain,
+ * the normal equations have four correct digits, and each correction from the table's own residual
+ * adds as many. Last, the part of the solution that changes no prediction is taken out. */
+#include "kernels/ops/learn/linear/least_squares.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "kernels/core/util.h"
+
+/* Of the largest singular value: scikit-learn's `tol`. */
+static const double CUTOFF = 1e-6;
+
+typedef struct Solver {
+    Algebra *algebra;
+    const Centred *x, *y;
+    double alpha;
+    const double *noise; /* by column: how much of its length may be rounding */
+    double *factors;     /* that scale the columns */
+    double condition;    /* of the scaled normal equations */
+    Matrix root;         /* root' root is their pseudo-inverse */
+    Matrix idle;         /* orthonormal rows that x maps to nothing */
+} Solver;
+
+/* A column is magnified no further than keeps its rounding below the cut-off, or one that is
+ * constant but for its last bit would pass for a feature. */
+static Status scale_columns(Solver *solver, Matrix gram) {
+    TRY(algebra_diagonal(solver->algebra, gram, solver->alpha, &solver->factors));
+    double *factors = solver->factors, longest = 0;
+    for (int64_t j = 0; j < gram.rows; j++)
+        longest = fmax(longest, sqrt(factors[j]));
+    for (int64_t j = 0; j < gram.rows; j++) {
+        double length = fmax(sqrt(factors[j]), fmin(solver->noise[j] / CUTOFF, longest));
+        factors[j] = factors[j] >= DBL_MIN ? 1 / length : 0;
+    }
+    return algebra_scale(solver->algebra, gram, 1, factors, factors);
+}
+
+/* Replaces a Gram matrix by its eigenvectors. `root` is those above the cut-off, each divided by
+ * its singular value. */
+static Status invert(Algebra *algebra, Matrix gram, Matrix *root, double *condition) {
+    double *values;
+    TRY(algebra_vector(algebra, gram.rows, &values));
+    TRY(algebra_eigen(algebra, gram, values));
+    int64_t rank = 0;
+    while (rank < gram.rows && values[rank] > CUTOFF * CUTOFF * values[0])
+        rank++;
+    *condition = rank > 0 ? values[0] / values[rank - 1] : 1;
+    for (int64_t i = 0; i < rank; i++)
+        values[i] = 1 / sqrt(values[i]);
+    *root = matrix_rows(gram, 0, rank);
+    return algebra_scale(algebra, *root, 1, values, NULL);
+}
+
+/* Takes the absent directions back to the columns' own units. A column that has no more part in
+ * them than the cut-off is left out: were it tiny, that error would swamp the rest. */
+static Status find_idle(Solver *solver, Matrix absent) {
+    Algebra *algebra = solver->algebra;
+    Matrix projection, gram, root;
+    double *factors, largest = DBL_MIN, condition;
+    TRY(algebra_product(algebra, matrix_transposed(absent), absent, &projection));
+    TRY(algebra_diagonal(algebra, projection, 0, &factors));
+    TRY(procedure_free(algebra->procedure, projection.data));
+    for (int64_t j = 0; j < absent.columns; j++) {
+        factors[j] = factors[j] > CUTOFF * CUTOFF ? solver->factors[j] : 0;
+        largest = fmax(largest, factors[j]);
+    }
+    for (int64_t j = 0; j < absent.columns; j++)
+        factors[j] /= largest;
+    TRY(algebra_scale(algebra, absent, 1, NULL, factors));
+    TRY(algebra_product(algebra, absent, matrix_transposed(absent), &gram));
+    TRY(invert(algebra, gram, &root, &condition));
+    solver->condition = fmax(solver->condition, condition);
+    return algebra_product(algebra, root, absent, &solver->idle);
+}
+
+static Status decompose(Solver *solver) {
+    Matrix gram;
+    TRY(algebra_cross(solver->algebra, solver->x, solver->x, &gram));
+    TRY(scale_columns(solver, gram));
+    TRY(invert(solver->algebra, gram, &solver->root, &solver->condition));
+    TRY(algebra_scale(solver->algebra, solver->root, 1, NULL, solver->factors));
+    int64_t rank = solver->root.rows;
+    if (rank == gram.rows)
+        return STATUS_OK;
+    return find_idle(solver, matrix_rows(gram, rank, gram.rows - rank));
+}
+
+/* target += sign * source rows' rows */
+static Status add_through(Algebra *algebra, double sign, Matrix source, Matrix rows,
+                          Matrix target) {
+    Matrix along;
+    TRY(algebra_product(algebra, source, matrix_transposed(rows), &along));
+    return algebra_multiply(algebra, sign, along, rows, 1, target);
+}
+
+/* What the coefficients leave of the normal equations' right side: residual' x - alpha coef. */
+static Status find_shortfall(const Solver *solver, Matrix coefficients, Matrix shortfall) {
+    Algebra *algebra = solver->algebra;
+    int64_t rows = solver->x->table.rows;
+    int64_t most = algebra_block_rows(algebra, rows, coefficients.rows + coefficients.columns);
+    Matrix block, residual;
+    TRY(algebra_matrix(algebra, most, coefficients.columns, &block));
+    TRY(algebra_matrix(algebra, most, coefficients.rows, &residual));
+    TRY(algebra_copy(algebra, shortfall, coefficients));
+    TRY(algebra_scale(algebra, shortfall, -solver->alpha, NULL, NULL));
+    for (int64_t first = 0; first < rows; first += most) {
+        block.rows = residual.rows = min_i64(most, rows - first);
+        TRY(algebra_read(algebra, solver->x, first, block));
+        TRY(algebra_read(algebra, solver->y, first, residual));
+        TRY(algebra_multiply(algebra, -1, block, matrix_transposed(coefficients), 1, residual));
+        TRY(algebra_multiply(algebra, 1, matrix_transposed(residual), block, 1, shortfall));
+    }
+    TRY(procedure_free(algebra->procedure, block.data));
+    return procedure_free(algebra->procedure, residual.data);
+}
+
+static int count_corrections(const Solver *solver) {
+    if (solver->condition > 1e8)
+        return 3;
+    return solver->condition > 1e4 || solver->idle.rows > 0 ? 1 : 0;
+}
+
+static Status solve_tall(Solver *solver, Matrix *coefficients) {
+    Algebra *algebra = solver->algebra;
+    Matrix shortfall;
+    TRY(algebra_cross(algebra, solver->y, solver->x, &shortfall));
+    TRY(decompose(solver));
+    TRY(algebra_matrix(algebra, shortfall.rows, shortfall.columns, coefficients));
+    TRY(add_through(algebra, 1, shortfall, solver->root, *coefficients));
+    for (int left = count_corrections(solver); left > 0; left--) {
+        if (solver->idle.rows > 0)
+            TRY(add_through(algebra, -1, *coefficients, solver->idle, *coefficients));
+        TRY(find_shortfall(solver, *coefficients, shortfall));
+        TRY(add_through(algebra, 1, shortfall, solver->root, *coefficients));
+    }
+    return STATUS_OK;
+}
+
+/* The length of a column before it was centred. */
+static double raw_length(const Regression *regression, int64_t column) {
+    const Moments *moments = &regression->moments;
+    return sqrt((double)regression->x.table.rows) *
+           hypot(moments->means[column], sqrt(moments->variances[column]));
+}
+
+static int compare_doubles(const void *a, const void *b) {
+    double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
+}
+
+/* Narrowing a wide table spreads the rounding of its columns over all the new ones, and adds its
+ * own. The few largest columns keep theirs to themselves, so the median stands for the rest. */
+static void spread_noise(const Regression *regression, double *noise) {
+    const Table *x = &regression->x.table;
+    double length = 0;
+    int64_t varying = 0;
+    for (int64_t j = 0; j < x->columns; j++) {
+        length = hypot(length, raw_length(regression, j));
+        if (regression->moments.variances[j] > 0)
+            noise[varying++] = noise[j];
+    }
+    qsort(noise, (size_t)varying, sizeof *noise, compare_doubles);
+    double spread = noise[varying / 2] * sqrt((double)varying / (double)x->rows);
+    for (int64_t j = 0; j < x->rows; j++)
+        noise[j] = fmax(spread, 4 * DBL_EPSILON * length);
+}
+
+Status least_squares_solve(Algebra *algebra, const Regression *regression, Matrix *coefficients) {
+    const Table *x = &regression->x.table;
+    /* A ridge keeps the rounding of the input from mattering. */
+    double epsilon = x->dtype == DTYPE_FP32 && regression->alpha == 0 ? FLT_EPSILON : DBL_EPSILON;
+    double *noise;
+    TRY(algebra_vector(algebra, x->columns, &noise));
+    for (int64_t j = 0; j < x->columns; j++)
+        noise[j] = epsilon * raw_length(regression, j);
+    Solver solver = {algebra, &regression->x, &regression->y, regression->alpha, noise};
+    if (x->rows >= x->columns)
+        return solve_tall(&solver, coefficients);
+
+    Centred square;
+    Matrix basis, narrow;
+    TRY(algebra_narrow(algebra, &regression->x, &square, &basis));
+    spread_noise(regression, noise);
+    solver.x = &square;
+    TRY(solve_tall(&solver, &narrow));
+    return algebra_product(algebra, narrow, basis, coefficients);
+}
