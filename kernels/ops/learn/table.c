@@ -69,7 +69,8 @@ Status table_check_fitted(const Node *node, int port, int least_rank, int most_r
     return REFUSE(error, "inputs", name,
                   "%s has shape %s, but X has %" PRId64 " columns, so it must be [%s%" PRId64 "]",
                   name, shape_text(shape).text, columns,
-                  least_rank == 2 || (most_rank == 2 && shape->rank >= 2) ? "count, " : "", columns);
+                  least_rank == 2 || (most_rank == 2 && shape->rank >= 2) ? "count, " : "",
+                  columns);
 }
 
 Status table_check_amount(const Node *node, const char *name, Error *error) {

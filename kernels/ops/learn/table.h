@@ -34,7 +34,8 @@ Status table_check(const Node *node, int port, int64_t least_rows, Error *error)
 /* The input is [rows] or [rows, targets], with the rows of the node's first input. */
 Status table_check_targets(const Node *node, int port, Error *error);
 
-/* The input has a rank in [least_rank, most_rank], and the first input's columns as its last axis. */
+/* The input has a rank in [least_rank, most_rank], and the first input's columns as its last axis.
+ */
 Status table_check_fitted(const Node *node, int port, int least_rank, int most_rank, Error *error);
 
 /* A real attribute is finite and not negative. */

@@ -122,6 +122,16 @@ Status algebra_centre(Algebra *algebra, Table table, Centred *centred, Moments *
     return refuse_overflow(algebra, table.name);
 }
 
+Status algebra_sum(Algebra *algebra, const double *values, int64_t count, double *sum) {
+    Matrix measured;
+    TRY(allocate(algebra, 1, 2, &measured));
+    Table column = {values, DTYPE_FP64, count, 1};
+    TRY(algebra->device->measure(algebra->procedure, &column, measured.data));
+    TRY(procedure_copy(algebra->procedure, sum, measured.data, sizeof *sum));
+    *sum *= (double)count;
+    return procedure_free(algebra->procedure, measured.data);
+}
+
 Status algebra_as_table(Algebra *algebra, Matrix matrix, Centred *table) {
     Matrix zeros;
     TRY(algebra_matrix(algebra, 1, matrix.columns, &zeros));
@@ -138,13 +148,13 @@ static Centred rows_of(const Centred *whole, int64_t first, int64_t most) {
 }
 
 /* Waits first, or a GPU's host would run ahead of the work that it is to cancel. */
-static Status pass_checkpoint(const Algebra *algebra) {
+Status algebra_checkpoint(const Algebra *algebra) {
     TRY(stream_finish(algebra->procedure->stream, algebra->procedure->error));
     return procedure_checkpoint(algebra->procedure, algebra->progress);
 }
 
 Status algebra_read(Algebra *algebra, const Centred *table, int64_t first, Matrix block) {
-    TRY(pass_checkpoint(algebra));
+    TRY(algebra_checkpoint(algebra));
     Centred part = rows_of(table, first, block.rows);
     return algebra->device->read(algebra->procedure, &part, block.data);
 }
@@ -160,7 +170,7 @@ Status algebra_cross(Algebra *algebra, const Centred *a, const Centred *b, Matri
         double done = (double)(first + left.table.rows) / (double)rows;
         if (a == b)
             algebra->progress = algebra->weight * GRAM_SHARE * done;
-        TRY(pass_checkpoint(algebra));
+        TRY(algebra_checkpoint(algebra));
     }
     return STATUS_OK;
 }
@@ -200,7 +210,7 @@ Status algebra_diagonal(Algebra *algebra, Matrix square, double addend, double *
 /* The solvers put the smallest value first, so they are given the negated matrix. */
 Status algebra_eigen(Algebra *algebra, Matrix square, double *values) {
     Matrix found;
-    TRY(pass_checkpoint(algebra));
+    TRY(algebra_checkpoint(algebra));
     TRY(allocate(algebra, 1, square.rows, &found));
     TRY(scale_into(algebra, square, (Scaling){-1}, square.data));
     TRY(algebra->device->eigen(algebra->procedure, square, found.data));

@@ -76,12 +76,12 @@ __global__ void measure_total(const T *data, Survey survey, const double2 *parti
 }
 
 template <typename T> __global__ void read_centred(const T *data, Centred source, double *block) {
-    FOR_EACH_INDEX(index, source.table.rows * source.table.columns)
+    FOR_EACH_INDEX (index, source.table.rows * source.table.columns)
         block[index] = data[index] - source.means[index % source.table.columns];
 }
 
 __global__ void scale_matrix(Matrix source, Scaling scaling, double *target) {
-    FOR_EACH_INDEX(index, source.rows * source.columns) {
+    FOR_EACH_INDEX (index, source.rows * source.columns) {
         double element = scaling.factor == 0 ? 0 : source.data[index] * scaling.factor;
         if (scaling.by_row)
             element *= scaling.by_row[index / source.columns];
@@ -92,12 +92,12 @@ __global__ void scale_matrix(Matrix source, Scaling scaling, double *target) {
 }
 
 __global__ void shift_diagonal(Matrix square, double addend, double *diagonal) {
-    FOR_EACH_INDEX(index, square.rows)
+    FOR_EACH_INDEX (index, square.rows)
         diagonal[index] = square.data[index * square.columns + index] += addend;
 }
 
 __global__ void copy_lower(Matrix wide, double *lower) {
-    FOR_EACH_INDEX(index, wide.rows * wide.rows) {
+    FOR_EACH_INDEX (index, wide.rows * wide.rows) {
         int64_t row = index / wide.rows, column = index % wide.rows;
         lower[index] = column <= row ? wide.data[row * wide.columns + column] : 0;
     }

@@ -30,14 +30,17 @@ void algebra_end(Algebra *algebra);
 Status algebra_run(Procedure *procedure, Status (*fit)(Algebra *algebra));
 
 /* Registers a conductor for both kinds of device. It names its own algorithm and provider. */
-#define ALGEBRA_CONDUCTORS(op, function)                                     \
+#define ALGEBRA_CONDUCTORS(op, function)                                        \
     static const Conductor op##_cpu = {&(op), DEVICE_CPU, .run = (function)};   \
     static const Conductor op##_cuda = {&(op), DEVICE_CUDA, .run = (function)}; \
-    CONDUCTOR_REGISTER(op##_cpu);                                            \
+    CONDUCTOR_REGISTER(op##_cpu);                                               \
     CONDUCTOR_REGISTER(op##_cuda)
 
 /* Says in the procedure's report that this algebra ran it. */
 void algebra_report(const Algebra *algebra, const char *algorithm);
+
+/* Waits for the device, and passes procedure_checkpoint. */
+Status algebra_checkpoint(const Algebra *algebra);
 
 /* For `infer`: refuses a first input that is too large to factor. */
 Status algebra_check_size(const Node *node, Error *error);
@@ -53,6 +56,9 @@ Status algebra_copy(Algebra *algebra, Matrix target, Matrix source);
 
 /* Makes the table FP32 or FP64, and measures it in one pass. Refuses what is not finite. */
 Status algebra_centre(Algebra *algebra, Table table, Centred *centred, Moments *moments);
+
+/* Of at least one number on the device. */
+Status algebra_sum(Algebra *algebra, const double *values, int64_t count, double *sum);
 
 /* A matrix as a table that has nothing subtracted. */
 Status algebra_as_table(Algebra *algebra, Matrix matrix, Centred *table);

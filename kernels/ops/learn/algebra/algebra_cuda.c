@@ -6,12 +6,12 @@
 #include "kernels/ops/learn/table_cuda.h"
 
 /* As TRY_LAUNCH, for a call of the library whose results `check` words. */
-#define TRY_LIBRARY(procedure, check, call)                             \
-    do {                                                                \
-        device_hold_captures((procedure)->device);                      \
+#define TRY_LIBRARY(procedure, check, call)                                    \
+    do {                                                                       \
+        device_hold_captures((procedure)->device);                             \
         Status called_ = check((procedure)->device, call, (procedure)->error); \
-        device_allow_captures((procedure)->device);                     \
-        TRY(called_);                                                   \
+        device_allow_captures((procedure)->device);                            \
+        TRY(called_);                                                          \
     } while (0)
 #define TRY_CUSOLVER(procedure, call) TRY_LIBRARY(procedure, solvers_check_cusolver, call)
 

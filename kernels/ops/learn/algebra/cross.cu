@@ -33,7 +33,8 @@ struct Division {
 Division divide(const Centred *a, const Centred *b, int multiprocessors) {
     int64_t down = parts_of(a->table.columns, SIDE), across = parts_of(b->table.columns, SIDE);
     int64_t tiles = a == b ? down * (down + 1) / 2 : down * across;
-    int64_t shares = std::clamp<int64_t>(multiprocessors * WARPS * CROSS_BLOCKS * WAVES / tiles, 1, MOST_SHARES);
+    int64_t shares =
+        std::clamp<int64_t>(multiprocessors * WARPS * CROSS_BLOCKS * WAVES / tiles, 1, MOST_SHARES);
     int64_t share_rows = parts_of(a->table.rows, shares * FEWEST_SHARE_ROWS) * FEWEST_SHARE_ROWS;
     return {a == b, across, tiles, parts_of(a->table.rows, share_rows), share_rows};
 }
@@ -92,8 +93,8 @@ __global__ void __launch_bounds__(WARPS *WARP, CROSS_BLOCKS)
     int64_t share = warp_index() / division.tiles, tile = warp_index() % division.tiles;
     if (share >= division.shares)
         return;
-    int64_t down = division.symmetric ? int64_t((sqrt(8.0 * tile + 1) - 1) / 2)
-                                      : tile / division.tile_columns;
+    int64_t down =
+        division.symmetric ? int64_t((sqrt(8.0 * tile + 1) - 1) / 2) : tile / division.tile_columns;
     int64_t across =
         tile - (division.symmetric ? down * (down + 1) / 2 : down * division.tile_columns);
     Strip<A, ALIGNED_A> a(left, down);
@@ -107,8 +108,8 @@ __global__ void __launch_bounds__(WARPS *WARP, CROSS_BLOCKS)
     for (; row < end; row += MEMBERS)
         accumulate<1, true>(a, b, row, end, sums);
 
-    double *corner = partials + (warp_index() * SIDE + lane_group() * QUAD) * SIDE +
-                     2 * lane_member() * QUAD;
+    double *corner =
+        partials + (warp_index() * SIDE + lane_group() * QUAD) * SIDE + 2 * lane_member() * QUAD;
 #pragma unroll
     for (int i = 0; i < QUAD; i++)
 #pragma unroll
@@ -117,7 +118,7 @@ __global__ void __launch_bounds__(WARPS *WARP, CROSS_BLOCKS)
 }
 
 __global__ void cross_total(const double *partials, Division division, Matrix product) {
-    FOR_EACH_INDEX(index, product.rows * product.columns) {
+    FOR_EACH_INDEX (index, product.rows * product.columns) {
         int64_t row = index / product.columns, column = index % product.columns;
         if (division.symmetric && column > row)
             continue;

@@ -89,8 +89,8 @@ __device__ void load_quad(const T *row, int column, int columns, T (&quad)[QUAD]
     using Item = Pack<T, LANES>;
 #pragma unroll
     for (int i = 0; i < QUAD; i += LANES) {
-        const T *source = row + (ALIGNED ? min(column, columns - QUAD) + i
-                                         : min(column + i, columns - 1));
+        const T *source =
+            row + (ALIGNED ? min(column, columns - QUAD) + i : min(column + i, columns - 1));
         Item item = same_bits<Item>(*reinterpret_cast<const Bits<Item> *>(source));
 #pragma unroll
         for (int j = 0; j < LANES; j++)

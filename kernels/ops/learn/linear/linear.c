@@ -115,7 +115,8 @@ static bool expand_predict(Builder *builder, const Node *node, const Value **res
 static const Op predict_op = {
     .name = "LinearRegressionPredict",
     .summary = "Predicts from the coefficients that LinearRegressionFit found.",
-    .example = "{\"inputs\": {\"X\": [[3, 5], [1, 0], [2, 2]], \"coef\": [1, 2], \"intercept\": 3}}",
+    .example =
+        "{\"inputs\": {\"X\": [[3, 5], [1, 0], [2, 2]], \"coef\": [1, 2], \"intercept\": 3}}",
     .inputs = PORTS({"X", .types = TABLE_TYPES}, FITTED_INPUT("coef"), FITTED_INPUT("intercept")),
     .outputs = PORTS({"y", .types = TABLE_RESULT_TYPES}),
     .infer = infer_predict,
