@@ -171,6 +171,8 @@ static void check_layer(Device *device, Layer layer, const char *algorithm, uint
     Tensor inputs[INPUT_COUNT];
     TestRun run = {0};
     build_layer(&test, &layer, inputs, &seed);
+    if (strcmp(algorithm, "thin") == 0) /* which otherwise only the tuner chooses */
+        test.builder.graph->nodes[0]->algorithm = algorithm;
     char name[200];
     snprintf(name, sizeof name, "%s in %s, %d x [%d, %d] to %d%s%s%s %s", dtype_name(layer.dtype),
              precision_name(layer.precision), layer.requests ? layer.requests : 1, (int)layer.m,
@@ -267,4 +269,17 @@ TEST(layers, on_the_gpu) {
             check_layer(gpu, layer, "gemm", 3);
         }
     }
+}
+
+TEST(layers, by_the_thin_kernel) {
+    Device *gpu = test_gpu();
+    if (!gpu) {
+        test_skip("no GPU");
+        return;
+    }
+    /* The least; one pass, then several, over the inputs; more groups than blocks. */
+    const Shape sizes[] = {SHAPE(1, 1, 8), SHAPE(16, 768, 3072), SHAPE(9, 37, 6152),
+                           SHAPE(12, 2403, 1544), SHAPE(5, 20011, 776)};
+    for (int kind = 0; kind < 2 * COUNT_OF(sizes); kind++)
+        check_layer(gpu, layer_of(1 + kind % 2, sizes[kind / 2], kind), "thin", 4);
 }

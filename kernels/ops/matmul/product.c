@@ -220,7 +220,7 @@ const Op product_op = {
     .attributes = ATTRIBUTES({"transA", .kind = ATTRIBUTE_FLAG}, {"transB", .kind = ATTRIBUTE_FLAG},
                              {"alpha", .kind = ATTRIBUTE_REAL, .real = 1},
                              {"to", .kind = ATTRIBUTE_DTYPE, .required = true}, EPILOGUE_ATTRIBUTE),
-    .algorithms = CHOICES("gemm", "gemv", "plain"),
+    .algorithms = CHOICES("gemm", "gemv", "thin", "plain"),
     .traits = &(const EpilogueTraits){last_axis},
     .infer = infer_product,
     .batch = batch_product,

@@ -23,6 +23,12 @@ const Node *match_producer(const Value *value, const char *op) {
     return match_op(node, op) && node->outputs[0] == value ? node : NULL;
 }
 
+const Value *match_behind_reshapes(const Value *value) {
+    while (match_producer(value, "Reshape"))
+        value = value->producer->inputs[0];
+    return value;
+}
+
 bool match_number(const Value *value, double *number) {
     if (match_producer(value, "Expand"))
         value = value->producer->inputs[0];

@@ -184,6 +184,8 @@ Status pass_optimise(Graph **graph, const bool *own, const Target *target, Error
         TRY(apply_all(&(Rule){rule_calibrated}, 1, graph, own, target, error));
         TRY(apply_all(&(Rule){rule_byte_layer}, 1, graph, own, target, error));
     }
+    if (token_is_decoded(*graph))
+        TRY(apply(rule_token, graph, own, target, error));
     Graph *folded; /* the inputs that decide shapes are constants by now, so no data is read */
     return adopt(graph, pass_infer(*graph, NULL, target, &folded, error), &folded);
 }

@@ -40,6 +40,10 @@ bool rule_join_linears(Optimiser *optimiser, const Node *node);
 bool rule_fuse_step(Optimiser *optimiser, const Node *node);
 bool rule_narrow(Optimiser *optimiser, const Node *node);
 bool rule_channels_last(Optimiser *optimiser, const Node *node);
+bool rule_token(Optimiser *optimiser, const Node *node);
+
+/* Whether the graph is a decoder's step, which rule_token is for. */
+bool token_is_decoded(const Graph *graph);
 
 /* training.c. Whether a graph with gradients has several nodes, and asks only for its inputs'. */
 bool training_allows_rewrites(const Graph *graph);
@@ -69,6 +73,8 @@ bool match_any_op(const Node *node, const char *const *ops);
 
 /* The value's producer if that is such an op, else NULL. The value may be NULL. */
 const Node *match_producer(const Value *value, const char *op);
+
+const Value *match_behind_reshapes(const Value *value);
 
 /* Whether it is a real constant, perhaps expanded, that has one number throughout. */
 bool match_number(const Value *value, double *number);

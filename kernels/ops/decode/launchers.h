@@ -1,0 +1,28 @@
+/* The GPU kernels of a decoding step. Each call enqueues one kernel on `stream`. */
+#pragma once
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/ops/shape/launchers.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#include "kernels/ops/decode/cached_attention_layout.h"
+#include "kernels/ops/decode/sample_layout.h"
+#include "kernels/ops/decode/thin_layout.h"
+
+cudaError_t sample_launch(const SampleLayout *layout, int64_t *indices, const void *logits,
+                          const Draws *draws, GatherFault fault, cudaStream_t stream);
+
+cudaError_t cached_attention_launch(const CachedAttention *layout, CachedTensors tensors,
+                                    int multiprocessors, cudaStream_t stream);
+
+cudaError_t thin_launch(const ThinLayout *layout, ThinData data, int multiprocessors,
+                        cudaStream_t stream);
+
+#ifdef __cplusplus
+}
+#endif
