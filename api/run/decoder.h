@@ -47,6 +47,7 @@ typedef struct FreeValue FreeValue;
 typedef struct RepeatForm {
     bool given;
     int64_t count;
+    int64_t capacity;
     json_t *feed;
     const char *until;
     bool streams;

@@ -4,10 +4,13 @@
 
 #include "api/run/decoder.h"
 
-enum { COUNT, FEED, UNTIL, STREAM, MEMBER_COUNT };
+enum { COUNT, FEED, UNTIL, STREAM, CAPACITY, MEMBER_COUNT };
 
-static const Member MEMBERS[MEMBER_COUNT] = {
-    [COUNT] = {"count"}, [FEED] = {"feed"}, [UNTIL] = {"until"}, [STREAM] = {"stream"}};
+static const Member MEMBERS[MEMBER_COUNT] = {[COUNT] = {"count"},
+                                             [FEED] = {"feed"},
+                                             [UNTIL] = {"until"},
+                                             [STREAM] = {"stream"},
+                                             [CAPACITY] = {"capacity"}};
 
 static const char INDEX_NAME[] = "repeat.index";
 
@@ -26,6 +29,7 @@ Status repeat_read(Decoder *decoder, json_t *object) {
     json_t *members[MEMBER_COUNT];
     TRY(field_members(object, "`repeat`", MEMBERS, MEMBER_COUNT, members, error));
     TRY(field_integer(members[COUNT], "count", 1, INT64_MAX, &form->count, error));
+    TRY(field_integer(members[CAPACITY], "capacity", 1, INT32_MAX / 4, &form->capacity, error));
     TRY(field_string(members[UNTIL], "until", &form->until, error));
     TRY(field_flag(members[STREAM], "stream", &form->streams, error));
     if (members[FEED] && !json_is_object(members[FEED]))
@@ -237,6 +241,7 @@ Status repeat_attach(Decoder *decoder) {
     memcpy(decoder->outputs, shown, (size_t)decoder->output_count * sizeof *shown);
     Repeat draft = {
         .count = form->given ? form->count : 1,
+        .capacity = form->capacity,
         .inputs = REGION_NEW(region, StepInput, decoder->graph->input_count),
         .outputs = REGION_NEW(region, Retention, most),
         .until = UNTIL_NEVER,

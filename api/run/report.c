@@ -144,6 +144,9 @@ static void write_steps(Text *text, const Report *report, const ModelCall *calls
 }
 
 static void write_warnings(Text *text, const RunRequest *request) {
+    const char *of_loop = request->job->repeat ? request->job->repeat->warning : NULL;
+    if (request->warning_count == 0 && !of_loop)
+        return;
     text_add(text, ",\"warnings\":[");
     for (int i = 0; i < request->warning_count; i++) {
         const Warning *warning = &request->warnings[i];
@@ -153,6 +156,10 @@ static void write_warnings(Text *text, const RunRequest *request) {
         json_write_string(text, text_string(&line));
         text->failed |= line.failed;
         text_destroy(&line);
+    }
+    if (of_loop) {
+        json_write_separator(text, request->warning_count);
+        json_write_string(text, of_loop);
     }
     text_add(text, "]");
 }
@@ -177,8 +184,7 @@ void report_write(Text *text, const RunRequest *request) {
         write_integer(text, ",\"live_bytes\":", (int64_t)report->live_bytes);
     if (job->parameters.report != REPORT_SUMMARY)
         write_steps(text, report, request_calls(request));
-    if (request->warning_count > 0)
-        write_warnings(text, request);
+    write_warnings(text, request);
     text_add(text, "}");
 }
 

@@ -1,5 +1,5 @@
-// Programmatic dependent launch: from Hopper on, a kernel may start while those before it still run,
-// and fetch its weights meanwhile. In a chain of short kernels that hides the launch and the
+// Programmatic dependent launch: from Hopper on, a kernel may start while those before it still
+// run, and fetch its weights meanwhile. In a chain of short kernels that hides the launch and the
 // latency of memory. Until overlap_wait returns, a kernel writes nothing, and trusts only memory
 // that no step writes.
 #pragma once
@@ -46,8 +46,8 @@ cudaError_t overlap_launch(void (*kernel)(Parameters...), OverlapLaunch launch,
     cudaLaunchAttribute early = {};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config = {dim3(launch.blocks), dim3(launch.threads), launch.shared_bytes,
-                                 launch.stream,       &early,               0};
+    cudaLaunchConfig_t config = {
+        dim3(launch.blocks), dim3(launch.threads), launch.shared_bytes, launch.stream, &early, 0};
     config.numAttrs = launch.overlaps && compiled.ptxVersion >= 90 ? 1 : 0;
     return cudaLaunchKernelEx(&config, kernel, arguments...);
 #else

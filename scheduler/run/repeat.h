@@ -27,6 +27,7 @@ typedef enum Retention { RETAIN_NONE, RETAIN_EACH, RETAIN_LAST } Retention;
 
 typedef struct Repeat {
     int64_t count;
+    int64_t capacity; /* of a decoder's cache, in tokens; 0 leaves it to the model */
     StepInput *inputs;  /* one for each of the graph's */
     Retention *outputs; /* likewise; a stored output is RETAIN_LAST */
     int until;          /* an output, or UNTIL_NEVER */
@@ -36,4 +37,5 @@ typedef struct Repeat {
     Status (*emit)(struct Job *job, int64_t step, const Tensor *outputs);
     void *context; /* for `emit` */
     int64_t steps; /* set by the driver: how many ran */
+    const char *warning; /* likewise, for the report; may be NULL */
 } Repeat;

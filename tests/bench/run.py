@@ -19,7 +19,7 @@ from table import Row, table
 
 # The modules in rows/. Those after "bandwidth" need the cores that its compiling takes.
 GROUPS = ["products", "convolution", "attention", "recurrent", "bandwidth"]
-GROUPS += ["models", "cameras", "serving", "fusion", "memory"]
+GROUPS += ["models", "decoding", "cameras", "serving", "fusion", "memory"]
 Measure = Callable[[Bench], list[Row]]
 
 

@@ -128,7 +128,9 @@ def test_gpt2_small(server):
     expected = net.generate(prompt, max_new_tokens=50, min_new_tokens=50, do_sample=False)
     assert tokens.tolist() == expected[:, 6:].tolist()
     for batch, count, precision in [(1, 20, "fp16"), (16, 3, "fp16"), (2, 4, "bf16")]:
-        reply = check(server, decoder, net, batch, count, TOLERANCES[precision], precision=precision)
+        reply = check(
+            server, decoder, net, batch, count, TOLERANCES[precision], precision=precision
+        )
         assert count_steps(reply, "thin") == 4 * 12 + 1
 
 
@@ -144,5 +146,7 @@ def test_pretrained_gpt2(server, tmp_path):
         reply = server.post("/v1/run", decoder.request(prompt, 50) | {"outputs": ["token"]}).ok()
         assert_cached(reply, 12)
         assert arrays(reply)["token"].ravel().tolist() == expected[-50:].tolist()
-        printed = run(server.url, "example_gpt2", "decoder", tmp_path / "vocabulary.txt", text, "50", "0")
+        printed = run(
+            server.url, "example_gpt2", "decoder", tmp_path / "vocabulary.txt", text, "50", "0"
+        )
         assert printed == tokenizer.decode(expected) + "\n"

@@ -49,7 +49,9 @@ def test_what_is_not_recognised_runs_slowly_and_says_why(server, spelling, cause
     assert cause in " ".join(reply["report"]["warnings"])
 
 
-@pytest.mark.parametrize("settings", [{"precision": "fp16"}, {"precision": "bf16"}, {"fusion": False}])
+@pytest.mark.parametrize(
+    "settings", [{"precision": "fp16"}, {"precision": "bf16"}, {"fusion": False}]
+)
 def test_parameters(server, settings):
     assert_cached(check(server, SmallDecoder(server), batch=1, **settings), 1)
 

@@ -157,7 +157,8 @@ __global__ void __launch_bounds__(MOST_WARPS *WARP)
     T *keys = static_cast<T *>(tensors.keys) + cached;
     T *values = static_cast<T *>(tensors.values) + cached;
     int64_t bias_row = item * layout.bias_item_stride + head * layout.bias_head_stride;
-    int group = threadIdx.x / lanes, groups = blockDim.x / lanes, first = threadIdx.x % lanes * PIECE;
+    int group = threadIdx.x / lanes, groups = blockDim.x / lanes,
+        first = threadIdx.x % lanes * PIECE;
     Part<T, ALIGNED> part = {first, layout.head_size - first};
     prefetch(keys, values, read_length(layout, tensors) * size);
 
@@ -214,7 +215,8 @@ cudaError_t launch_heads(const CachedAttention &layout, CachedTensors tensors, i
     unsigned warps = blocks > unsigned(multiprocessors) ? MOST_WARPS / 2 : MOST_WARPS;
     size_t shared_bytes = size_t(warps) * lanes * PIECE * sizeof(float);
     return overlap_launch(aligned ? attend_to_cache<T, true> : attend_to_cache<T, false>,
-                          {blocks, warps * WARP, shared_bytes, stream, true}, layout, tensors, lanes);
+                          {blocks, warps * WARP, shared_bytes, stream, true}, layout, tensors,
+                          lanes);
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 /* The ops of a decoding step.
  *
- * CachedAttention and ThinLinear are internal: scheduler/passes/decode and the optimiser make them. */
+ * CachedAttention and ThinLinear are internal: scheduler/passes/decode and the optimiser make them.
+ */
 #pragma once
 
 #include "kernels/core/candidate.h"

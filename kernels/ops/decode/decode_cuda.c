@@ -68,7 +68,9 @@ static Status prepare_thin(const Problem *problem, Kernel *kernel, Error *error)
 static Status launch_thin(const Kernel *kernel, const Launch *launch, Error *error) {
     ThinLayout layout = thin_layout(kernel->node);
     const void *const *inputs = launch->inputs;
-    ThinData data = {inputs[THIN_X], inputs[THIN_W], {inputs[THIN_BIAS], inputs[THIN_RESIDUAL]},
+    ThinData data = {inputs[THIN_X],
+                     inputs[THIN_W],
+                     {inputs[THIN_BIAS], inputs[THIN_RESIDUAL]},
                      .y = launch->outputs[0]};
     if (layout.norm != THIN_NORM_NONE) {
         data.scale = inputs[THIN_SCALE];

@@ -96,8 +96,9 @@ __device__ Bin sum_bins(Bins &bins, Tally earlier) {
         bins.of_warps[warp] = through;
     __syncthreads();
     Tally warps = warp_running_sum(bin % WARP < warp ? bins.of_warps[bin % WARP] : Tally{});
-    through = through + earlier +
-              Tally{__shfl_sync(~0U, warps.count, WARP - 1), __shfl_sync(~0U, warps.weight, WARP - 1)};
+    through =
+        through + earlier +
+        Tally{__shfl_sync(~0U, warps.count, WARP - 1), __shfl_sync(~0U, warps.weight, WARP - 1)};
     return {{through.count - own.count, through.weight - own.weight}, through, bins.member[bin]};
 }
 

@@ -2,7 +2,8 @@
  *
  * Each word gets an integer weight and a rank that is its own. top_k, top_p and the draw are then
  * one question, asked three times: going down the ranks, at which word does the count, or the
- * weight, reach a target? Integers add up alike in any order, so every device draws the same word. */
+ * weight, reach a target? Integers add up alike in any order, so every device draws the same word.
+ */
 #pragma once
 
 #include <math.h>

@@ -24,9 +24,8 @@ const Op thin_linear_op = {
                     {"scale", .types = TYPE(FP32), .flags = PORT_OPTIONAL},
                     {"shift", .types = TYPE(FP32), .flags = PORT_OPTIONAL}),
     .outputs = PORTS({"Y", .types = TYPES_FLOAT, .type_attribute = "to"}),
-    .attributes =
-        ATTRIBUTES({"norm", .kind = ATTRIBUTE_INT}, {"epsilon", .kind = ATTRIBUTE_REAL},
-                   {"to", .kind = ATTRIBUTE_DTYPE, .required = true}, EPILOGUE_ATTRIBUTE),
+    .attributes = ATTRIBUTES({"norm", .kind = ATTRIBUTE_INT}, {"epsilon", .kind = ATTRIBUTE_REAL},
+                             {"to", .kind = ATTRIBUTE_DTYPE, .required = true}, EPILOGUE_ATTRIBUTE),
     .traits = &(const EpilogueTraits){features_axis},
     .infer = infer,
 };

@@ -5,11 +5,12 @@
 #include "kernels/ops/decode/thin_tiles.cuh"
 
 // Copies the scale, and after it the shift, to shared memory.
-__device__ inline void stage_affine(const ThinLayout &layout, const ThinData &data, float4 *staged) {
+__device__ inline void stage_affine(const ThinLayout &layout, const ThinData &data,
+                                    float4 *staged) {
     int count = layout.inputs / 4;
     for (int i = threadIdx.x; i < count; i += blockDim.x) {
-        float4 scale = data.scale ? reinterpret_cast<const float4 *>(data.scale)[i]
-                                  : float4{1, 1, 1, 1};
+        float4 scale =
+            data.scale ? reinterpret_cast<const float4 *>(data.scale)[i] : float4{1, 1, 1, 1};
         float4 shift = data.shift ? reinterpret_cast<const float4 *>(data.shift)[i] : float4{};
         staged[i] = scale;
         staged[count + i] = shift;
@@ -96,8 +97,7 @@ template <typename T, int HALVES, int CHUNKS> struct NormedRows {
 #pragma unroll
                 for (int i = 0; i < PIECE; i++)
                     piece.lanes[i] = T(fmaf((numbers[half][chunk][i] - centres[half]) * inverse,
-                                            scale.lanes[i],
-                                            shift.lanes[i]));
+                                            scale.lanes[i], shift.lanes[i]));
                 rows.pieces[half][chunk] = same_bits<uint4>(piece);
             }
         }

@@ -23,14 +23,15 @@ struct TileSums {
 };
 
 #if __CUDA_ARCH__ >= 800
-#define THIN_MMA(type, sums, low, high, weights, first, second)                                      \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                         \
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                      \
-        : "+f"(sums[0][0]), "+f"(sums[0][1]), "+f"(sums[1][0]), "+f"(sums[1][1])               \
-        : "r"(low.first), "r"(high.first), "r"(low.second), "r"(high.second), "r"(weights.first),    \
+#define THIN_MMA(type, sums, low, high, weights, first, second)                                   \
+    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                            \
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                         \
+        : "+f"(sums[0][0]), "+f"(sums[0][1]), "+f"(sums[1][0]), "+f"(sums[1][1])                  \
+        : "r"(low.first), "r"(high.first), "r"(low.second), "r"(high.second), "r"(weights.first), \
           "r"(weights.second))
 
-template <typename T> __device__ void multiply_tile(TileSums &sums, uint4 low, uint4 high, uint4 w) {
+template <typename T>
+__device__ void multiply_tile(TileSums &sums, uint4 low, uint4 high, uint4 w) {
     if constexpr (std::is_same_v<T, __half>) {
         THIN_MMA("f16", sums.numbers, low, high, w, x, y);
         THIN_MMA("f16", sums.numbers, low, high, w, z, w);

@@ -51,7 +51,8 @@ static const Value *before_spoiling(const Value *bias) {
     const Node *add = match_producer(bias, "Add");
     const Node *nothing = add ? match_producer(add->inputs[1], "Sub") : NULL;
     const Node *top = nothing ? match_producer(nothing->inputs[0], "ReduceMax") : NULL;
-    bool spoils = top && nothing->inputs[0] == nothing->inputs[1] && top->inputs[0] == add->inputs[0];
+    bool spoils =
+        top && nothing->inputs[0] == nothing->inputs[1] && top->inputs[0] == add->inputs[0];
     return spoils ? add->inputs[0] : bias;
 }
 
@@ -70,8 +71,9 @@ static const Value *build_bias(Builder *builder, const Value *mask) {
 }
 
 static bool fits_kernel(const Shape *q, const Value *keys, const Value *values) {
-    return q->rank == 4 && q->dims[TOKENS] == 1 && q->dims[SIZE] <= CACHED_ATTENTION_MAX_HEAD_SIZE &&
-           shape_count(q) > 0 && shape_count(q) <= INT32_MAX && keys != values &&
+    return q->rank == 4 && q->dims[TOKENS] == 1 &&
+           q->dims[SIZE] <= CACHED_ATTENTION_MAX_HEAD_SIZE && shape_count(q) > 0 &&
+           shape_count(q) <= INT32_MAX && keys != values &&
            shape_equal(&keys->shape, &values->shape) && keys->dtype == values->dtype &&
            keys->dtype != DTYPE_FP64;
 }
@@ -109,12 +111,12 @@ static bool replace_attention(Caching *caching, const Node *node, const Value **
     for (int i = CACHED_Q; i <= CACHED_V && builder->status == STATUS_OK; i++)
         inputs[i] = build_token(builder, inputs[i], inputs[CACHED_KEYS]->dtype);
     const Attribute *scale = node_attribute(node, "scale");
-    const Value *y = BUILD_WITH(
-        builder, "CachedAttention", ((Inputs){CACHED_LENGTH + 1, inputs}),
-        SET_INT("heads", q->dims[HEADS]),
-        SET_REAL("scale", scale->given ? scale->real : 1 / sqrt((double)q->dims[SIZE])),
-        SET_INT("unseeing_is_nan", mask != node->inputs[IN_MASK]),
-        SET_INTS("offsets", 3, ((const int64_t[]){0, 0, 0})));
+    const Value *y =
+        BUILD_WITH(builder, "CachedAttention", ((Inputs){CACHED_LENGTH + 1, inputs}),
+                   SET_INT("heads", q->dims[HEADS]),
+                   SET_REAL("scale", scale->given ? scale->real : 1 / sqrt((double)q->dims[SIZE])),
+                   SET_INT("unseeing_is_nan", mask != node->inputs[IN_MASK]),
+                   SET_INTS("offsets", 3, ((const int64_t[]){0, 0, 0})));
     y = build_cast(builder, y, node->outputs[0]->dtype);
     results[0] = build_reshape(builder, y, node->outputs[0]->shape);
     return true;
@@ -124,8 +126,8 @@ static bool replace_attention(Caching *caching, const Node *node, const Value **
 static bool part_gemm(Builder *builder, const Node *node, const Value **results) {
     const Value *x = node->inputs[0], *w = node->inputs[1], *bias = node->inputs[2];
     if (node_int(node, "transA") || node_real(node, "alpha") != 1 || node->algorithm ||
-        (bias && (node_real(node, "beta") != 1 || !shape_equal(&bias->shape,
-                                                  &SHAPE(node->outputs[0]->shape.dims[1])))))
+        (bias && (node_real(node, "beta") != 1 ||
+                  !shape_equal(&bias->shape, &SHAPE(node->outputs[0]->shape.dims[1])))))
         return false;
     if (node_int(node, "transB") && dtype_in(x->dtype, TYPES_FLOAT)) {
         results[0] = BUILD(builder, "Linear", x, w, bias);
@@ -146,8 +148,9 @@ static bool cache_node(Builder *builder, const Node *fresh, const Value **result
     if (node->op != &cache_append_op)
         return false;
     /* The cache may have a narrower type by now. */
-    results[0] = BUILD(builder, "CacheAppend", build_cast(builder, fresh->inputs[0], node->outputs[0]->dtype),
-                       fresh->inputs[1]);
+    results[0] =
+        BUILD(builder, "CacheAppend",
+              build_cast(builder, fresh->inputs[0], node->outputs[0]->dtype), fresh->inputs[1]);
     return true;
 }
 

@@ -28,7 +28,7 @@ typedef struct DecodingRequest {
 typedef struct Growth {
     int axis; /* or NO_AXIS */
     int64_t offset;
-    int cache; /* for a past or its present, the past's position among the inputs; else NOT_FED */
+    int cache;   /* for a past or its present, the past's position among the inputs; else NOT_FED */
     DType dtype; /* in the request's graph */
 } Growth;
 
@@ -37,8 +37,8 @@ typedef struct Decoding {
      * stored input that needs no feed, and its present is empty. The arrays are in its region. */
     Graph *graph;
     Growth *inputs, *outputs;
-    int64_t length;   /* at the first step */
-    int64_t capacity; /* the most tokens that a present may hold */
+    int64_t length;    /* at the first step */
+    int64_t capacity;  /* the most tokens that a present may hold */
     bool model_limits; /* the model could take no more */
 } Decoding;
 

@@ -101,7 +101,8 @@ static bool pad_tuples(Padder *padder, const Node *node, const Node *fresh, cons
     const Stretch *data = &padder->values[node->inputs[DATA]->id].stretch;
     const Shape *shape = &fresh->inputs[INDICES]->shape;
     int64_t width = shape->dims[shape->rank - 1];
-    bool scatters = match_op(node, "ScatterND"), counts = data->axis != NO_AXIS && data->axis < width;
+    bool scatters = match_op(node, "ScatterND"),
+         counts = data->axis != NO_AXIS && data->axis < width;
     int growing = padding_axis(padder, node->inputs[INDICES]);
     if (growing == shape->rank - 1 ||
         (scatters ? growing != NO_AXIS && !counts : node_int(node, "batch_dims") != 0))

@@ -13,9 +13,9 @@ static const int64_t swap_heads[] = {0, 2, 1, 3};
 static bool pad_view(Padder *padder, const Node *node, const Node *fresh, const Value **results) {
     const Padded *from = &padder->values[node->inputs[0]->id];
     Padded *to = &padder->values[node->outputs[0]->id];
-    if (to->stretch.axis != NO_AXIS && (to->inner == 0 || from->inner == 0 ||
-                                        from->inner % to->inner != 0 ||
-                                        to->stretch.factor % (from->inner / to->inner) != 0))
+    if (to->stretch.axis != NO_AXIS &&
+        (to->inner == 0 || from->inner == 0 || from->inner % to->inner != 0 ||
+         to->stretch.factor % (from->inner / to->inner) != 0))
         return false;
     to->inner = from->inner;
     results[0] =
@@ -59,7 +59,8 @@ static bool pad_range(Padder *padder, const Node *node, const Node *fresh, const
     DType wide = dtype_in(dtype, TYPES_FLOAT) ? DTYPE_FP64 : DTYPE_INT64;
     const Value *numbers[3];
     for (int i = 0; i < 3; i++)
-        numbers[i] = build_cast(builder, build_reshape(builder, fresh->inputs[i], (Shape){0}), wide);
+        numbers[i] =
+            build_cast(builder, build_reshape(builder, fresh->inputs[i], (Shape){0}), wide);
     const Value *y = build_positions(builder, padding_shape(padder, node->outputs[0]).dims[0], 1);
     y = BUILD(builder, "Mul", build_cast(builder, y, wide), numbers[2]);
     results[0] = build_cast(builder, BUILD(builder, "Add", y, numbers[0]), dtype);
@@ -169,10 +170,10 @@ static bool pad_attention(Padder *padder, const Node *node, const Node *fresh,
         return false;
     const Value *q = unpack(builder, fresh, IN_Q);
     const Attribute *scale = node_attribute(node, "scale");
-    const Value *y = build_one(builder, "Attention",
-                               INPUTS(q, results[OUT_PRESENT_KEY], results[OUT_PRESENT_VALUE],
-                                      fresh->inputs[IN_MASK]),
-                               scale->given ? SETTINGS(SET_REAL("scale", scale->real)) : NULL);
+    const Value *y = build_one(
+        builder, "Attention",
+        INPUTS(q, results[OUT_PRESENT_KEY], results[OUT_PRESENT_VALUE], fresh->inputs[IN_MASK]),
+        scale->given ? SETTINGS(SET_REAL("scale", scale->real)) : NULL);
     results[OUT_Y] = build_reshape(builder, y, padding_shape(padder, node->outputs[OUT_Y]));
     return true;
 }
@@ -182,10 +183,17 @@ PadRule padding_shape_rule(const Node *node) {
         const char *op;
         PadRule rule;
     } rules[] = {
-        {"Transpose", pad_transpose}, {"Expand", pad_expand},  {"ConstantOfShape", pad_constant},
-        {"Range", pad_range},         {"Concat", pad_concat},  {"ReduceSum", pad_sum},
-        {"CumSum", pad_sum},          {"Trilu", padding_copy}, {"MatMul", pad_scores},
-        {"Softmax", pad_scores},      {"Attention", pad_attention},
+        {"Transpose", pad_transpose},
+        {"Expand", pad_expand},
+        {"ConstantOfShape", pad_constant},
+        {"Range", pad_range},
+        {"Concat", pad_concat},
+        {"ReduceSum", pad_sum},
+        {"CumSum", pad_sum},
+        {"Trilu", padding_copy},
+        {"MatMul", pad_scores},
+        {"Softmax", pad_scores},
+        {"Attention", pad_attention},
     };
     for (size_t i = 0; i < sizeof rules / sizeof *rules; i++)
         if (match_op(node, rules[i].op))

@@ -100,9 +100,9 @@ static bool carry_lines(Padder *padder, const Node *node, const Value **results)
     }
     Builder *builder = padder->builder;
     padder->values[output->id].varies = padder->values[output->id].is_line = varies;
-    results[0] = varies ? build_cast(builder, build_lines(padder, first->shape, bases, slopes),
-                                     first->dtype)
-                        : build_constant(builder, first->dtype, &first->shape, first->constant);
+    results[0] =
+        varies ? build_cast(builder, build_lines(padder, first->shape, bases, slopes), first->dtype)
+               : build_constant(builder, first->dtype, &first->shape, first->constant);
     return true;
 }
 
@@ -112,9 +112,11 @@ static bool carry_constants(Padder *padder, const Node *node, const Value **resu
         if (node->outputs[i] && !is_constant(padder, node->outputs[i]))
             return false;
     for (int i = 0; i < node->output_count; i++) {
-        const Value *known = node->outputs[i] ? probes_value(padder->probes, 0, node->outputs[i]) : 0;
+        const Value *known =
+            node->outputs[i] ? probes_value(padder->probes, 0, node->outputs[i]) : 0;
         if (known)
-            results[i] = build_constant(padder->builder, known->dtype, &known->shape, known->constant);
+            results[i] =
+                build_constant(padder->builder, known->dtype, &known->shape, known->constant);
     }
     return true;
 }
@@ -194,7 +196,8 @@ static const Value *find_present(const Padder *padder, int past) {
         return NULL;
     const Value *present = behind_identities(request->graph->outputs[request->inputs[past].fed_by]);
     const Node *node = present->producer;
-    const Value *extended = match_op(node, "Concat") && node->input_count == 2 ? node->inputs[0] : 0;
+    const Value *extended =
+        match_op(node, "Concat") && node->input_count == 2 ? node->inputs[0] : 0;
     for (int i = 0; i < 2 && match_op(node, "Attention"); i++)
         if (node->outputs[1 + i] == present)
             extended = node->inputs[ATTENTION_PAST + i];
@@ -236,9 +239,9 @@ static void pad_outputs(Padder *padder, Growth *outputs) {
     for (int i = 0; i < from->output_count; i++) {
         const Value *output = from->outputs[i];
         const Stretch *stretch = &padder->values[output->id].stretch;
-        outputs[i] = (Growth){stretch->axis, stretch->offset,
-                              padder->past_of[behind_identities(output)->id],
-                              probes_value(padder->probes, 0, output)->dtype};
+        outputs[i] =
+            (Growth){stretch->axis, stretch->offset, padder->past_of[behind_identities(output)->id],
+                     probes_value(padder->probes, 0, output)->dtype};
         if (stretch->factor > 1)
             builder_fail(builder, STATUS_UNSUPPORTED, NULL, "an output grows by several entries");
         if (outputs[i].cache != NOT_FED)

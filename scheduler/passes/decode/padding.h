@@ -1,8 +1,8 @@
 /* Carrying a decoder's step over to padded axes.
  *
- * A padded value agrees with the true one wherever that has entries, and holds anything beyond. Most
- * ops keep that so as they are. The rest are rewritten, and any op that is not known to is refused.
- * Values are the request's unless a comment says otherwise. */
+ * A padded value agrees with the true one wherever that has entries, and holds anything beyond.
+ * Most ops keep that so as they are. The rest are rewritten, and any op that is not known to is
+ * refused. Values are the request's unless a comment says otherwise. */
 #pragma once
 
 #include "scheduler/passes/decode/probes.h"
@@ -29,7 +29,8 @@ typedef struct Padder {
 /* A rule has the node with new inputs as `fresh`, and sets its results. False refuses the node. */
 typedef bool (*PadRule)(Padder *padder, const Node *node, const Node *fresh, const Value **results);
 
-/* Makes the graph, with CacheAppend for each present, and sets the outputs' growth and the caches. */
+/* Makes the graph, with CacheAppend for each present, and sets the outputs' growth and the caches.
+ */
 Status padding_run(const Probes *probes, int64_t extent, Growth *outputs, Graph **result,
                    Error *error);
 

@@ -63,7 +63,7 @@ static bool find_growth(const Probes *probes, int probe, int input, int *axis) {
     Shape grown = now->shape;
     for (int i = 0; i < grown.rank && i < next->shape.rank && *axis == NO_AXIS; i++)
         if (grown.dims[i] != next->shape.dims[i])
-            grown.dims[*axis = i]++;
+            grown.dims[ *axis = i]++;
     return now->dtype == next->dtype && shape_equal(&grown, &next->shape);
 }
 
@@ -168,7 +168,8 @@ static unsigned node_sources(const Probes *probes, const Node *node, const unsig
     }
     unsigned all = 0;
     for (int i = 0; i < node->input_count; i++) {
-        bool steers = op_port_at(node->op->inputs, i)->flags & PORT_HOST && !match_op(node, "Range");
+        bool steers =
+            op_port_at(node->op->inputs, i)->flags & PORT_HOST && !match_op(node, "Range");
         all |= node->inputs[i] && !steers ? sources[node->inputs[i]->id] : 0;
     }
     bool looks_up = match_op(node, "Gather") && sources[node->inputs[1]->id];
@@ -194,8 +195,8 @@ static void trace_sources(const Probes *probes, unsigned *sources) {
     }
 }
 
-/* Such a table is indexed by what changes with the step but not with the tokens, once for each item.
- * One of relative positions is indexed for each key, and limits nothing. */
+/* Such a table is indexed by what changes with the step but not with the tokens, once for each
+ * item. One of relative positions is indexed for each key, and limits nothing. */
 int64_t probes_position_limit(const Probes *probes, Region *scratch) {
     enum { ROUNDS = 3 }; /* a round for each feed that a token passes */
     const Graph *graph = probes->request->graph;

@@ -1,6 +1,6 @@
-/* A decoder's step is a chain of kernels that are too short to fill a GPU, so each that goes is time
- * saved. Attention reads its heads where the product left them, a layer takes in the norm before
- * it, and gives FP32 where that is wanted. This rule follows rule_narrow. */
+/* A decoder's step is a chain of kernels that are too short to fill a GPU, so each that goes is
+ * time saved. Attention reads its heads where the product left them, a layer takes in the norm
+ * before it, and gives FP32 where that is wanted. This rule follows rule_narrow. */
 #include "kernels/core/device.h"
 #include "kernels/ops/decode/decode.h"
 #include "kernels/ops/precision.h"
@@ -12,7 +12,8 @@ static const Value *behind_moves(const Value *value) {
     for (;;) {
         value = match_behind_reshapes(value);
         const Node *back = match_producer(value, "Cast");
-        const Node *forth = back ? match_producer(match_behind_reshapes(back->inputs[0]), "Cast") : NULL;
+        const Node *forth =
+            back ? match_producer(match_behind_reshapes(back->inputs[0]), "Cast") : NULL;
         if (!forth || forth->inputs[0]->dtype != value->dtype ||
             forth->outputs[0]->dtype != dtype_widened(value->dtype))
             return value;

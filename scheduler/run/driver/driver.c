@@ -18,6 +18,7 @@ struct Driver {
     int queue_limit;
     atomic_bool interrupted;
     StreamPool streams;
+    Decodings decodings;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -127,6 +128,7 @@ static bool drive(Driver *driver, Job *job) {
     run.progress.share = 1;
     run.started_at = clock_ns();
     run.streams = &driver->streams;
+    run.decodings = &driver->decodings;
     run.account = (Account){&job->state->account, job->parameters.report};
     run.account.report = (Report){.device = "cpu", .batch_size = 1};
     run.account.report.timing.queue = clock_ns() - job->state->waiting_since;
@@ -182,6 +184,7 @@ Driver *driver_create(Scheduler *scheduler, const SchedulerSettings *settings) {
     pthread_cond_init(&driver->changed, NULL);
     TAILQ_INIT(&driver->queue);
     stream_pool_init(&driver->streams);
+    decodings_init(&driver->decodings);
     return driver;
 }
 
@@ -196,6 +199,7 @@ void driver_destroy(Driver *driver) {
     for (int i = 0; i < driver->thread_count; i++)
         pthread_join(driver->threads[i], NULL);
     stream_pool_destroy(&driver->streams);
+    decodings_destroy(&driver->decodings);
     free(driver);
 }
 

@@ -10,6 +10,7 @@
  *   conduct.c  a procedure, on a stream from streams.c
  *   repeat.c   a job that repeats
  *   repetition.c  the loop that those share, with step_plan.c and stint*.c for its fast path
+ *   decoder*.c  such a loop whose pasts grow, with decodings.c to remember its rewritten step
  *   datum.c    a value's data between segments
  *   account.c  the report */
 #pragma once

@@ -2,7 +2,7 @@
  */
 #include <inttypes.h>
 
-#include "scheduler/run/driver/repetition.h"
+#include "scheduler/run/driver/decoder.h"
 #include "scheduler/run/driver/stack.h"
 
 typedef struct Stacking {
@@ -50,7 +50,7 @@ static Status stack_step(Repetition *loop, const Tensor *outputs) {
 
 static Status run_and_stack(Repetition *loop, const Stacking *stacking) {
     Job *job = loop->run->job;
-    Status status = repetition_run(loop);
+    Status status = decoder_run(loop);
     job->repeat->steps = loop->index;
     if (status != STATUS_OK && loop->index > 0)
         error_prefix(&job->error, "in step %" PRId64 ", ", loop->index);

@@ -92,6 +92,7 @@ static void replace(Datum *datum, const Datum *by) {
 
 static void pass_on(const Leg *leg) {
     Repetition *loop = leg->loop;
+    loop->met_until = loop->has_ended;
     loop->has_ended |= loop->index == loop->count;
     for (int i = 0; !loop->has_ended && i < loop->step->input_count; i++)
         if (loop->supplies[i].supply == SUPPLY_FED)

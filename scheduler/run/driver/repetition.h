@@ -24,6 +24,7 @@ struct Repetition {
     int64_t count;
     int64_t index; /* of the next step; after a failure, of the one that failed */
     bool has_ended;
+    bool met_until;
     uint64_t first_draw; /* Draws.step at index 0 */
 
     /* Is lent the RETAIN_EACH outputs of the step `index`, on the host and by output. */

@@ -3,6 +3,7 @@
 
 #include "scheduler/run/driver/account.h"
 #include "scheduler/run/driver/datum.h"
+#include "scheduler/run/driver/decodings.h"
 #include "scheduler/run/driver/streams.h"
 #include "scheduler/run/scheduler.h"
 
@@ -21,6 +22,7 @@ typedef struct Run {
     int depth;  /* of the subgraph that is running */
     Account account;
     StreamPool *streams;
+    Decodings *decodings;
     Progress progress;
     int64_t started_at;
     bool is_long;
