@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "api/json/chars.h"
+#include "api/formats/chars.h"
 #include "kernels/core/utf8.h"
 
 static bool is_plain(unsigned char c) {

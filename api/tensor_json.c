@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "api/json/chars.h"
+#include "api/formats/chars.h"
 #include "api/json/element.h"
 #include "api/json/form.h"
 #include "api/json_write.h"

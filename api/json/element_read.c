@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/json/chars.h"
+#include "api/formats/chars.h"
 #include "api/json/element.h"
 #include "kernels/core/minifloat.h"
 

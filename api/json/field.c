@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api/json/chars.h"
+#include "api/formats/chars.h"
 #include "api/json/syntax.h"
 
 void field_nest(Error *error, const char *format, ...) {

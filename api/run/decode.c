@@ -2,7 +2,7 @@
  * inputs, and only then their data. */
 #include <stdlib.h>
 
-#include "api/json/chars.h"
+#include "api/formats/chars.h"
 #include "api/models/instance.h"
 #include "api/run/decoder.h"
 #include "api/tensor_binary.h"

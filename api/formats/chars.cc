@@ -1,5 +1,5 @@
 /* from_chars and to_chars behind a C interface. */
-#include "api/json/chars.h"
+#include "api/formats/chars.h"
 
 #include <charconv>
 #include <cmath>
