@@ -32,8 +32,7 @@ static void store_point(const Tensor *signal, int64_t point, double complex valu
         dtype_store(signal->dtype, signal->data, point * 2 + 1, cimag(value));
 }
 
-static Status check_signal(const Node *node, Error *error) {
-    const Shape *shape = &node->inputs[SIGNAL]->shape;
+static Status check_signal(const Node *node, const Shape *shape, Error *error) {
     if (shape->rank >= 2 && (parts_of(shape) == 1 || parts_of(shape) == 2))
         return STATUS_OK;
     return INVALID_INPUT(
@@ -56,7 +55,7 @@ static bool restores_real(const Node *node) {
 }
 
 static Status read_dft(const Node *node, Transform *dft, Error *error) {
-    TRY(check_signal(node, error));
+    TRY(check_signal(node, &node->inputs[SIGNAL]->shape, error));
     const Shape *shape = &node->inputs[SIGNAL]->shape;
     *dft = (Transform){.axis = -2, .output = *shape};
     TRY(single_read(node, DFT_AXIS, -shape->rank, shape->rank - 2, &dft->axis, error));
@@ -129,9 +128,16 @@ static const Op dft_op = {
 };
 OP_REGISTER(dft_op);
 
+/* Exporters also write a real signal as [batch, samples], which ONNX Runtime takes. */
+static Shape with_parts(Shape signal) {
+    if (signal.rank == 2)
+        shape_insert(&signal, 2, 1);
+    return signal;
+}
+
 static Status read_stft(const Node *node, Transform *stft, Error *error) {
-    TRY(check_signal(node, error));
-    const Shape *shape = &node->inputs[SIGNAL]->shape;
+    Shape parted = with_parts(node->inputs[SIGNAL]->shape), *shape = &parted;
+    TRY(check_signal(node, shape, error));
     const Value *window = node->inputs[STFT_WINDOW];
     int64_t samples = shape->dims[shape->rank - 2];
     *stft =
@@ -160,7 +166,9 @@ static Status infer_stft(const Node *node, ValueType *outputs, Error *error) {
 }
 
 static Status evaluate_stft(const Node *node, const Tensor *inputs, Tensor *outputs, Error *error) {
-    const Tensor *signal = &inputs[SIGNAL], *window = &inputs[STFT_WINDOW];
+    Tensor parted = inputs[SIGNAL];
+    parted.shape = with_parts(parted.shape);
+    const Tensor *signal = &parted, *window = &inputs[STFT_WINDOW];
     Transform stft;
     Fourier fourier;
     TRY(read_stft(node, &stft, error));

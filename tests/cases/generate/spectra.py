@@ -44,6 +44,8 @@ def transforms() -> Iterator[Json]:
     signal, window = random((2, 11, 1), F64), random((5,), F64)
     frames = torch.stft(signal[..., 0], 5, 3, window=window, center=False, return_complex=True)
     yield op_case("STFT", "STFT", [signal, 3, window], [torch.view_as_real(frames.mT)])
+    flat = [signal.squeeze(-1), 3, window]
+    yield op_case("STFT with no last axis", "STFT", flat, [torch.view_as_real(frames.mT)])
     yield error_case("STFT of a short signal", "STFT", [signal, 3, None, 12], ["12 samples"])
     yield error_case("STFT with no step", "STFT", [signal, 0, window], ["frame_step"])
 
