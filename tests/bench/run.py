@@ -20,6 +20,7 @@ from table import Row, table
 # The modules in rows/. Those after "bandwidth" need the cores that its compiling takes.
 GROUPS = ["products", "convolution", "attention", "recurrent", "bandwidth"]
 GROUPS += ["models", "decoding", "cameras", "serving", "fusion", "memory"]
+GROUPS += ["fits"]
 Measure = Callable[[Bench], list[Row]]
 
 
@@ -33,6 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--rows", default="", help="rows or groups, like latency,memory (all)")
     parser.add_argument("--json", type=Path, help="also write the rows to this file")
+    parser.add_argument("--quick", action="store_true", help="leave out peers that are slow")
     return parser.parse_args()
 
 
@@ -83,6 +85,7 @@ def main() -> int:
         if not program.exists():
             sys.exit(f"{program} is missing; run make, or give its folder with --bin")
     bench = Bench(programs, arguments.device)
+    bench.slow_peers = not arguments.quick
     rows: list[Row] = []
     try:
         device = set_up_torch(bench)

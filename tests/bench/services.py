@@ -121,6 +121,7 @@ class Bench:
         self.device = device
         self.on_gpu = device.startswith("cuda")
         self.torch_device = device if self.on_gpu else "cpu"
+        self.slow_peers = True
         self.ours = Service.ours(programs, device)
         self.peer = Service.peer(self.torch_device)
         self.compiler: subprocess.Popen[str] | None = None  # compiled.py, if a row needs it

@@ -48,7 +48,11 @@ def test_any_shape_from_the_same_random_state(server, seed):
     rng = np.random.default_rng(seed)
     rows, columns = rng.choice([600, 777, 1300]), [1, 2, 7, 16, 20, 50, 64, 131][seed % 8]
     x = blobs(rows, columns, seed).astype([np.float32, np.float64][seed // 8])
-    settings = {"n_init": 1 + seed % 3, "max_iter": [300, 4][seed % 2], "tol": [1e-4, 0][seed > 10]}
+    settings = {
+        "n_init": ["auto", 2, 3][seed % 3],
+        "max_iter": [300, 4][seed % 2],
+        "tol": [1e-4, 0][seed > 10],
+    }
     check(server, x, n_clusters=int(rng.choice([1, 2, 5, 9])), random_state=seed, **settings)
 
 

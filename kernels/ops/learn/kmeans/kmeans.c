@@ -15,6 +15,11 @@ static int64_t cluster_count(const Node *node) {
     return node_int(node, "n_clusters");
 }
 
+static double start_count(const Node *node) {
+    const Attribute *attribute = node_attribute(node, "n_init");
+    return attribute->choice ? 1 : attribute->real;
+}
+
 static Status check_clusters(const Node *node, Error *error) {
     const Value *init = node->inputs[INIT];
     if (init)
@@ -39,7 +44,11 @@ static Status check_clusters(const Node *node, Error *error) {
 static Status infer_fit(const Node *node, ValueType *outputs, Error *error) {
     TRY(table_check(node, X, 1, error));
     TRY(check_clusters(node, error));
-    TRY(table_check_range(node, "n_init", 1, INT32_MAX, error));
+    double starts = start_count(node);
+    if (!(starts >= 1 && starts <= INT32_MAX) || starts != floor(starts))
+        return INVALID(error, "attributes.n_init",
+                       "n_init is %g, but must be \"auto\" or a whole number from 1 to %d", starts,
+                       INT32_MAX);
     TRY(table_check_range(node, "max_iter", 1, INT64_MAX, error));
     TRY(table_check_amount(node, "tol", error));
     TRY(table_check_seed(node, error));
@@ -67,7 +76,7 @@ static Status write_outputs(Algebra *algebra, Table x, const LloydResult *best) 
 static Status fit(Algebra *algebra) {
     const Node *node = algebra->procedure->node;
     Table x = table_of(algebra->procedure, X), init;
-    LloydSettings settings = {cluster_count(node), node_int(node, "n_init"),
+    LloydSettings settings = {cluster_count(node), (int64_t)start_count(node),
                               node_int(node, "max_iter"), node_real(node, "tol"), table_seed(node)};
     if (node->inputs[INIT]) {
         init = table_of(algebra->procedure, INIT);
@@ -95,7 +104,7 @@ static const Op fit_op = {
         PORTS(FIT_OUTPUT("cluster_centers", TABLE_RESULT_TYPES), FIT_OUTPUT("labels", TYPE(INT64)),
               FIT_OUTPUT("inertia", TABLE_RESULT_TYPES), FIT_OUTPUT("n_iter", TYPE(INT64))),
     .attributes = ATTRIBUTES({"n_clusters", .kind = ATTRIBUTE_INT, .integer = 8},
-                             {"n_init", .kind = ATTRIBUTE_INT, .integer = 1},
+                             {"n_init", .kind = ATTRIBUTE_REAL, .choices = CHOICES("auto")},
                              {"max_iter", .kind = ATTRIBUTE_INT, .integer = 300},
                              {"tol", .kind = ATTRIBUTE_REAL, .real = 1e-4}, RANDOM_STATE_ATTRIBUTE),
     .infer = infer_fit,
