@@ -143,6 +143,10 @@ int ports_find(const Port *ports, const char *name);
 Status inputs_add(Decoder *decoder, json_t *tensor, const char *key, size_t position,
                   PendingInput **input);
 
+/* Adds each of an object's or a list's tensors, and has `bind` give it its place in the graph. */
+typedef Status (*InputBinder)(void *context, PendingInput *input);
+Status inputs_add_all(Decoder *decoder, json_t *inputs, InputBinder bind, void *context);
+
 /* Adds an input whose data is in the graph's region. */
 Status inputs_add_ready(Decoder *decoder, const char *name, const Tensor *tensor,
                         const Value **value);

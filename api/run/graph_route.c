@@ -129,7 +129,8 @@ static Status look_up_value(Wiring *wiring, const char *name, Definition **defin
     return gradients_ask(wiring->decoder, found->stem->value, name, &found->value);
 }
 
-static Status name_input(Wiring *wiring, PendingInput *input) {
+static Status name_input(void *context, PendingInput *input) {
+    Wiring *wiring = context;
     const char *name = input->label;
     if (!name || !name[0])
         return FIELD_WRONG(NULL, "name", "each input a name, or `inputs` as an object by name",
@@ -139,24 +140,6 @@ static Status name_input(Wiring *wiring, PendingInput *input) {
     definition->value = input->value;
     input->value->name = region_string(&wiring->decoder->graph->region, name);
     return input->value->name ? STATUS_OK : FAIL_NO_MEMORY(wiring->error);
-}
-
-static Status add_input(Wiring *wiring, json_t *tensor, const char *key, size_t position) {
-    PendingInput *input;
-    TRY(inputs_add(wiring->decoder, tensor, key, position, &input));
-    return inputs_blame(input, name_input(wiring, input), wiring->error);
-}
-
-static Status add_inputs(Wiring *wiring, json_t *inputs) {
-    const char *key;
-    size_t index;
-    json_t *tensor;
-    json_object_foreach (inputs, key, tensor)
-        if (!json_is_null(tensor))
-            TRY(add_input(wiring, tensor, key, 0));
-    json_array_foreach (inputs, index, tensor)
-        TRY(add_input(wiring, tensor, NULL, index));
-    return STATUS_OK;
 }
 
 static Status define_results(Wiring *wiring, int index) {
@@ -383,7 +366,7 @@ Status graph_route_build(Decoder *decoder, json_t *inputs, json_t *nodes) {
     Wiring wiring = {.decoder = decoder, .node_count = size_of(nodes), .error = error};
     decoder->next_origin = wiring.node_count;
     TRY(read_nodes(&wiring, nodes, json_object_size(inputs) + json_array_size(inputs)));
-    TRY(add_inputs(&wiring, inputs));
+    TRY(inputs_add_all(decoder, inputs, name_input, &wiring));
     for (int i = 0; i < wiring.node_count; i++)
         TRY(define_results(&wiring, i));
     TRY(add_seeds(&wiring));

@@ -211,3 +211,22 @@ Status inputs_load(Decoder *decoder) {
                        (size_t)(decoder->raw.end - decoder->raw.start));
     return STATUS_OK;
 }
+
+static Status add_and_bind(Decoder *decoder, json_t *tensor, const char *key, size_t position,
+                           InputBinder bind, void *context) {
+    PendingInput *input;
+    TRY(inputs_add(decoder, tensor, key, position, &input));
+    return inputs_blame(input, bind(context, input), decoder->error);
+}
+
+Status inputs_add_all(Decoder *decoder, json_t *inputs, InputBinder bind, void *context) {
+    const char *key;
+    size_t index;
+    json_t *tensor;
+    json_object_foreach (inputs, key, tensor)
+        if (!json_is_null(tensor))
+            TRY(add_and_bind(decoder, tensor, key, 0, bind, context));
+    json_array_foreach (inputs, index, tensor)
+        TRY(add_and_bind(decoder, tensor, NULL, index, bind, context));
+    return STATUS_OK;
+}

@@ -32,7 +32,8 @@ static Status next_position(Binder *binder, int *position) {
                 "so a single array needs its own brackets, like \"inputs\": [[1, 2, 3]]");
 }
 
-static Status bind(Binder *binder, PendingInput *input) {
+static Status bind(void *context, PendingInput *input) {
+    Binder *binder = context;
     if (is_gradient(binder->model, input->label)) {
         input->is_seed = binder->has_gradients = true;
         return STATUS_OK;
@@ -50,24 +51,6 @@ static Status bind(Binder *binder, PendingInput *input) {
     if (input->value->dtype == DTYPE_NONE)
         input->value->dtype = declared->dtype;
     return repeat_note_free_axes(binder->decoder, input->value, declared);
-}
-
-static Status add_input(Binder *binder, json_t *tensor, const char *key, size_t position) {
-    PendingInput *input;
-    TRY(inputs_add(binder->decoder, tensor, key, position, &input));
-    return inputs_blame(input, bind(binder, input), binder->error);
-}
-
-static Status add_inputs(Binder *binder, json_t *inputs) {
-    const char *key;
-    size_t index;
-    json_t *tensor;
-    json_object_foreach (inputs, key, tensor)
-        if (!json_is_null(tensor))
-            TRY(add_input(binder, tensor, key, 0));
-    json_array_foreach (inputs, index, tensor)
-        TRY(add_input(binder, tensor, NULL, index));
-    return model_call_add_defaults(binder->decoder, binder->model, binder->bound, true);
 }
 
 /* Leaves the model's own value in each output; for a gradient, the value that it belongs to. */
@@ -240,7 +223,8 @@ Status model_route_decode(Decoder *decoder, json_t *inputs) {
                      REGION_NEW(&decoder->scratch, PendingInput *, count), .error = decoder->error};
     if (!binder.bound || !binder.given)
         return FAIL_NO_MEMORY(decoder->error);
-    TRY(add_inputs(&binder, inputs));
+    TRY(inputs_add_all(decoder, inputs, bind, &binder));
+    TRY(model_call_add_defaults(decoder, model, binder.bound, true));
     TRY(decoder->source->calibrates ? choose_calibration_outputs(&binder)
                                     : choose_outputs(&binder));
     bool copies = binder.has_gradients || decoder->algorithm || repeat_is_wanted(decoder) ||
