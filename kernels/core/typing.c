@@ -51,6 +51,15 @@ static void join_group(TypeClass *classes, const Value *first, const Port *port,
         narrow(class_of(classes, value), 1U << op_port_type(port, group));
 }
 
+/* What an output's type_attribute names. A real output takes the parts of a complex type. */
+static DType named_type(const Node *node, const Port *port) {
+    int64_t named = node_int(node, port->type_attribute);
+    DType dtype = named > DTYPE_NONE && named < DTYPE_END ? (DType)named : DTYPE_NONE;
+    if (port->types == (TYPE(FP32) | TYPE(FP64)) && dtype_in(dtype, TYPES_COMPLEX))
+        return dtype == DTYPE_COMPLEX64 ? DTYPE_FP32 : DTYPE_FP64;
+    return dtype;
+}
+
 static void constrain_ports(TypeClass *classes, const Node *node, const Port *ports,
                             const Value *const *values, int count, const Value **groups) {
     for (int i = 0; i < count; i++) {
@@ -58,8 +67,8 @@ static void constrain_ports(TypeClass *classes, const Node *node, const Port *po
         if (!values[i] || !port)
             continue;
         narrow(class_of(classes, values[i]), port->types);
-        int64_t named = port->type_attribute ? node_int(node, port->type_attribute) : DTYPE_NONE;
-        if (named > DTYPE_NONE && named < DTYPE_END)
+        DType named = port->type_attribute ? named_type(node, port) : DTYPE_NONE;
+        if (named != DTYPE_NONE)
             narrow(class_of(classes, values[i]), 1U << named);
         if (port->group && groups[port->group])
             join_group(classes, groups[port->group], port, values[i]);
@@ -182,7 +191,7 @@ static Status type_output(const Node *node, int position, const int *groups, DTy
         return STATUS_OK;
     }
     int64_t named = node_int(node, port->type_attribute);
-    *dtype = named > DTYPE_NONE && named < DTYPE_END ? (DType)named : DTYPE_NONE;
+    *dtype = named_type(node, port);
     if (dtype_in(*dtype, port->types))
         return STATUS_OK;
     error_format(error, STATUS_INVALID_ARGUMENT, "%s is %s (code %" PRId64 "), but must be %s",

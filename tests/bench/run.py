@@ -19,6 +19,7 @@ from table import Row, table
 
 # The modules in rows/. Those after "bandwidth" need the cores that its compiling takes.
 GROUPS = ["products", "convolution", "attention", "recurrent", "bandwidth"]
+GROUPS += ["circuits"]
 GROUPS += ["models", "decoding", "cameras", "serving", "fusion", "memory"]
 GROUPS += ["fits"]
 Measure = Callable[[Bench], list[Row]]

@@ -26,6 +26,7 @@ static const char *const not_swept[] = {
     "Bernoulli",
     "BitCast",
     "BlackmanWindow",
+    "Circuit",
     "Constant",
     "ConstantOfShape",
     "HammingWindow",
