@@ -27,11 +27,12 @@ void call_inflate_first(Call *call, size_t limit) {
 
 CallNeed call_advance(Call *call, bool may_block) {
     while (call->step) {
-        if (call->step_need == CALL_NEEDS_JOB) {
+        CallNeed need = call->step_need;
+        if (need == CALL_NEEDS_JOB || need == CALL_NEEDS_EVENT) {
             call->step_need = CALL_NEEDS_NOTHING;
-            return CALL_NEEDS_JOB;
+            return need;
         }
-        if (call->step_need == CALL_NEEDS_WORKER && !may_block)
+        if (need == CALL_NEEDS_WORKER && !may_block)
             return CALL_NEEDS_WORKER;
         CallStep step = call->step;
         call->step = NULL;
@@ -47,13 +48,20 @@ Job *call_job(Call *call) {
     return run_job(call->run);
 }
 
+void call_drop_events(Call *call) {
+    events_abandon(call->events);
+    call->events = NULL;
+}
+
 void call_fail(Call *call, const Error *error) {
+    call_drop_events(call);
     call->step = NULL;
     release_request(call);
     reply_error(&call->reply, error);
 }
 
 void call_destroy(Call *call) {
+    call_drop_events(call);
     release_request(call);
     reply_destroy(&call->reply);
     free(call->name);

@@ -3,6 +3,8 @@
  * One thread at a time has a call. */
 #pragma once
 
+#include "api/events.h"
+#include "api/jobs.h"
 #include "api/run.h"
 #include "scheduler/run/scheduler.h"
 
@@ -14,6 +16,7 @@ typedef struct Api {
     Store *store;
     Registry *registry;
     Scheduler *scheduler;
+    Jobs *jobs;
     atomic_bool draining;
 } Api;
 
@@ -21,6 +24,7 @@ typedef enum CallNeed {
     CALL_NEEDS_NOTHING, /* the reply is ready */
     CALL_NEEDS_WORKER,  /* advance it on a thread that may block */
     CALL_NEEDS_JOB,     /* submit call_job(), and advance it when that is done */
+    CALL_NEEDS_EVENT,   /* advance it when its `events` have something to read */
 } CallNeed;
 
 /* Fills the reply, or says with call_continue what comes next. */
@@ -35,6 +39,7 @@ struct Call {
     Buffer *body;              /* owned; followed by a NUL. NULL when there is none */
     size_t body_bytes;
     Compression accepted; /* for the reply to an inference at /v2 */
+    bool prefers_job;     /* Prefer: respond-async */
     int64_t arrived_ns;
     int64_t received_ns;
 
@@ -49,6 +54,7 @@ struct Call {
     CallStep after_inflating;
     size_t inflated_limit;
     RunRequest *run;
+    Events *events; /* if it is set in the end, they are the reply's body */
     Reply reply;
 };
 
@@ -73,6 +79,7 @@ void call_destroy(Call *call);
 
 Status call_continue(Call *call, CallNeed need, CallStep step);
 const char *call_body(const Call *call);
+void call_drop_events(Call *call);
 
 /* Ends a step that has written the reply's text. */
 Status call_reply(Call *call, const char *content_type, Error *error);

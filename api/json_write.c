@@ -44,6 +44,21 @@ void json_write_string(Text *text, const char *string) {
     json_write_bytes(text, string, strlen(string));
 }
 
+void json_write_base64(Text *text, const void *bytes, size_t length) {
+    static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    const unsigned char *source = bytes;
+    text_add(text, "\"");
+    char *end = text_reserve(text, (length + 2) / 3 * 4);
+    for (size_t at = 0; end && at < length; at += 3, text->length += 4) {
+        size_t left = length - at;
+        unsigned bits = (unsigned)source[at] << 16 | (left > 1 ? source[at + 1] << 8 : 0) |
+                        (left > 2 ? source[at + 2] : 0);
+        for (size_t digit = 0; digit < 4; digit++)
+            *end++ = (char)(digit <= left ? DIGITS[bits >> (18 - 6 * digit) & 63] : '=');
+    }
+    text_add(text, "\"");
+}
+
 void json_write_integer(Text *text, int64_t number) {
     char digits[CHARS_MAX];
     text_append(text, digits, (size_t)(chars_print_signed(digits, number) - digits));

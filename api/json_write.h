@@ -9,6 +9,9 @@
 void json_write_string(Text *text, const char *string);
 void json_write_bytes(Text *text, const char *bytes, size_t length);
 
+/* As a string, quoted and padded. */
+void json_write_base64(Text *text, const void *bytes, size_t length);
+
 void json_write_integer(Text *text, int64_t number);
 
 /* The comma before entry `index` of a list, unless that is the first. */

@@ -18,6 +18,7 @@ typedef struct Reply {
     Compression compression;
     Buffer *compressed; /* with a compression, it is sent instead of the text and tensors */
     size_t compressed_bytes;
+    char location[48]; /* of the job that a 202 has started */
 } Reply;
 
 /* Makes room, once, for a text of about this size, unless the host cannot spare it. */

@@ -42,6 +42,30 @@ RunSource route_run_source(const Call *call, Model *model) {
     };
 }
 
+/* Until the first event, a failure can still be an ordinary reply. */
+static Status begin_events(Call *call, Error *error) {
+    if (!events_take_failure(call->events, &call->reply))
+        return call_reply(call, "text/event-stream", error);
+    call_drop_events(call);
+    return STATUS_OK;
+}
+
+/* Hands the run to something that may outlive the call. */
+static Status detach(Call *call, Error *error) {
+    const Api *api = call->api;
+    bool streams = run_streams(call->run);
+    if (streams && call->prefers_job)
+        return INVALID(error, "repeat.stream",
+                       "a job has no connection to stream to; set `stream` to false, or leave out "
+                       "Prefer: respond-async");
+    TRY(streams
+            ? events_start(api->scheduler, call->run, call->body, &call->events, error)
+            : jobs_start(api->jobs, api->scheduler, call->run, call->body, &call->reply, error));
+    call->run = NULL;
+    call->body = NULL;
+    return streams ? call_continue(call, CALL_NEEDS_EVENT, begin_events) : STATUS_OK;
+}
+
 /* Drops the reference to `model`. */
 static Status decode(Call *call, Model *model, bool is_v2, Error *error) {
     RunSource source = route_run_source(call, model);
@@ -53,6 +77,8 @@ static Status decode(Call *call, Model *model, bool is_v2, Error *error) {
     call->run = request;
     if (!is_v2)
         call->accepted = COMPRESSION_NONE;
+    if (call->prefers_job || run_streams(request))
+        return detach(call, error);
     Job *job = run_job(request);
     job->client = call->client;
     if (scheduler_run_now(call->api->scheduler, job))

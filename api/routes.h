@@ -15,6 +15,11 @@ RunSource route_run_source(const Call *call, Model *model);
 /* route_calibrate.c */
 Status route_model_calibrate(Call *call, Error *error);
 
+/* route_jobs.c */
+Status route_job_get(Call *call, Error *error);
+Status route_job_delete(Call *call, Error *error);
+Status route_job_list(Call *call, Error *error);
+
 /* route_tensors.c */
 Status route_tensor_put(Call *call, Error *error);
 Status route_tensor_get(Call *call, Error *error);

@@ -26,6 +26,7 @@ typedef struct RunSource {
 } RunSource;
 
 typedef struct RunRequest RunRequest;
+typedef struct Events Events;
 
 Status run_decode(const RunSource *source, RunRequest **request, Error *error);
 
@@ -34,6 +35,13 @@ Status run_define(const RunSource *source, Model *model, Error *error);
 
 /* The job to submit, which the request owns. */
 Job *run_job(RunRequest *request);
+
+/* Whether its reply is server-sent events. */
+bool run_streams(const RunRequest *request);
+
+/* Writes the data of a `step` event, as one line. `outputs` are as Repeat.emit gets them. */
+Status run_encode_step(const RunRequest *request, int64_t step, const Tensor *outputs, Reply *reply,
+                       Error *error);
 
 /* About how many bytes of JSON the finished job's reply takes, so that the server can encode large
  * ones away from its event loop. */

@@ -19,6 +19,7 @@ struct Connection {
 
     pthread_mutex_t lock; /* for the rest */
     Job *job;
+    Events *events;
     bool probed;
 };
 
@@ -42,21 +43,32 @@ void connections_notify(void *context, struct MHD_Connection *connection, void *
 }
 
 /* A client that has gone and one that has only finished sending look alike until they are sent
- * something. The first answers with a reset; the second skips an interim reply. */
+ * something. The first answers with a reset; the second skips an interim reply, or a comment among
+ * events. */
 static void cancel_if_gone(Connection *entry) {
     pthread_mutex_lock(&entry->lock);
     if (entry->job && !entry->probed)
         entry->probed = send(entry->socket, INTERIM_REPLY, strlen(INTERIM_REPLY), MSG_NOSIGNAL) > 0;
     if (entry->job && poll(&(struct pollfd){entry->socket}, 1, 0) > 0)
         job_cancel(entry->job);
+    if (entry->events)
+        events_ping(entry->events);
     pthread_mutex_unlock(&entry->lock);
 }
 
-void connections_find_departed(Connections *connections) {
+static bool is_waiting(Connection *entry) {
+    pthread_mutex_lock(&entry->lock);
+    bool waits = entry->job || entry->events;
+    pthread_mutex_unlock(&entry->lock);
+    return waits;
+}
+
+void connections_find_departed(Connections *connections, bool all) {
     pthread_mutex_lock(&connections->lock);
     for (Connection *entry = LIST_FIRST(&connections->list); entry;
          entry = LIST_NEXT(entry, link)) {
-        if (poll(&(struct pollfd){entry->socket, POLLRDHUP}, 1, 0) <= 0)
+        if ((!all && !is_waiting(entry)) ||
+            poll(&(struct pollfd){entry->socket, POLLRDHUP}, 1, 0) <= 0)
             continue;
         /* This raises a new edge. It discards nothing, and a reply can still be sent. */
         shutdown(entry->socket, SHUT_RD);
@@ -79,6 +91,14 @@ void connection_await(Connection *connection, Job *job) {
     pthread_mutex_lock(&connection->lock);
     connection->job = job;
     connection->probed = false;
+    pthread_mutex_unlock(&connection->lock);
+}
+
+void connection_follow(Connection *connection, Events *events) {
+    if (!connection)
+        return;
+    pthread_mutex_lock(&connection->lock);
+    connection->events = events;
     pthread_mutex_unlock(&connection->lock);
 }
 

@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-#include "scheduler/run/job.h"
+#include "api/events.h"
 
 typedef struct Connection Connection;
 
@@ -20,11 +20,11 @@ typedef struct Connections {
 void connections_notify(void *context, struct MHD_Connection *connection, void **state,
                         enum MHD_ConnectionNotificationCode event);
 
-/* Makes libmicrohttpd notice the clients that have gone, and cancels their jobs. Call it every
- * second or so. */
-void connections_find_departed(Connections *connections);
+/* Makes libmicrohttpd notice the clients that have gone, and cancels their jobs. Call it
+ * several times a second; it looks at those that wait for no job only if `all` is set. */
+void connections_find_departed(Connections *connections, bool all);
 
-/* NULL when memory was short, which the two functions below accept. */
+/* NULL when memory was short, which the functions below accept. */
 Connection *connection_find(struct MHD_Connection *connection);
 
 /* No two connections have the same; 0 for NULL. */
@@ -32,5 +32,8 @@ uint64_t connection_number(const Connection *connection);
 
 /* Names the job that a suspended HTTP/1.1 connection waits for. Clear it before resuming. */
 void connection_await(Connection *connection, Job *job);
+
+/* Names the events that it is sending. Clear them before they are abandoned. */
+void connection_follow(Connection *connection, Events *events);
 
 int connection_socket(struct MHD_Connection *connection);

@@ -34,10 +34,14 @@ static void resume(Exchange *exchange) {
     shared->suspended--;
 }
 
-static void resume_after_job(Job *job) {
-    Exchange *exchange = job->context;
+static void end_wait(void *context) {
+    Exchange *exchange = context;
     connection_await(exchange->watched, NULL);
     resume(exchange);
+}
+
+static void resume_after_job(Job *job) {
+    end_wait(job->context);
 }
 
 static void submit_job(Exchange *exchange) {
@@ -48,12 +52,30 @@ static void submit_job(Exchange *exchange) {
     scheduler_submit(exchange->shared->api->scheduler, job);
 }
 
-static void advance_on_worker(void *context) {
-    Exchange *exchange = context;
-    if (call_advance(&exchange->call, true) == CALL_NEEDS_JOB)
+static void resume_after_event(void *exchange) {
+    resume(exchange);
+}
+
+static void await_first_event(Exchange *exchange) {
+    connection_await(exchange->watched, events_job(exchange->call.events));
+    events_notify(exchange->call.events, end_wait, exchange);
+}
+
+/* For a connection that is suspended. */
+static void provide(Exchange *exchange, CallNeed need) {
+    if (need == CALL_NEEDS_JOB)
         submit_job(exchange);
+    else if (need == CALL_NEEDS_EVENT)
+        await_first_event(exchange);
+    else if (need == CALL_NEEDS_WORKER)
+        workers_submit(exchange->shared->workers, &exchange->task);
     else
         resume(exchange);
+}
+
+static void advance_on_worker(void *context) {
+    Exchange *exchange = context;
+    provide(exchange, call_advance(&exchange->call, true));
 }
 
 static Status suspend(Exchange *exchange, Error *error) {
@@ -67,22 +89,43 @@ static Status suspend(Exchange *exchange, Error *error) {
     return STATUS_OK;
 }
 
+static ssize_t read_events(void *context, uint64_t position, char *target, size_t room) {
+    (void)position;
+    Exchange *exchange = context;
+    bool has_ended;
+    size_t bytes = events_read(exchange->call.events, target, room, &has_ended);
+    if (bytes > 0)
+        return (ssize_t)bytes;
+    if (has_ended)
+        return MHD_CONTENT_READER_END_OF_STREAM;
+    Error ignored;
+    if (suspend(exchange, &ignored) != STATUS_OK)
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    events_notify(exchange->call.events, resume_after_event, exchange);
+    return 0;
+}
+
+static enum MHD_Result send_reply(Exchange *exchange) {
+    Call *call = &exchange->call;
+    if (!call->events)
+        return response_send(exchange->connection, call);
+    connection_follow(exchange->watched, call->events);
+    return response_stream(exchange->connection, call, read_events, exchange);
+}
+
 static enum MHD_Result advance(Exchange *exchange) {
     Call *call = &exchange->call;
     if (call->received_ns == 0)
         call->received_ns = clock_ns();
     CallNeed need = call_advance(call, false);
     if (need == CALL_NEEDS_NOTHING)
-        return response_send(exchange->connection, call);
+        return send_reply(exchange);
     Error error;
     if (suspend(exchange, &error) != STATUS_OK) {
         call_fail(call, &error);
         return response_send(exchange->connection, call);
     }
-    if (need == CALL_NEEDS_JOB)
-        submit_job(exchange);
-    else
-        workers_submit(exchange->shared->workers, &exchange->task);
+    provide(exchange, need);
     return MHD_YES;
 }
 
@@ -144,6 +187,8 @@ void exchange_end(void *context, struct MHD_Connection *connection, void **state
     if (exchange->cut_off && reason == MHD_REQUEST_TERMINATED_COMPLETED_OK)
         linger_start(connection_socket(connection));
     bool eager = exchange->eager && !exchange->cut_off;
+    if (exchange->call.events)
+        connection_follow(exchange->watched, NULL);
     call_destroy(&exchange->call);
     free(exchange);
     *state = NULL;

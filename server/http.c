@@ -109,14 +109,14 @@ Status http_start(const HttpSettings *settings, Http **started, Error *error) {
     return status;
 }
 
-void http_tend(Http *http) {
-    connections_find_departed(&http->connections);
+void http_tend(Http *http, bool thoroughly) {
+    connections_find_departed(&http->connections, thoroughly);
 }
 
 /* The first pause lets the loops read requests that have arrived and are not yet counted. */
 static void await_zero(Http *http, const atomic_int *count, int64_t deadline_ns) {
     do {
-        http_tend(http);
+        http_tend(http, true);
         poll(NULL, 0, DRAIN_POLL_MS);
     } while (*count > 0 && clock_ns() < deadline_ns);
 }
@@ -131,6 +131,7 @@ void http_stop(Http *http, int64_t grace_ns) {
     if (exchanges->open > 0)
         log_warning("closing %d requests that did not end in time", exchanges->open);
     exchanges->closing = true;
+    jobs_cancel_all(exchanges->api->jobs);
     scheduler_interrupt(exchanges->api->scheduler);
     await_zero(http, &exchanges->suspended, INT64_MAX);
     for (int i = 0; i < http->loop_count; i++)

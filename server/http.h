@@ -19,8 +19,8 @@ typedef struct HttpSettings {
 /* Starts serving, and logs where. */
 Status http_start(const HttpSettings *settings, Http **started, Error *error);
 
-/* Housekeeping, every second or so. */
-void http_tend(Http *http);
+/* Housekeeping: several times a second, and thoroughly about once. */
+void http_tend(Http *http, bool thoroughly);
 
 /* Stops accepting, gives the requests in flight up to `grace_ns` to end, and closes the rest.
  * Jobs that have been submitted are awaited however long they take. NULL is fine. */

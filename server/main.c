@@ -13,7 +13,7 @@
 #include "server/http.h"
 #include "server/settings.h"
 
-enum { EXIT_USAGE = 2, TICK_MS = 1000, LONGEST_FAILING_S = 10 };
+enum { EXIT_USAGE = 2, TICK_MS = 100, TICKS_A_SECOND = 10, LONGEST_FAILING_S = 10 };
 
 #define SECOND_NS 1000000000LL
 #define DRAIN_NS (25 * SECOND_NS) /* Kubernetes kills after 30 seconds */
@@ -92,17 +92,22 @@ static Status open_engine(Server *server, const Settings *settings, Error *error
     Scheduler *scheduler;
     TRY(scheduler_create(&scheduler_settings, &scheduler, error));
     server->api.scheduler = scheduler;
-    return STATUS_OK;
+    server->api.jobs = jobs_create(settings->job_ttl);
+    return server->api.jobs ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
 static Status run_until_stopped(Server *server, Error *error) {
     struct pollfd stop = {stop_event, POLLIN};
-    while (scheduler_ready(server->api.scheduler)) {
+    for (unsigned tick = 1; scheduler_ready(server->api.scheduler); tick++) {
         if (poll(&stop, 1, TICK_MS) > 0) {
             log_info("stopping: finishing the requests in flight");
             return STATUS_OK;
         }
-        http_tend(server->http);
+        bool is_second = tick % TICKS_A_SECOND == 0;
+        http_tend(server->http, is_second);
+        if (!is_second)
+            continue;
+        jobs_expire(server->api.jobs);
         store_sweep(server->api.store);
         buffer_trim_host(HOST_BUFFER_IDLE_NS);
     }
@@ -133,6 +138,7 @@ static int serve(const Settings *settings, const Address *address) {
     http_stop(server.http, clean ? DRAIN_NS : DRAIN_AFTER_FAULT_NS);
     if (server.api.scheduler)
         scheduler_destroy(server.api.scheduler);
+    jobs_destroy(server.api.jobs);
     registry_close(server.api.registry);
     store_close(server.api.store);
     devices_close(&server.devices);

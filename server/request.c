@@ -19,6 +19,7 @@ typedef struct Head {
     const char *accept_encoding;
     const char *transfer_encoding;
     const char *header_length;
+    bool prefers_job;
     const char *conflicting; /* the name of one that came twice, with two values */
 } Head;
 
@@ -36,12 +37,25 @@ static const char **header_slot(Head *head, const char *name) {
     return NULL;
 }
 
+/* `list` is like "wait=10, respond-async". */
+static bool prefers_job(const char *list) {
+    static const char WANTED[] = "respond-async";
+    for (const char *at = list; at && *at; at += strcspn(at, ",")) {
+        at += strspn(at, ", \t");
+        if (strcspn(at, ",;= \t") == strlen(WANTED) && strncasecmp(at, WANTED, strlen(WANTED)) == 0)
+            return true;
+    }
+    return false;
+}
+
 static enum MHD_Result note_header(void *context, enum MHD_ValueKind kind, const char *name,
                                    const char *value) {
     (void)kind;
     Head *head = context;
     if (strcasecmp(name, MHD_HTTP_HEADER_ACCEPT_ENCODING) == 0) /* a list, so it may come twice */
         head->accept_encoding = value;
+    if (strcasecmp(name, "Prefer") == 0)
+        head->prefers_job |= prefers_job(value);
     const char **slot = header_slot(head, name);
     if (slot && value && *slot && strcmp(*slot, value) != 0)
         head->conflicting = name;
@@ -105,6 +119,7 @@ Status request_read_head(struct MHD_Connection *connection, const char *method, 
     size_t length = head.content_length ? strtoull(head.content_length, NULL, 10) : 0;
     upload->announced = length > 0 || head.transfer_encoding || head.conflicting;
     call->header_length = head.header_length;
+    call->prefers_job = head.prefers_job;
 
     /* Without a key, a request learns nothing of the routes, and is given no memory for a body. */
     Status routed = call_route(call, method, path, error);

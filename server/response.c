@@ -63,6 +63,10 @@ static bool add_headers(struct MHD_Response *response, const Call *call, size_t 
         {reply->http_status == MHD_HTTP_UNAUTHORIZED, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer"},
         {reply->http_status == MHD_HTTP_METHOD_NOT_ALLOWED, MHD_HTTP_HEADER_ALLOW, call->allow},
         {reply->http_status == MHD_HTTP_TOO_MANY_REQUESTS, MHD_HTTP_HEADER_RETRY_AFTER, "1"},
+        {reply->location[0] != '\0', MHD_HTTP_HEADER_LOCATION, reply->location},
+        {reply->location[0] != '\0', "Preference-Applied", "respond-async"},
+        {call->events != NULL, MHD_HTTP_HEADER_CACHE_CONTROL, "no-cache"},
+        {call->events != NULL, "X-Accel-Buffering", "no"}, /* or nginx holds them back */
         {call->api->draining, MHD_HTTP_HEADER_CONNECTION, "close"},
     };
     for (int i = 0; i < COUNT_OF(headers); i++) {
@@ -73,9 +77,8 @@ static bool add_headers(struct MHD_Response *response, const Call *call, size_t 
     return true;
 }
 
-enum MHD_Result response_send(struct MHD_Connection *connection, Call *call) {
-    size_t text_bytes = call->reply.text.length;
-    struct MHD_Response *response = create_response(&call->reply);
+static enum MHD_Result queue(struct MHD_Connection *connection, struct MHD_Response *response,
+                             const Call *call, size_t text_bytes) {
     if (!response)
         return MHD_NO;
     enum MHD_Result result = MHD_NO;
@@ -83,4 +86,16 @@ enum MHD_Result response_send(struct MHD_Connection *connection, Call *call) {
         result = MHD_queue_response(connection, (unsigned)call->reply.http_status, response);
     MHD_destroy_response(response);
     return result;
+}
+
+enum MHD_Result response_send(struct MHD_Connection *connection, Call *call) {
+    size_t text_bytes = call->reply.text.length;
+    return queue(connection, create_response(&call->reply), call, text_bytes);
+}
+
+enum MHD_Result response_stream(struct MHD_Connection *connection, const Call *call,
+                                MHD_ContentReaderCallback read, void *context) {
+    struct MHD_Response *response =
+        MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, JOINED_BYTES, read, context, NULL);
+    return queue(connection, response, call, 0);
 }

@@ -47,6 +47,8 @@ static const Flag flags[] = {
      LANES_MAX},
     {"--queue-limit", "N", FLAG_COUNT, AT(queue_limit),
      "jobs on a device before the answer is 429 (4096)", 1000000},
+    {"--job-ttl", "SECONDS", FLAG_COUNT, AT(job_ttl),
+     "how long a finished job's result is kept (3600)", 10000000},
     {"--health-check", "", FLAG_ACTION, AT(health_check),
      "exit with 0 if the server at --listen is ready, else 1"},
     {"--version", "", FLAG_ACTION, AT(version), "print the version"},

@@ -22,6 +22,7 @@ typedef struct Settings {
     int threads;
     int lanes;
     int queue_limit;
+    int job_ttl;
     bool health_check;
     bool version;
     bool help;

@@ -7,6 +7,20 @@
 /* Rough sizes of the parts of a reply's text. */
 enum { BASE_BYTES = 1024, OUTPUT_BYTES = 128, STEP_BYTES = 160 };
 
+bool run_streams(const RunRequest *request) {
+    return request->streams;
+}
+
+static bool is_streamed(const RunRequest *request, int output) {
+    return request->streams && request->job->repeat->outputs[output] == RETAIN_EACH;
+}
+
+static size_t data_bytes(const RunRequest *request, int output, const Tensor *tensor) {
+    if (!request->outputs[output].binary)
+        return tensor_json_bytes(tensor);
+    return request->streams ? tensor->bytes / 3 * 4 : 0;
+}
+
 size_t run_reply_text_bytes(const RunRequest *request) {
     const Job *job = request->job;
     size_t bytes = BASE_BYTES;
@@ -14,18 +28,20 @@ size_t run_reply_text_bytes(const RunRequest *request) {
         return bytes;
     for (int i = 0; i < request->output_count; i++) {
         bytes += OUTPUT_BYTES;
-        if (!job->outputs[i].store && !request->outputs[i].binary)
-            bytes += tensor_json_bytes(&job->outputs[i].tensor);
+        if (!job->outputs[i].store && !is_streamed(request, i))
+            bytes += data_bytes(request, i, &job->outputs[i].tensor);
     }
     if (job->parameters.report == REPORT_STEPS || job->parameters.report == REPORT_PROFILE)
         bytes += (size_t)job->report.step_count * STEP_BYTES;
     return bytes;
 }
 
-static Status write_output(Reply *reply, const ReplyOutput *wanted, const JobOutput *output,
+/* Events are text, so there raw bytes are in base64. */
+static Status write_output(const RunRequest *request, int index, const Tensor *tensor, Reply *reply,
                            Error *error) {
     Text *text = &reply->text;
-    const Tensor *tensor = &output->tensor;
+    const ReplyOutput *wanted = &request->outputs[index];
+    const JobOutput *output = &request->job->outputs[index];
     if (!output->store && !wanted->binary) {
         tensor_json_write(text, wanted->name, tensor);
         return STATUS_OK;
@@ -40,9 +56,32 @@ static Status write_output(Reply *reply, const ReplyOutput *wanted, const JobOut
     }
     text_add(text, ",\"parameters\":{\"binary_data_size\":");
     json_write_integer(text, (int64_t)tensor->bytes);
+    if (request->streams) {
+        text_add(text, "},\"base64\":");
+        json_write_base64(text, tensor->data, tensor->bytes);
+        text_add(text, "}");
+        return STATUS_OK;
+    }
     text_add(text, "}}");
     reply->names_text_size = true;
     return reply_add_tensor(reply, tensor, error);
+}
+
+Status run_encode_step(const RunRequest *request, int64_t step, const Tensor *outputs, Reply *reply,
+                       Error *error) {
+    size_t bytes = 0;
+    for (int i = 0; i < request->output_count; i++)
+        bytes += is_streamed(request, i) ? OUTPUT_BYTES + data_bytes(request, i, &outputs[i]) : 0;
+    TRY(reply_reserve_text(reply, bytes, error));
+    text_printf(&reply->text, "{\"step\":%lld,\"outputs\":[", (long long)step);
+    for (int i = 0, written = 0; i < request->output_count; i++) {
+        if (!is_streamed(request, i))
+            continue;
+        json_write_separator(&reply->text, written++);
+        TRY(write_output(request, i, &outputs[i], reply, error));
+    }
+    text_add(&reply->text, "]}\n");
+    return STATUS_OK;
 }
 
 static Status write_result(const RunRequest *request, Reply *reply, Error *error) {
@@ -62,9 +101,11 @@ static Status write_result(const RunRequest *request, Reply *reply, Error *error
             json_write_string(text, request->id);
     }
     text_add(text, ",\"outputs\":[");
-    for (int i = 0; i < request->output_count; i++) {
-        json_write_separator(text, i);
-        TRY(write_output(reply, &request->outputs[i], &job->outputs[i], error));
+    for (int i = 0, written = 0; i < request->output_count; i++) {
+        if (is_streamed(request, i))
+            continue;
+        json_write_separator(text, written++);
+        TRY(write_output(request, i, &job->outputs[i].tensor, reply, error));
     }
     text_add(text, "]");
     if (request->counts_steps)

@@ -204,19 +204,13 @@ static void describe_inputs(Decoder *decoder, Repeat *repeat, const unsigned *fr
     }
 }
 
-static Status retain_outputs(Decoder *decoder, Repeat *repeat) {
+static void retain_outputs(Decoder *decoder, Repeat *repeat) {
     const RepeatForm *form = &decoder->repeat;
     for (int i = 0; i < decoder->output_count; i++) {
         const WantedOutput *output = &decoder->outputs[i];
         bool is_stacked = form->given && !output->last && !output->store;
         repeat->outputs[i] = is_stacked ? RETAIN_EACH : RETAIN_LAST;
-        if (form->streams && output->binary && !output->store)
-            return INVALID(decoder->error, "repeat.stream",
-                           "events are text, so \"%.80s\" cannot come as raw bytes; leave out "
-                           "binary_data, or `stream`",
-                           output->name);
     }
-    return STATUS_OK;
 }
 
 static Status check_form(const Decoder *decoder) {
@@ -250,7 +244,7 @@ Status repeat_attach(Decoder *decoder) {
     const unsigned *free_axes = find_free_axes(decoder);
     if (!repeat || !repeat->inputs || !repeat->outputs || !free_axes)
         return FAIL_NO_MEMORY(decoder->error);
-    TRY(retain_outputs(decoder, repeat));
+    retain_outputs(decoder, repeat);
     describe_inputs(decoder, repeat, free_axes);
     if (form->condition)
         repeat->until = add_hidden(decoder, repeat, (WantedOutput){.value = form->condition});

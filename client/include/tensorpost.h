@@ -31,7 +31,8 @@ typedef enum tp_status {
     TP_ERROR_CONNECTION = 3, /* the server was not reached, or the connection broke */
     TP_ERROR_TIMEOUT = 4,    /* one of the client's time limits passed */
     TP_ERROR_PROTOCOL = 5,   /* the reply is not a tensorpost server's */
-    TP_ERROR_SERVER = 6      /* the server answered with an error */
+    TP_ERROR_SERVER = 6,     /* the server answered with an error */
+    TP_STOPPED = 7           /* the caller's tp_step_handler ended the run */
 } tp_status;
 
 /* The strings are never NULL. */
@@ -125,6 +126,7 @@ tp_status tp_client_set_timeouts(tp_client *client, long connect_ms, long total_
 
 tp_request *tp_request_op(const char *op);
 tp_request *tp_request_graph(void);
+tp_request *tp_request_model(const char *model); /* a stored graph or ONNX model */
 void tp_request_destroy(tp_request *request);
 
 /* A label that the reply echoes. */
@@ -180,6 +182,28 @@ void tp_parameter_int(tp_request *request, const char *name, int64_t value);
 void tp_parameter_string(tp_request *request, const char *name, const char *value);
 void tp_parameter_ints(tp_request *request, const char *name, size_t count, const int64_t *values);
 
+/* ---- Loops ---- */
+
+/* Runs the graph up to `count` times on the device. Returned outputs gain a leading axis of steps.
+ */
+void tp_repeat(tp_request *request, int64_t count);
+
+/* After each step the input takes that value, which may also be "repeat.index". */
+void tp_repeat_feed(tp_request *request, const char *input, const char *value);
+
+/* Ends the loop after the step in which that BOOL value is all true. */
+void tp_repeat_until(tp_request *request, const char *value);
+
+/* An input that starts as the tensor `stored` and is fed by `value`, which replaces it at the end.
+ */
+void tp_input_update(tp_request *request, const char *name, const char *stored, const char *value);
+
+/* An input that takes the next `rows` rows of the tensor `stored` at each step, wrapping round. */
+void tp_input_batch(tp_request *request, const char *name, const char *stored, int64_t rows);
+
+/* Asks for a value of the last step alone. */
+void tp_output_last(tp_request *request, const char *name);
+
 /* ---- Running ----
  *
  * Wherever a call takes `tp_result **result`, the caller destroys what it gets, a failure sets it
@@ -205,6 +229,48 @@ void *tp_call_context(const tp_call *call);
 
 /* Abandons the call and frees it. The server may have run it already. */
 void tp_cancel(tp_call *call);
+
+/* Is lent each step's outputs, and must not call the client. False cancels the loop. */
+typedef bool (*tp_step_handler)(void *context, int64_t step, const tp_result *outputs);
+
+/* Runs a loop, and calls `on_step` as each step ends. The result has the outputs that are `last` or
+ * stored, and the report. An error after the first step has the http_status 200. */
+tp_status tp_stream(tp_client *client, tp_request *request, tp_step_handler on_step, void *context,
+                    tp_result **result);
+
+/* ---- Jobs ----
+ *
+ * A job runs at the server with no connection open. Any client with the same key can follow it. */
+
+enum { TP_JOB_ID_BYTES = 64 };
+
+typedef enum tp_job_state {
+    TP_JOB_QUEUED = 0,
+    TP_JOB_RUNNING = 1,
+    TP_JOB_SUCCEEDED = 2,
+    TP_JOB_FAILED = 3,
+    TP_JOB_CANCELLED = 4
+} tp_job_state;
+
+typedef struct tp_job {
+    const char *id;
+    tp_job_state state;
+    double progress; /* from 0 to 1 */
+} tp_job;
+
+/* Returns once the server has the request, whose data is then no longer borrowed. */
+tp_status tp_job_start(tp_client *client, tp_request *request, char id[TP_JOB_ID_BYTES]);
+
+/* Asks once. tp_result_job tells how the job stands; once it has succeeded, the result also has its
+ * outputs and report. */
+tp_status tp_job_poll(tp_client *client, const char *id, tp_result **result);
+
+/* Polls until the job ends, and then answers as tp_run would have. After `timeout_ms` (negative: no
+ * limit) it gives TP_ERROR_TIMEOUT, and the job goes on. */
+tp_status tp_job_wait(tp_client *client, const char *id, long timeout_ms, tp_result **result);
+
+/* Stops a job that has not ended. Of one that has, the server forgets the result. */
+tp_status tp_job_cancel(tp_client *client, const char *id);
 
 /* ---- What the server keeps ----
  *
@@ -278,6 +344,10 @@ const tp_tensor *tp_result_find(const tp_result *result, const char *name);
 /* NULL if the reply has none. */
 const tp_report *tp_result_report(const tp_result *result);
 const char *tp_result_id(const tp_result *result);
+const tp_job *tp_result_job(const tp_result *result);
+
+/* How many steps a loop ran; 0 for any other reply. */
+int64_t tp_result_steps(const tp_result *result);
 
 /* The reply's JSON text, for what the structs do not hold. */
 const char *tp_result_json(const tp_result *result);

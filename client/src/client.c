@@ -235,7 +235,7 @@ tp_status tp_wait(tp_call *call, tp_result **result) {
     return status;
 }
 
-static int64_t now_ms(void) {
+int64_t client_now_ms(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
@@ -247,9 +247,9 @@ tp_status tp_wait_any(tp_client *client, long timeout_ms, tp_call **call) {
         return TP_ERROR_MEMORY;
     if (TAILQ_EMPTY(&client->running) && TAILQ_EMPTY(&client->ended))
         return failure_set(&client->failure, TP_ERROR_ARGUMENT, "there is no call to wait for");
-    int64_t started = now_ms();
+    int64_t started = client_now_ms();
     while (TAILQ_EMPTY(&client->ended)) {
-        int64_t left = timeout_ms < 0 ? POLL_MS : timeout_ms - (now_ms() - started);
+        int64_t left = timeout_ms < 0 ? POLL_MS : timeout_ms - (client_now_ms() - started);
         tp_status status = advance(client, left < POLL_MS ? (int)left : POLL_MS);
         if (status != TP_OK)
             return status;
@@ -299,4 +299,23 @@ tp_status client_exchange(tp_client *client, const Message *message, tp_result *
     tp_call *call;
     tp_status status = start_call(client, message, &call);
     return status == TP_OK ? tp_wait(call, result) : status;
+}
+
+tp_status tp_stream(tp_client *client, tp_request *request, tp_step_handler on_step, void *context,
+                    tp_result **result) {
+    if (result)
+        *result = NULL;
+    if (!client)
+        return TP_ERROR_MEMORY;
+    if (!on_step)
+        return failure_set(&client->failure, TP_ERROR_ARGUMENT, "tp_stream needs a handler");
+    request_set_streaming(request, true);
+    Message message;
+    tp_status status = request_message(request, &message, &client->failure);
+    message.on_step = on_step;
+    message.context = context;
+    if (status == TP_OK)
+        status = client_exchange(client, &message, result);
+    request_set_streaming(request, false);
+    return status;
 }

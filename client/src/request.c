@@ -9,7 +9,8 @@
 #include "client/src/tensor.h"
 
 struct tp_request {
-    char *op; /* NULL for a graph */
+    char *name; /* of the op or the model; NULL for a graph */
+    bool is_model;
     json_t *document;
     json_t *inputs; /* in the document */
     json_t *slots;  /* each input's place in `pieces`, which is its place in `inputs` */
@@ -102,14 +103,23 @@ tp_request *tp_request_graph(void) {
     return request;
 }
 
-tp_request *tp_request_op(const char *op) {
+static tp_request *named_request(const char *name, bool is_model, const char *mistake) {
     tp_request *request = tp_request_graph();
-    if (!require(request, op && *op, "tp_request_op needs the name of an op"))
+    if (!require(request, name && *name, mistake))
         return request;
-    request->op = strdup(op);
-    if (!request->op)
+    request->name = strdup(name);
+    request->is_model = is_model;
+    if (!request->name)
         failure_no_memory(&request->failure);
     return request;
+}
+
+tp_request *tp_request_op(const char *op) {
+    return named_request(op, false, "tp_request_op needs the name of an op");
+}
+
+tp_request *tp_request_model(const char *model) {
+    return named_request(model, true, "tp_request_model needs the name of a model");
 }
 
 void tp_request_destroy(tp_request *request) {
@@ -119,7 +129,7 @@ void tp_request_destroy(tp_request *request) {
     json_decref(request->slots);
     free(request->pieces);
     free(request->head);
-    free(request->op);
+    free(request->name);
     free(request);
 }
 
@@ -170,7 +180,7 @@ void tp_input(tp_request *request, const char *name, tp_datatype datatype, size_
 void tp_input_data(tp_request *request, const char *name, const void *data) {
     if (!require(request, name, "tp_input_data needs a name"))
         return;
-    if (!json_is_object(json_object_get(request->inputs, name))) {
+    if (!json_object_get(json_object_get(request->inputs, name), "shape")) {
         failure_set(&request->failure, TP_ERROR_ARGUMENT,
                     "tp_input_data: describe the input '%s' with tp_input first", name);
         return;
@@ -192,7 +202,8 @@ void tp_input_number(tp_request *request, const char *name, double value) {
 
 void tp_node(tp_request *request, const char *op, const char *const *inputs,
              const char *const *outputs) {
-    if (!require(request, request && !request->op, "tp_node needs a request from tp_request_graph"))
+    if (!require(request, request && !request->name,
+                 "tp_node needs a request from tp_request_graph"))
         return;
     json_t *node = json_object();
     set(request, node, "op", json_string(op));
@@ -213,7 +224,7 @@ static json_t *port_map(tp_request *request, const char *const *pairs) {
 
 void tp_node_model(tp_request *request, const char *model, const char *const *inputs,
                    const char *const *outputs) {
-    if (!require(request, request && !request->op,
+    if (!require(request, request && !request->name,
                  "tp_node_model needs a request from tp_request_graph"))
         return;
     json_t *node = json_object();
@@ -230,7 +241,7 @@ void tp_node_algorithm(tp_request *request, const char *algorithm) {
 }
 
 static void set_attribute(tp_request *request, const char *name, json_t *value) {
-    json_t *owner = request && request->op ? request->document : latest(request, "nodes");
+    json_t *owner = request && request->name ? request->document : latest(request, "nodes");
     if (require(request, owner, "in a graph, an attribute must follow its tp_node"))
         set(request, member(owner, "attributes", json_object), name, value);
     else
@@ -310,6 +321,54 @@ void tp_parameter_ints(tp_request *request, const char *name, size_t count, cons
     set_parameter(request, name, integer_list(count, values));
 }
 
+void tp_output_last(tp_request *request, const char *name) {
+    if (usable(request))
+        append(request, "outputs", json_pack("{ss sb}", "name", name, "last", 1));
+}
+
+/* Takes over `value`. */
+static void set_input_from(tp_request *request, const char *name, const char *stored,
+                           const char *key, json_t *value) {
+    if (!require(request, stored, "an input of a loop needs the name of a stored tensor")) {
+        json_decref(value);
+        return;
+    }
+    set_input(request, name, json_pack("{so so}", "from", json_sprintf("@%s", stored), key, value),
+              (Piece){0});
+}
+
+void tp_input_update(tp_request *request, const char *name, const char *stored, const char *value) {
+    set_input_from(request, name, stored, "update", json_string(value));
+}
+
+void tp_input_batch(tp_request *request, const char *name, const char *stored, int64_t rows) {
+    set_input_from(request, name, stored, "batch", json_integer(rows));
+}
+
+static json_t *repeat_of(tp_request *request) {
+    return member(request->document, "repeat", json_object);
+}
+
+void tp_repeat(tp_request *request, int64_t count) {
+    if (usable(request))
+        set(request, repeat_of(request), "count", json_integer(count));
+}
+
+void tp_repeat_feed(tp_request *request, const char *input, const char *value) {
+    if (usable(request))
+        set(request, member(repeat_of(request), "feed", json_object), input, json_string(value));
+}
+
+void tp_repeat_until(tp_request *request, const char *value) {
+    if (usable(request))
+        set(request, repeat_of(request), "until", json_string(value));
+}
+
+void request_set_streaming(tp_request *request, bool streams) {
+    if (usable(request))
+        set(request, repeat_of(request), "stream", json_boolean(streams));
+}
+
 tp_status request_message(tp_request *request, Message *message, Failure *failure) {
     if (!request)
         return failure_no_memory(failure);
@@ -323,8 +382,9 @@ tp_status request_message(tp_request *request, Message *message, Failure *failur
         return failure_no_memory(failure);
     *message = (Message){
         .method = "POST",
-        .path = request->op ? "/v1/ops/" : "/v1/run",
-        .name = request->op,
+        .path = request->is_model ? "/v1/models/" : (request->name ? "/v1/ops/" : "/v1/run"),
+        .name = request->name,
+        .query = request->is_model ? "/run" : NULL,
         .head = {request->head, request->head_bytes},
         .piece_count = json_object_size(request->slots),
         .pieces = request->pieces,

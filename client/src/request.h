@@ -6,3 +6,5 @@
 /* The message borrows from the request until that changes. Fails with the request's first mistake.
  */
 tp_status request_message(tp_request *request, Message *message, Failure *failure);
+
+void request_set_streaming(tp_request *request, bool streams);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/src/base64.h"
 #include "client/src/report.h"
 #include "client/src/tensor.h"
 
@@ -13,7 +14,9 @@ struct tp_result {
     char *text; /* ends with NUL */
     size_t text_bytes;
     size_t text_capacity;
-    json_t *json; /* once the text is whole */
+    json_t *json;        /* once the text is whole */
+    const json_t *reply; /* the same, or a job's result */
+    tp_job job;
     Arena arena;
     size_t count;
     tp_tensor *tensors;
@@ -99,14 +102,22 @@ static tp_status read_tensor(tp_result *result, const json_t *json, tp_tensor *t
         tensor->bytes = (size_t)json_integer_value(size);
     if (size && (size_t)json_integer_value(size) != tensor->bytes)
         return malformed(failure, tensor, "has a size that its shape contradicts");
-    tensor->data = arena_allocate(&result->arena, tensor->bytes, 1);
-    return tensor->data ? TP_OK : failure_no_memory(failure);
+    void *data = arena_allocate(&result->arena, tensor->bytes, 1);
+    tensor->data = data;
+    if (!data)
+        return failure_no_memory(failure);
+    const char *encoded = json_string_value(json_object_get(json, "base64"));
+    if (encoded && !base64_decode(encoded, data, tensor->bytes))
+        return malformed(failure, tensor, "has base64 that its shape contradicts");
+    if (encoded) /* then all have, and no raw bytes follow */
+        result->filling = result->count;
+    return TP_OK;
 }
 
 static tp_status read_tensors(tp_result *result, Failure *failure) {
     bool single = result->kind == REPLY_TENSOR;
     const char *key = result->kind == REPLY_LISTING ? "tensors" : "outputs";
-    const json_t *list = json_object_get(result->json, key);
+    const json_t *list = json_object_get(result->reply, key);
     if (!single && !json_is_array(list))
         return failure_set(failure, TP_ERROR_PROTOCOL,
                            "the reply has no \"%s\"; is this a tensorpost server?", key);
@@ -122,6 +133,27 @@ static tp_status read_tensors(tp_result *result, Failure *failure) {
     return status;
 }
 
+static tp_status read_job(tp_result *result, Failure *failure) {
+    static const char *const STATES[] = {"queued", "running", "succeeded", "failed", "cancelled"};
+    const char *id = json_string_value(json_object_get(result->json, "id"));
+    const char *name = json_string_value(json_object_get(result->json, "state"));
+    double progress = json_number_value(json_object_get(result->json, "progress"));
+    result->reply = json_object_get(result->json, "result");
+    for (tp_job_state state = TP_JOB_QUEUED; id && name && state <= TP_JOB_CANCELLED; state++)
+        if (strcmp(name, STATES[state]) == 0)
+            result->job = (tp_job){id, state, progress};
+    if (result->job.id)
+        return TP_OK;
+    return failure_set(failure, TP_ERROR_PROTOCOL,
+                       "the reply is no job; is this a tensorpost server?");
+}
+
+static bool has_tensors(const tp_result *result) {
+    if (result->kind == REPLY_JOB)
+        return result->reply && result->job.state == TP_JOB_SUCCEEDED;
+    return result->kind != REPLY_JSON;
+}
+
 static tp_status end_text(tp_result *result, Failure *failure) {
     if (result->json)
         return TP_OK;
@@ -130,13 +162,16 @@ static tp_status end_text(tp_result *result, Failure *failure) {
     if (!result->json)
         return failure_set(failure, TP_ERROR_PROTOCOL,
                            "the reply is not JSON (%s); is this a tensorpost server?", error.text);
-    const json_t *report = json_object_get(result->json, "report");
+    result->reply = result->json;
+    if (result->kind == REPLY_JOB && read_job(result, failure) != TP_OK)
+        return failure->status;
+    const json_t *report = json_object_get(result->reply, "report");
     if (report) {
         result->report = report_read(report, &result->arena);
         if (!result->report)
             return failure_no_memory(failure);
     }
-    return result->kind == REPLY_JSON ? TP_OK : read_tensors(result, failure);
+    return has_tensors(result) ? read_tensors(result, failure) : TP_OK;
 }
 
 /* The first tensor that still lacks bytes, or NULL. */
@@ -172,6 +207,17 @@ tp_status result_finish(tp_result *result, Failure *failure) {
     return tensor ? malformed(failure, tensor, "lacks some of its bytes") : status;
 }
 
+int64_t result_integer(const tp_result *result, const char *key) {
+    return json_integer_value(json_object_get(result->json, key));
+}
+
+tp_status result_explain_job(const tp_result *result, Failure *failure) {
+    char *text = json_dumps(result->reply, 0);
+    failure_from_reply(failure, (int)result_integer(result, "status"), text ? text : "");
+    free(text);
+    return failure->status;
+}
+
 size_t tp_result_count(const tp_result *result) {
     return result ? result->count : 0;
 }
@@ -192,7 +238,15 @@ const tp_report *tp_result_report(const tp_result *result) {
 }
 
 const char *tp_result_id(const tp_result *result) {
-    return result ? json_string_value(json_object_get(result->json, "id")) : NULL;
+    return result ? json_string_value(json_object_get(result->reply, "id")) : NULL;
+}
+
+const tp_job *tp_result_job(const tp_result *result) {
+    return result && result->job.id ? &result->job : NULL;
+}
+
+int64_t tp_result_steps(const tp_result *result) {
+    return result ? json_integer_value(json_object_get(result->reply, "steps")) : 0;
 }
 
 const char *tp_result_json(const tp_result *result) {

@@ -13,3 +13,9 @@ tp_status result_append_raw(tp_result *result, const char *data, size_t bytes, F
 
 /* At the end of the reply: checks that it was whole. */
 tp_status result_finish(tp_result *result, Failure *failure);
+
+/* A member of a whole reply; 0 if it has none such. */
+int64_t result_integer(const tp_result *result, const char *key);
+
+/* For a job that has failed or was cancelled: fills `failure` with its error. */
+tp_status result_explain_job(const tp_result *result, Failure *failure);

@@ -8,8 +8,9 @@
 #include "client/src/result.h"
 
 #define HEAD_LENGTH "Inference-Header-Content-Length:"
+#define EVENTS_TYPE "Content-Type: text/event-stream"
 
-enum { RECEIVE_BUFFER_BYTES = 64 << 10, HTTP_OK = 200 };
+enum { RECEIVE_BUFFER_BYTES = 64 << 10, HTTP_OK = 200, HTTP_ACCEPTED = 202 };
 
 static int http_status(const Transfer *transfer) {
     long status = 0;
@@ -28,12 +29,19 @@ static size_t receive_header(char *line, size_t size, size_t count, void *contex
                value_bytes < sizeof value ? value_bytes : sizeof value - 1);
         transfer->text_left = strtoull(value, NULL, 10);
     }
+    if (bytes >= strlen(EVENTS_TYPE) && strncasecmp(line, EVENTS_TYPE, strlen(EVENTS_TYPE)) == 0)
+        transfer->has_events = true;
     return bytes;
 }
 
 static size_t receive_body(char *data, size_t size, size_t count, void *context) {
     Transfer *transfer = context;
     size_t bytes = size * count;
+    if (transfer->has_events)
+        return events_receive(&transfer->events, data, bytes, transfer->result,
+                              &transfer->failure) == TP_OK
+                   ? bytes
+                   : 0;
     size_t text = bytes < transfer->text_left ? bytes : transfer->text_left;
     transfer->text_left -= text;
     tp_status status = TP_OK;
@@ -58,6 +66,7 @@ static bool set_headers(Transfer *transfer, const Endpoint *endpoint, const Mess
     return add_header(transfer, "Expect:") &&
            add_header(transfer, "Content-Type: application/octet-stream") &&
            (message->head.bytes == 0 || add_header(transfer, head_length)) &&
+           (!message->prefers_job || add_header(transfer, "Prefer: respond-async")) &&
            (!endpoint->authorization || add_header(transfer, endpoint->authorization)) &&
            curl_easy_setopt(transfer->curl, CURLOPT_HTTPHEADER, transfer->headers) == CURLE_OK;
 }
@@ -104,6 +113,8 @@ tp_status transfer_prepare(Transfer *transfer, const Endpoint *endpoint, const M
         transfer->curl = curl_easy_init();
     transfer->result = result_create(message->reply);
     transfer->text_left = SIZE_MAX;
+    transfer->has_events = false;
+    transfer->events = (EventReader){message->on_step, message->context};
     transfer->failure.status = TP_OK;
     transfer->curl_message[0] = '\0';
     bool has_body = message->head.bytes > 0 || message->piece_count > 0;
@@ -156,10 +167,12 @@ tp_status transfer_finish(Transfer *transfer, const Endpoint *endpoint, CURLcode
     }
     /* A server that refuses early may hang up in mid-upload; its answer says more than that. */
     int answer = http_status(transfer);
-    if (answer > HTTP_OK)
+    if (answer > HTTP_OK && answer != HTTP_ACCEPTED)
         return failure_from_reply(failure, answer, tp_result_json(transfer->result));
     if (code != CURLE_OK)
         return explain(transfer, endpoint->url, code, failure);
+    if (transfer->has_events && !transfer->events.is_done)
+        return failure_set(failure, TP_ERROR_PROTOCOL, "the events ended before the loop did");
 
     tp_status status = result_finish(transfer->result, failure);
     if (status == TP_OK && result) {
@@ -175,6 +188,7 @@ void transfer_clear(Transfer *transfer) {
     tp_result_destroy(transfer->result);
     transfer->result = NULL;
     body_destroy(&transfer->body);
+    events_destroy(&transfer->events);
 }
 
 void transfer_destroy(Transfer *transfer) {

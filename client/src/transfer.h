@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/src/body.h"
+#include "client/src/events.h"
 
 typedef struct Endpoint {
     char *url;           /* without a trailing slash */
@@ -16,7 +17,9 @@ typedef struct Transfer {
     Body body;
     tp_result *result;
     size_t text_left; /* how much of the reply is still JSON; SIZE_MAX for all of it */
-    Failure failure;  /* why a callback stopped the transfer */
+    bool has_events;
+    EventReader events;
+    Failure failure; /* why a callback stopped the transfer */
     char curl_message[CURL_ERROR_SIZE];
 } Transfer;
 

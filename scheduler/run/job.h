@@ -76,6 +76,7 @@ struct Job {
     Error error;
     Report report;
 
+    atomic_bool has_started;
     atomic_bool cancelled;
     _Atomic double progress; /* from 0 to 1, for any thread to read */
     struct JobState *state;  /* the scheduler's */

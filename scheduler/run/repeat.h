@@ -27,15 +27,15 @@ typedef enum Retention { RETAIN_NONE, RETAIN_EACH, RETAIN_LAST } Retention;
 
 typedef struct Repeat {
     int64_t count;
-    int64_t capacity; /* of a decoder's cache, in tokens; 0 leaves it to the model */
+    int64_t capacity;   /* of a decoder's cache, in tokens; 0 leaves it to the model */
     StepInput *inputs;  /* one for each of the graph's */
     Retention *outputs; /* likewise; a stored output is RETAIN_LAST */
     int until;          /* an output, or UNTIL_NEVER */
     /* If set, it is given the RETAIN_EACH outputs of each step, by output, and they are not
-     * stacked. It runs on the driver's thread and may wait; its failure, in job->error, ends the
-     * loop. */
+     * stacked. It runs on the driver's thread; its failure, in job->error, ends the loop. */
     Status (*emit)(struct Job *job, int64_t step, const Tensor *outputs);
-    void *context; /* for `emit` */
-    int64_t steps; /* set by the driver: how many ran */
+    /* With it: whether another step may be given. If not, it has first waited a moment. */
+    bool (*await_room)(struct Job *job);
+    int64_t steps;       /* set by the driver: how many ran */
     const char *warning; /* likewise, for the report; may be NULL */
 } Repeat;

@@ -57,6 +57,7 @@ static void run_batch(Worker *worker, Lane *lane, const Batch *batch, Variant *s
     Job *wanted[BATCH_MAX];
     int count = 0;
     for (int i = 0; i < batch->count; i++) {
+        atomic_store_explicit(&batch->jobs[i]->has_started, true, memory_order_relaxed);
         job_settle(batch->jobs[i], check_runnable(worker, batch->jobs[i]));
         if (batch->jobs[i]->status == STATUS_OK)
             wanted[count++] = batch->jobs[i];

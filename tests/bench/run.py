@@ -22,6 +22,7 @@ GROUPS = ["products", "convolution", "attention", "recurrent", "bandwidth"]
 GROUPS += ["circuits"]
 GROUPS += ["models", "decoding", "cameras", "serving", "fusion", "memory"]
 GROUPS += ["fits"]
+GROUPS += ["loops"]
 Measure = Callable[[Bench], list[Row]]
 
 

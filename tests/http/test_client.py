@@ -40,7 +40,7 @@ def device_server(server, start_server):
     return start_server(devices="cpu-sim") if DEVICES == "cpu" else server
 
 
-@pytest.mark.parametrize("suite", ["runs", "stored", "mistakes"])
+@pytest.mark.parametrize("suite", ["runs", "stored", "mistakes", "loops"])
 def test_suite(server, suite):
     run(server.url, "client_tests", suite)
 

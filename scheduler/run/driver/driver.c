@@ -125,6 +125,7 @@ static Status run_graph(Run *run, Region *region) {
 /* Returns whether the job was long. */
 static bool drive(Driver *driver, Job *job) {
     Run run = {job, driver->scheduler, driver->store, driver, job->parameters.device};
+    atomic_store(&job->has_started, true);
     run.progress.share = 1;
     run.started_at = clock_ns();
     run.streams = &driver->streams;

@@ -13,6 +13,8 @@ typedef struct Stacking {
 
 static Status emit_step(Repetition *loop, const Tensor *outputs) {
     Job *job = loop->run->job;
+    while (!job->repeat->await_room(job))
+        TRY(repetition_checkpoint(loop));
     return job->repeat->emit(job, loop->index, outputs);
 }
 

@@ -1,0 +1,33 @@
+/* Runs that go on without a connection, and their results until someone fetches them. A job is
+ * private to its owner, and lives only in memory. Thread-safe. */
+#pragma once
+
+#include "api/run.h"
+#include "scheduler/run/scheduler.h"
+
+typedef struct Jobs Jobs;
+
+enum { JOBS_TTL_S = 3600 }; /* the default */
+
+/* A finished job is kept for `ttl_s`, or the default if that is 0. NULL when memory is short. */
+Jobs *jobs_create(int ttl_s);
+
+/* After the scheduler has been destroyed. NULL is fine. */
+void jobs_destroy(Jobs *jobs);
+
+/* Takes over the request and the body that it points into, unless it fails, and submits the job.
+ * `reply` becomes the 202. */
+Status jobs_start(Jobs *jobs, Scheduler *scheduler, RunRequest *request, Buffer *body, Reply *reply,
+                  Error *error);
+
+/* These write their route's reply, and may take a while. */
+Status jobs_show(Jobs *jobs, const char *owner, const char *id, Reply *reply, Error *error);
+void jobs_list(Jobs *jobs, const char *owner, Reply *reply);
+
+/* Cancels a job that has not finished, and waits briefly for it to stop. Forgets one that has. */
+Status jobs_delete(Jobs *jobs, const char *owner, const char *id, Reply *reply, Error *error);
+
+/* The server calls it now and then. */
+void jobs_expire(Jobs *jobs);
+
+void jobs_cancel_all(Jobs *jobs);
