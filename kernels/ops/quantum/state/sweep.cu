@@ -201,9 +201,8 @@ cudaError_t state_sweep_launch(const Chunk *chunk, const Sweep *sweep, cudaStrea
                    tiles};
     size_t tile_bytes = size << mask_count(pass.tile) << backward;
     SweepKernel kernel = kernel_for(chunk->wide, backward, register_qubits);
-    kernel < < <unsigned(chunk->rows << a.block_qubits), threads, pass.stage_count> 1 ? tile_bytes
-                                                                                      : 0,
-        stream >>> (a);
+    size_t shared_bytes = pass.stage_count == 1 ? 0 : tile_bytes;
+    kernel<<<unsigned(chunk->rows << a.block_qubits), threads, shared_bytes, stream>>>(a);
     return cudaGetLastError();
 }
 
