@@ -70,7 +70,8 @@ cudaError_t sort_keys(int count, TallyScratch &scratch, int bits, cudaStream_t s
 
 cudaError_t number_outcomes(int count, TallyScratch &scratch, cudaStream_t stream) {
     return cub::DeviceScan::InclusiveSum(scratch.library, scratch.library_bytes,
-                                         scratch.places + count, count, stream);
+                                         scratch.places + count, scratch.places + count, count,
+                                         stream);
 }
 
 } // namespace
