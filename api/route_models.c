@@ -1,8 +1,27 @@
 /* The routes that store, describe and delete models. They may wait, so they run on workers. */
+#include <string.h>
+
+#include "api/formats/onnx.h"
+#include "api/json/field.h"
 #include "api/json_write.h"
 #include "api/models/describe.h"
+#include "api/models/tuned.h"
 #include "api/routes.h"
 
+/* A longer body is no request to keep tuned weights. */
+enum { MOST_TUNED_BODY_BYTES = 1 << 14 };
+
+static void write_weights(Text *text, const OnnxModel *onnx) {
+    text_add(text, ",\"weights\":[");
+    for (int i = 0; i < onnx->initializer_count; i++) {
+        const OnnxInitializer *weight = &onnx->initializers[i];
+        describe_port(text, i,
+                      &(Declaration){weight->name, weight->type.dtype, true, weight->type.shape});
+    }
+    text_add(text, "]");
+}
+
+/* Leaves the object open. */
 static void write_model(Text *text, const Model *model) {
     text_add(text, "{");
     describe_model(text, model);
@@ -14,16 +33,50 @@ static void write_model(Text *text, const Model *model) {
         json_write_separator(text, written++);
         json_write_string(text, input->declared.name);
     }
-    text_printf(text, "],\"node_count\":%d,\"bytes\":%zu,\"read_only\":%s,\"ready\":true}",
+    text_printf(text, "],\"node_count\":%d,\"bytes\":%zu,\"read_only\":%s,\"ready\":true",
                 model->graph->node_count, model->file_bytes, model->is_shared ? "true" : "false");
 }
 
 /* Drops the reference. */
 static Status reply_with(Call *call, Model *model, Error *error) {
     write_model(&call->reply.text, model);
+    if (model->onnx)
+        write_weights(&call->reply.text, model->onnx);
     model_release(model);
-    text_add(&call->reply.text, "\n");
+    text_add(&call->reply.text, "}\n");
     return call_reply(call, CONTENT_JSON, error);
+}
+
+static Status put_file(Call *call, const Tensor *file, Error *error) {
+    Model *model;
+    TRY(registry_put(call->api->registry, call->owner, call->name, file, &model, error));
+    return reply_with(call, model, error);
+}
+
+/* A body like {"model": "net", "weights": "@tuned"}. */
+static Status put_tuned(Call *call, json_t *body, Error *error) {
+    enum { MODEL, WEIGHTS, MEMBER_COUNT };
+    static const Member MEMBERS[MEMBER_COUNT] = {{"model"}, {"weights"}};
+    json_t *members[MEMBER_COUNT];
+    TRY(field_members(body, "a tuned model", MEMBERS, MEMBER_COUNT, members, error));
+    const char *name = json_string_value(members[MODEL]);
+    if (!name)
+        return FIELD_WRONG(members[MODEL], "model", "the name of an ONNX model", error);
+    Model *base;
+    TRY_WITHIN(registry_acquire(call->api->registry, call->owner, name, NULL, &base, error), error,
+               "model");
+    Tuned tuned;
+    Tensor file = {0};
+    Status status =
+        tuned_open(call->api->store, call->owner, members[WEIGHTS], base, &tuned, error);
+    if (status == STATUS_OK)
+        status = tuned_write_file(&tuned, base, &file, error);
+    tuned_close(&tuned);
+    model_release(base);
+    if (status == STATUS_OK)
+        status = put_file(call, &file, error);
+    tensor_release(&file);
+    return status;
 }
 
 Status route_model_put(Call *call, Error *error) {
@@ -36,15 +89,31 @@ Status route_model_put(Call *call, Error *error) {
                     "as \"@name\"");
     Tensor file = {DTYPE_UINT8, SHAPE((int64_t)call->body_bytes), buffer_data(call->body),
                    call->body_bytes, call->body};
-    Model *model;
-    TRY(registry_put(call->api->registry, call->owner, call->name, &file, &model, error));
-    return reply_with(call, model, error);
+    json_t *body = file.bytes <= MOST_TUNED_BODY_BYTES
+                       ? json_loadb(file.data, file.bytes, JSON_REJECT_DUPLICATES, NULL)
+                       : NULL;
+    Status status = json_object_get(body, "model") ? put_tuned(call, body, error)
+                                                   : put_file(call, &file, error);
+    json_decref(body);
+    return status;
+}
+
+/* Drops the reference. */
+static Status reply_with_file(Call *call, Model *model, Error *error) {
+    Status status = model->onnx ? reply_add_tensor(&call->reply, &model->onnx_file, error)
+                                : INVALID(error, "format", "a stored graph has no ONNX file");
+    model_release(model);
+    return status == STATUS_OK ? call_reply(call, CONTENT_BINARY, error) : status;
 }
 
 Status route_model_get(Call *call, Error *error) {
+    bool as_file = call->format && strcmp(call->format, "onnx") == 0;
+    if (call->format && !as_file && strcmp(call->format, "json") != 0)
+        return INVALID(error, "format", "there is no format \"%.40s\"; use json or onnx",
+                       call->format);
     Model *model;
     TRY(registry_acquire(call->api->registry, call->owner, call->name, NULL, &model, error));
-    return reply_with(call, model, error);
+    return (as_file ? reply_with_file : reply_with)(call, model, error);
 }
 
 Status route_model_delete(Call *call, Error *error) {
@@ -61,6 +130,7 @@ static void write_entry(Text *text, const char *name, const Model *model, const 
     json_write_separator(text, (*(int *)written)++);
     if (model) {
         write_model(text, model);
+        text_add(text, "}");
         return;
     }
     text_add(text, "{\"name\":");

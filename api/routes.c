@@ -38,7 +38,7 @@ static const Route routes[] = {
     {"PUT", "/v1/tensors/{name}", route_tensor_put, ROUTE_SLOW},
     {"DELETE", "/v1/tensors/{name}", route_tensor_delete, ROUTE_SLOW},
     {"GET", "/v1/models", route_model_list, ROUTE_SLOW},
-    {"GET", "/v1/models/{name}", route_model_get, ROUTE_SLOW},
+    {"GET", "/v1/models/{name}", route_model_get, ROUTE_SLOW | ROUTE_FORMAT},
     {"PUT", "/v1/models/{name}", route_model_put, ROUTE_SLOW},
     {"DELETE", "/v1/models/{name}", route_model_delete, ROUTE_SLOW},
     {"POST", "/v1/models/{name}/calibrate", route_model_calibrate, ROUTE_SLOW},

@@ -16,6 +16,15 @@ typedef struct OnnxPort {
     Tensor fallback; /* the default of an optional input; its dtype is DTYPE_NONE for others */
 } OnnxPort;
 
+/* An initializer of the main graph. */
+typedef struct OnnxInitializer {
+    const char *name;
+    const Value *value; /* a weight, a constant, or the input whose default it is */
+    ValueType type;
+    const char
+        *in_file; /* its elements, if the model's own file holds them as they are in memory */
+} OnnxInitializer;
+
 /* graph->inputs holds the `input_count` inputs (VALUE_REQUEST, typed, their shapes unset), then the
  * `weight_count` weights (VALUE_STORED, with types and shapes). Small initializers are
  * VALUE_CONSTANT values that are not inputs. graph->outputs follows `outputs`; an output may be any
@@ -27,6 +36,8 @@ typedef struct OnnxModel {
     OnnxPort *inputs;
     OnnxPort *outputs;
     Tensor *weights; /* each holds a reference to the file's bytes, or to its converted copy */
+    int initializer_count;
+    OnnxInitializer *initializers;
     int subgraph_count;
     Graph **subgraphs; /* those that attributes point to */
     /* By node, up to `named_count`: the name of the file's node that it came from, or of that one's

@@ -54,6 +54,7 @@ Status from_onnx_build(Model *model, Store *store, const Tensor *file, const cha
     OnnxModel *onnx;
     TRY(onnx_read(file->buffer, file->data, file->bytes, folder ? &files : NULL, &onnx, error));
     model->onnx = onnx;
+    model->onnx_file = tensor_retain(file);
     TRY(model_set_graph(model, onnx->graph, error));
     return take_ports(model, onnx, store, error);
 }

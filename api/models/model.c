@@ -41,6 +41,7 @@ void model_release(Model *model) {
     if (!model->onnx)
         graph_destroy(model->graph);
     onnx_destroy(model->onnx);
+    tensor_release(&model->onnx_file);
     document_destroy(&model->document);
     buffer_release(model->file);
     pthread_mutex_destroy(&model->lock);
@@ -57,9 +58,13 @@ Status model_set_graph(Model *model, Graph *graph, Error *error) {
 Status model_index(Model *model, Error *error) {
     Graph *graph = model->graph;
     size_t names = (size_t)graph->value_count + (size_t)graph->output_count;
-    if (!name_table_init(&model->input_names, &graph->region, (size_t)graph->input_count) ||
+    int weights = model->onnx ? model->onnx->initializer_count : 0;
+    if (!name_table_init(&model->weight_names, &graph->region, (size_t)weights) ||
+        !name_table_init(&model->input_names, &graph->region, (size_t)graph->input_count) ||
         !name_table_init(&model->value_names, &graph->region, names))
         return FAIL_NO_MEMORY(error);
+    for (int i = 0; i < weights; i++)
+        name_table_add(&model->weight_names, model->onnx->initializers[i].name, i);
     for (int i = 0; i < graph->output_count; i++)
         name_table_add(&model->value_names, model->outputs[i].declared.name, graph->outputs[i]->id);
     for (int i = 0; i < graph->input_count; i++) {

@@ -61,12 +61,14 @@ struct Model {
     uint64_t fingerprint; /* of an uploaded file, and of the models that it calls */
 
     struct OnnxModel *onnx; /* owns the graph; NULL for a stored graph */
+    Tensor onnx_file;       /* a reference to its bytes */
     Graph *graph;
-    ModelInput *inputs;    /* one for each of the graph's */
-    ModelOutput *outputs;  /* likewise */
-    NameTable input_names; /* to positions */
-    NameTable value_names; /* to ids */
-    int origin_count;      /* its nodes' origins are below this */
+    ModelInput *inputs;     /* one for each of the graph's */
+    ModelOutput *outputs;   /* likewise */
+    NameTable input_names;  /* to positions */
+    NameTable value_names;  /* to ids */
+    NameTable weight_names; /* to positions among an ONNX file's initializers */
+    int origin_count;       /* its nodes' origins are below this */
     ModelCall *calls;
     int depth; /* of its calls */
     bool has_seeds;

@@ -29,6 +29,8 @@ typedef struct PendingInput {
     const char *update_store; /* the name under which the last feed is stored; may be NULL */
 } PendingInput;
 
+typedef struct Training Training; /* training.h */
+
 /* An entry of `outputs`. */
 typedef struct WantedOutput {
     const char *name;
@@ -104,9 +106,9 @@ Status graph_route_build(Decoder *decoder, json_t *inputs, json_t *nodes);
 Status model_route_decode(Decoder *decoder, json_t *inputs);
 
 /* model_call.c. Adds the request's node `index`, which calls a model. `operands` and `results`
- * follow the form's lists. */
+ * follow the form's lists. `training` is set if the node has `train`. */
 Status model_call_add(Decoder *decoder, const NodeForm *form, int index,
-                      const Value *const *operands, const Value **results);
+                      const Value *const *operands, const Value **results, Training **training);
 
 /* Adds an input for each of the model's that is NULL in `bound`, or refuses one that is required.
  */

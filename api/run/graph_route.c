@@ -2,6 +2,7 @@
 #include "api/run/decoder.h"
 #include "api/run/name_table.h"
 #include "api/run/node_form.h"
+#include "api/run/training.h"
 
 enum { NO_NODE = -1, SUGGESTIONS_MAX = 10000 };
 
@@ -23,6 +24,7 @@ typedef struct NodeState {
     int next_input;        /* those before it are in the graph */
     Definition **operands; /* by input; NULL for a skipped one */
     Definition **results;  /* by output */
+    Training *training;    /* of a call that has `train` */
 } NodeState;
 
 typedef struct Wiring {
@@ -170,7 +172,7 @@ static Status add_results(Wiring *wiring, const NodeState *state, Node *node) {
 }
 
 static Status add_call(Wiring *wiring, int index) {
-    const NodeState *state = &wiring->nodes[index];
+    NodeState *state = &wiring->nodes[index];
     const NodeForm *form = &state->form;
     Region *scratch = &wiring->decoder->scratch;
     const Value **operands = REGION_NEW(scratch, const Value *, (size_t)form->inputs.count);
@@ -179,7 +181,7 @@ static Status add_call(Wiring *wiring, int index) {
         return FAIL_NO_MEMORY(wiring->error);
     for (int i = 0; i < form->inputs.count; i++)
         operands[i] = state->operands[i] ? state->operands[i]->value : NULL;
-    TRY(model_call_add(wiring->decoder, form, index, operands, results));
+    TRY(model_call_add(wiring->decoder, form, index, operands, results, &state->training));
     for (int i = 0; i < form->outputs.count; i++)
         if (state->results[i])
             state->results[i]->value = results[i];
@@ -286,6 +288,14 @@ static Status add_seeds(Wiring *wiring) {
     return STATUS_OK;
 }
 
+static Status add_training_step(Wiring *wiring, const Training *training) {
+    const char *name = json_string_value(training->recipe.rate);
+    Definition *rate = NULL;
+    if (name)
+        TRY_WITHIN(look_up_value(wiring, name, &rate), wiring->error, "rate");
+    return training_add_step(wiring->decoder, training, rate ? rate->value : NULL);
+}
+
 /* An input "V.grad" that has no V and that nothing reads is a seed with a typing error. */
 static Status refuse_stray_seeds(Wiring *wiring) {
     for (const PendingInput *input = wiring->decoder->first_input; input; input = input->next) {
@@ -373,6 +383,10 @@ Status graph_route_build(Decoder *decoder, json_t *inputs, json_t *nodes) {
     for (int i = 0; i < wiring.node_count; i++)
         if (wiring.nodes[i].visit == VISIT_NOT_YET)
             TRY(add_in_order(&wiring, i));
+    for (int i = 0; i < wiring.node_count; i++)
+        if (wiring.nodes[i].training)
+            TRY_WITHIN(add_training_step(&wiring, wiring.nodes[i].training), error,
+                       "nodes[%d].train", i);
     TRY(find_outputs(&wiring));
     return repeat_connect(decoder, &(Scope){find_in_scope, &wiring});
 }

@@ -1,6 +1,7 @@
 /* Bringing a model's nodes and weights into a request's graph, for a run of the model or for a node
  * that calls it. */
-#include "api/run/decoder.h"
+#include "api/formats/onnx.h"
+#include "api/run/training.h"
 
 Status model_call_add_defaults(Decoder *decoder, const Model *model, const Value **bound,
                                bool keeps_names) {
@@ -23,21 +24,26 @@ Status model_call_add_defaults(Decoder *decoder, const Model *model, const Value
     return STATUS_OK;
 }
 
-Status model_call_copy(Decoder *decoder, const Model *model, const Value *const *bound,
-                       int first_origin, const Value ***mapped) {
+/* `mapped` may have counterparts for constants already. */
+static Status copy_nodes(Decoder *decoder, const Model *model, const Value *const *bound,
+                         int first_origin, const Value **mapped) {
     Graph *graph = decoder->graph;
-    *mapped = REGION_NEW(&decoder->scratch, const Value *, (size_t)model->graph->value_count);
-    if (!*mapped)
-        return FAIL_NO_MEMORY(decoder->error);
     for (int i = 0; i < model->graph->input_count; i++)
-        (*mapped)[model->graph->inputs[i]->id] = bound[i];
+        mapped[model->graph->inputs[i]->id] = bound[i];
     text_append(&decoder->request->job->models, &model->serial, sizeof model->serial);
     int first_node = graph->node_count;
-    TRY(model_copy_nodes(model, graph, first_origin, *mapped, decoder->error));
+    TRY(model_copy_nodes(model, graph, first_origin, mapped, decoder->error));
     for (int i = first_node; decoder->algorithm && i < graph->node_count; i++)
         if (!graph->nodes[i]->algorithm)
             TRY(algorithm_apply(decoder, graph->nodes[i], NULL));
     return STATUS_OK;
+}
+
+Status model_call_copy(Decoder *decoder, const Model *model, const Value *const *bound,
+                       int first_origin, const Value ***mapped) {
+    *mapped = REGION_NEW(&decoder->scratch, const Value *, (size_t)model->graph->value_count);
+    return *mapped ? copy_nodes(decoder, model, bound, first_origin, *mapped)
+                   : FAIL_NO_MEMORY(decoder->error);
 }
 
 /* The request keeps the model from here on. */
@@ -70,25 +76,43 @@ static Status open_call(Decoder *decoder, const char *name, int node, ModelCall 
     return STATUS_OK;
 }
 
+/* An input of the model, or else one of its initialisers. */
+static Status find_port(const Model *model, const char *port, const Value **value,
+                        Declaration *declared, Error *error) {
+    int position, index = name_table_find(&model->weight_names, port);
+    if (index >= 0 && name_table_find(&model->input_names, port) < 0) {
+        const OnnxInitializer *weight = &model->onnx->initializers[index];
+        *value = weight->value;
+        *declared = (Declaration){port, weight->type.dtype, true, weight->type.shape};
+        return STATUS_OK;
+    }
+    TRY(model_find_input(model, port, &position, error));
+    *value = model->graph->inputs[position];
+    *declared = model->inputs[position].declared;
+    return STATUS_OK;
+}
+
 static Status bind_operands(Decoder *decoder, const Model *model, const NodeForm *form,
-                            const Value *const *operands, const Value **bound) {
+                            const Value *const *operands, const Value **mapped) {
     for (int i = 0; i < form->inputs.count; i++) {
         const char *port = form->inputs.ports[i];
-        int position;
-        TRY_WITHIN(model_find_input(model, port, &position, decoder->error), decoder->error,
+        const Value *value;
+        Declaration declared;
+        TRY_WITHIN(find_port(model, port, &value, &declared, decoder->error), decoder->error,
                    "inputs.%s", port);
-        bound[position] = operands[i];
-        TRY(repeat_note_free_axes(decoder, operands[i], &model->inputs[position].declared));
+        mapped[value->id] = operands[i];
+        TRY(repeat_note_free_axes(decoder, operands[i], &declared));
         if (operands[i] && operands[i]->kind == VALUE_REQUEST && operands[i]->dtype == DTYPE_NONE)
-            decoder->graph->values[operands[i]->id]->dtype = model->inputs[position].declared.dtype;
+            decoder->graph->values[operands[i]->id]->dtype = declared.dtype;
     }
     for (int i = 0; i < model->graph->input_count; i++)
-        if (!bound[i] && model->inputs[i].stored && model->inputs[i].form->update)
+        if (!mapped[model->graph->inputs[i]->id] && model->inputs[i].stored &&
+            model->inputs[i].form->update)
             return FAIL_AT(decoder->error, STATUS_UNSUPPORTED, "inputs",
                            "the model updates its input \"%.80s\", which it can do only on its own "
                            "route; give that input here",
                            model->inputs[i].declared.name);
-    return model_call_add_defaults(decoder, model, bound, false);
+    return STATUS_OK;
 }
 
 /* A value of the caller's own, since the model's may be an input, or have two names. */
@@ -106,18 +130,26 @@ static Status add_result(Decoder *decoder, int index, const Value *value, const 
 }
 
 Status model_call_add(Decoder *decoder, const NodeForm *form, int index,
-                      const Value *const *operands, const Value **results) {
+                      const Value *const *operands, const Value **results, Training **training) {
     Error *error = decoder->error;
     ModelCall *call;
     TRY_WITHIN(open_call(decoder, form->model, index, &call), error, "model");
     const Model *model = call->model;
     const Value **bound =
         REGION_NEW(&decoder->scratch, const Value *, (size_t)model->graph->input_count);
-    if (!bound)
+    const Value **mapped =
+        REGION_NEW(&decoder->scratch, const Value *, (size_t)model->graph->value_count);
+    if (!bound || !mapped)
         return FAIL_NO_MEMORY(error);
-    TRY(bind_operands(decoder, model, form, operands, bound));
-    const Value **mapped;
-    TRY(model_call_copy(decoder, model, bound, call->first, &mapped));
+    TRY(bind_operands(decoder, model, form, operands, mapped));
+    if (form->weights || form->train)
+        TRY(training_bind(decoder, form, model, index, mapped, training));
+    for (int i = 0; i < model->graph->input_count; i++)
+        bound[i] = mapped[model->graph->inputs[i]->id];
+    TRY(model_call_add_defaults(decoder, model, bound, false));
+    TRY(copy_nodes(decoder, model, bound, call->first, mapped));
+    if (form->train)
+        TRY(training_feed_statistics(decoder, model, mapped));
     for (int i = 0; i < form->outputs.count; i++) {
         const char *port = form->outputs.ports[i];
         const Value *value;

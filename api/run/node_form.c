@@ -3,12 +3,12 @@
 
 #include "api/json/field.h"
 
-enum { OP, INPUTS, OUTPUTS, ATTRIBUTES, ALGORITHM, NAME, MODEL, MEMBER_COUNT };
+enum { OP, INPUTS, OUTPUTS, ATTRIBUTES, ALGORITHM, NAME, MODEL, WEIGHTS, TRAIN, MEMBER_COUNT };
 
 static const Member MEMBERS[MEMBER_COUNT] = {
     [OP] = {"op", "op_type"},      [INPUTS] = {"inputs"},       [OUTPUTS] = {"outputs"},
     [ATTRIBUTES] = {"attributes"}, [ALGORITHM] = {"algorithm"}, [NAME] = {"name"},
-    [MODEL] = {"model"},
+    [MODEL] = {"model"},           [WEIGHTS] = {"weights"},     [TRAIN] = {"train"},
 };
 
 static Status read_name(const json_t *value, const char **name, Error *error) {
@@ -76,6 +76,9 @@ static Status find_op(const json_t *name, NodeForm *form, Error *error) {
 }
 
 static Status read_op_node(json_t **members, Region *region, NodeForm *form, Error *error) {
+    if (members[WEIGHTS] || members[TRAIN])
+        return INVALID(error, members[TRAIN] ? "train" : "weights",
+                       "only a node that calls a `model` has `weights` or `train`");
     form->attributes = members[ATTRIBUTES];
     TRY(field_string(members[ALGORITHM], "algorithm", &form->algorithm, error));
     TRY(find_op(members[OP], form, error));
@@ -88,6 +91,8 @@ static Status read_model_node(json_t **members, Region *region, NodeForm *form, 
     if (members[OP] || members[ATTRIBUTES] || members[ALGORITHM])
         return INVALID(error, "model",
                        "a node that calls a model has no `op`, `attributes` or `algorithm`");
+    form->weights = members[WEIGHTS];
+    form->train = members[TRAIN];
     TRY(field_string(members[MODEL], "model", &form->model, error));
     TRY(read_ports(members[INPUTS], "inputs", region, &form->inputs, error));
     return read_ports(members[OUTPUTS], "outputs", region, &form->outputs, error);

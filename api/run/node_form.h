@@ -19,8 +19,9 @@ typedef struct NodeForm {
     int spatial_rank;
     NameList inputs; /* no longer than the op takes */
     NameList outputs;
-    json_t *attributes;    /* may be NULL */
-    const char *algorithm; /* may be NULL */
+    json_t *attributes;      /* may be NULL */
+    const char *algorithm;   /* may be NULL */
+    json_t *weights, *train; /* of a call; may be NULL */
 } NodeForm;
 
 /* The lists are made in `region`. */

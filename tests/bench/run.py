@@ -20,7 +20,7 @@ from table import Row, table
 # The modules in rows/. Those after "bandwidth" need the cores that its compiling takes.
 GROUPS = ["products", "convolution", "attention", "recurrent", "bandwidth"]
 GROUPS += ["circuits"]
-GROUPS += ["models", "decoding", "cameras", "serving", "fusion", "memory"]
+GROUPS += ["models", "training", "decoding", "cameras", "serving", "fusion", "memory"]
 GROUPS += ["fits"]
 GROUPS += ["loops"]
 Measure = Callable[[Bench], list[Row]]

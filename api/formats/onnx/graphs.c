@@ -3,6 +3,15 @@
 
 #include "api/formats/onnx/reader.h"
 
+/* `tensor` is as it was read; its data need not live on. */
+static void list_initializer(Scope *scope, const Value *value, const Tensor *tensor) {
+    Reader *reader = scope->reader;
+    OnnxInitializer entry = {value->name, value, {tensor->dtype, tensor->shape}};
+    entry.in_file = tensor->buffer == reader->buffer ? tensor->data : NULL;
+    if (!scope->outer && reader_ok(reader) && value != scope_placeholder())
+        reader_append(reader, &reader->initializers, &entry, sizeof entry);
+}
+
 void graphs_read_initializers(Scope *scope, Span graph) {
     Reader *reader = scope->reader;
     if (proto_count(graph, GRAPH_SPARSE) > 0)
@@ -20,8 +29,12 @@ void graphs_read_initializers(Scope *scope, Span graph) {
                 input->fallback.dtype != input->dtype)
                 READER_INVALID(reader, "the input \"%.80s\" is %s, but its initializer is %s", name,
                                dtype_name(input->dtype), dtype_name(input->fallback.dtype));
+            list_initializer(scope, model->graph->values[id], &input->fallback);
         } else if (tensors_read(reader, proto, &tensor)) {
-            scope_bind(scope, name, scope_add_tensor(scope, name, &tensor));
+            Tensor read = tensor;
+            const Value *value = scope_add_tensor(scope, name, &tensor);
+            scope_bind(scope, name, value);
+            list_initializer(scope, value, &read);
         } else {
             scope_bind(scope, name, scope_placeholder());
         }

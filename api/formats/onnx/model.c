@@ -151,6 +151,8 @@ static void finish_reader(Reader *reader) {
     OnnxModel *model = reader->model;
     model->weights = (Tensor *)reader->weights.data;
     model->weight_count = (int)(reader->weights.length / sizeof(Tensor));
+    model->initializers = (OnnxInitializer *)reader->initializers.data;
+    model->initializer_count = (int)(reader->initializers.length / sizeof(OnnxInitializer));
     model->node_names = (const char **)reader->node_names.data;
     model->named_count = (int)(reader->node_names.length / sizeof(const char *));
     model->subgraphs = (Graph **)reader->subgraphs.data;
@@ -205,6 +207,7 @@ void onnx_destroy(OnnxModel *model) {
     for (int i = 0; i < model->subgraph_count; i++)
         graph_destroy(model->subgraphs[i]);
     free(model->weights);
+    free(model->initializers);
     free(model->subgraphs);
     free((void *)model->node_names);
     graph_destroy(model->graph);

@@ -29,10 +29,11 @@ typedef struct Reader {
     Error *error;
     bool located; /* the error names its node already */
     Region scratch;
-    Text weights;    /* an array of Tensor, for the model */
-    Text subgraphs;  /* likewise, of Graph pointers */
-    Text node_names; /* likewise, of strings */
-    Text opened;     /* an array of Tensor: the bytes of each external file */
+    Text initializers; /* an array of OnnxInitializer, for the model */
+    Text weights;      /* an array of Tensor, for the model */
+    Text subgraphs;    /* likewise, of Graph pointers */
+    Text node_names;   /* likewise, of strings */
+    Text opened;       /* an array of Tensor: the bytes of each external file */
     json_t *opened_by_path;
     Span *functions;
     json_t *functions_by_name;
