@@ -1,10 +1,12 @@
-"""What the optimiser makes of graphs that train. tests/cases/training.jsonl has PyTorch's losses."""
+"""Graphs that train, and the example. tests/cases/training.jsonl has PyTorch's losses."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 from service import DEVICES, ROOT
+from test_client import run
 
 
 def case_body(words):
@@ -74,3 +76,13 @@ def test_a_convolutional_net_stays_narrow_and_channels_last(server, start_server
     assert any({"BatchNormalization", "Relu"} <= set(step) for step in ops)
     assert "transpose" not in [step["algorithm"] for step in steps]
     assert [step["algorithm"] for step in steps if "Momentum" in step["ops"]] == ["multi_tensor"]
+
+
+@pytest.mark.parametrize("precision", ["native", "bf16"] if "cuda" in DEVICES else ["native"])
+def test_one_request_learns_the_digits(server, tmp_path, precision):
+    digits = pytest.importorskip("sklearn.datasets").load_digits(return_X_y=True)
+    np.savetxt(tmp_path / "digits.csv", np.column_stack(digits), "%d", ",")
+    printed = run(server.url, "example_digits", tmp_path / "digits.csv", precision)
+    right, rows = map(int, re.search(r"(\d+) of (\d+) held-out", printed).groups())
+    assert rows == 360
+    assert right >= 0.97 * rows
