@@ -64,18 +64,17 @@ struct Best {
     }
 };
 
-template <int STEPS, typename T>
-__global__ void __launch_bounds__(THREADS, NEAREST_BLOCKS)
-    nearest_centres(const T *data, Table x, Packed packed, int64_t *labels, int64_t *relabelled) {
-    int64_t first_row = warp_index() * ROWS * GROUPS;
-    if (first_row >= x.rows)
-        return;
+// Unless the rows fit WHOLE in the registers, they are read again for each few tiles of centres.
+template <int STEPS, bool WHOLE, typename T>
+__device__ void offer_centres(const T *data, const Table &x, const Packed &packed,
+                              int64_t first_row, Best (&best)[ROWS]) {
     HeldRows<ROWS, STEPS> rows;
-    Best best[ROWS];
+    if (WHOLE)
+        rows.load(data, x, packed, first_row, 0);
     for (int first_tile = 0; first_tile < packed.count / GROUPS; first_tile += TILES) {
         Scores<ROWS, TILES> scores(packed, first_tile);
-        for (int step = 0; step < packed.steps; step += STEPS) {
-            if (first_tile == 0 || packed.steps > STEPS)
+        for (int step = 0; step < (WHOLE ? STEPS : packed.steps); step += STEPS) {
+            if (!WHOLE)
                 rows.load(data, x, packed, first_row, step);
             scores.add(rows, packed, first_tile, step);
         }
@@ -86,6 +85,19 @@ __global__ void __launch_bounds__(THREADS, NEAREST_BLOCKS)
                 best[r].offer(scores.values[r][at / 2][at % 2],
                               scores.centre_of(first_tile, at / 2, at % 2));
     }
+}
+
+template <int STEPS, typename T>
+__global__ void __launch_bounds__(THREADS, NEAREST_BLOCKS)
+    nearest_centres(const T *data, Table x, Packed packed, int64_t *labels, int64_t *relabelled) {
+    int64_t first_row = warp_index() * ROWS * GROUPS;
+    if (first_row >= x.rows)
+        return;
+    Best best[ROWS];
+    if (packed.steps == STEPS)
+        offer_centres<STEPS, true>(data, x, packed, first_row, best);
+    else
+        offer_centres<1, false>(data, x, packed, first_row, best);
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {
         best[r].agree_within_group();
