@@ -17,6 +17,7 @@ class Model:
     def __init__(self):
         self.random = np.random.default_rng(0)
         self.nodes, self.weights, self.inputs = [], [], {}
+        self.has_gradients = True  # and they are checked
 
     def normal(self, *shape, scale=1):
         return (scale * self.random.standard_normal(shape)).astype(np.float32)
@@ -55,7 +56,25 @@ class Model:
         expected = reference.ReferenceEvaluator(file).run(None, self.inputs)
         for actual, wanted in zip(run.outputs, expected, strict=True):
             assert_near(actual, wanted.astype(np.float32), tolerance)
+        if (
+            self.has_gradients
+            and parameters.get("fusion", True)
+            and not any(np.isnan(y).any() for y in expected)
+        ):
+            self.check_gradients(server, outputs[0], expected[0].shape, tolerance, parameters)
         return run
+
+    def check_gradients(self, server, output, shape, tolerance, parameters):
+        """The rewrites keep those of the graph as written."""
+        if not any(array.dtype == np.float32 for array in self.inputs.values()):
+            return
+        arrays = self.inputs | {f"{output}.grad": self.normal(*shape)}
+        written = run_model(server, "rewritten", arrays, fusion=False)
+        rewritten = run_model(server, "rewritten", arrays, **parameters)
+        tolerance = max(tolerance, 1e-3 if "precision" in parameters else 0)
+        for actual, wanted in zip(rewritten.outputs, written.outputs, strict=True):
+            if not np.isnan(wanted).any():
+                assert_near(actual, wanted, 4 * tolerance)
 
 
 @pytest.fixture
@@ -134,6 +153,8 @@ def test_attention_keeps_the_meaning_of_a_hidden_row(server, m, kind, filling, g
             return m.Where(m.input(seen), scores, filling)
         return m.Add(m.input(np.where(seen, 0, filling).astype(np.float32)), scores)
 
+    # As written, a sum passes a gradient on to scores that its rounding has swallowed.
+    m.has_gradients = kind == "where" or np.isinf(filling)
     y = attend(m, mask, guarded)
     m.check(server, y)
     run = m.check(server, y, precision="fp16", tolerance=5e-3)
