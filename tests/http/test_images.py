@@ -3,8 +3,8 @@
 import io
 import os
 import shutil
-import subprocess
 import struct
+import subprocess
 import zlib
 
 import numpy as np
