@@ -21,7 +21,7 @@ from table import Row, table
 GROUPS = ["products", "convolution", "attention", "recurrent", "bandwidth"]
 GROUPS += ["circuits"]
 GROUPS += ["models", "training", "decoding", "cameras", "serving", "fusion", "memory"]
-GROUPS += ["fits"]
+GROUPS += ["fits", "forests"]
 GROUPS += ["loops"]
 Measure = Callable[[Bench], list[Row]]
 
