@@ -104,7 +104,7 @@ def test_an_export_with_the_attention_op(server, family):
 
 @pytest.mark.parametrize("family", [gpt2, llama])
 def test_an_export_in_half_precision(server, family):
-    net = disturbed(family("sdpa")).half()
+    net = disturbed(family("eager")).half()
     decoder = store(server, net, opset_version=14)
     check(server, decoder, net.float(), 2, 12, TOLERANCES["fp16"])
 

@@ -77,6 +77,15 @@ static const Value *before_guard(const Value *value) {
     return guards ? where->inputs[2] : value;
 }
 
+/* A 16-bit model may carry its softmax in FP32, as Attention does anyway. */
+static const Value *before_cast(const Optimiser *optimiser, const Value *value) {
+    const Node *cast = match_producer(value, "Cast");
+    bool passes = cast && optimiser->reads[cast->inputs[0]->id] == 1 &&
+                  optimiser->reads[value->id] == 1 &&
+                  dtype_widened(cast->inputs[0]->dtype) == dtype_widened(value->dtype);
+    return passes ? cast->inputs[0] : value;
+}
+
 /* Sees through transposes, and through positive factors if it has a `scale` to put them in. */
 static Operand find_operand(const Value *value, bool transposed, double *scale) {
     int rank = value->shape.rank;
@@ -113,7 +122,8 @@ static bool is_stack_like(const Value *value, const Shape *scores) {
 
 static bool match_pieces(const Optimiser *optimiser, const Node *mixing, Pieces *pieces) {
     const Value *weights = before_guard(mixing->inputs[0]);
-    const Node *softmax = match_producer(weights, "Softmax");
+    const Value *wide = before_cast(optimiser, before_cast(optimiser, weights));
+    const Node *softmax = match_producer(wide, "Softmax");
     int rank = weights->shape.rank;
     *pieces = (Pieces){.scores = weights->shape, 1, weights != mixing->inputs[0]};
     if (!softmax || rank < 2 || rank > RANK ||
@@ -122,8 +132,10 @@ static bool match_pieces(const Optimiser *optimiser, const Node *mixing, Pieces 
         optimiser->reads[weights->id] > 1 + pieces->guarded ||
         !shape_equal(&weights->shape, &mixing->inputs[0]->shape))
         return false;
-    const Node *scoring = find_product(optimiser, softmax->inputs[0], 0, pieces);
-    if (!scoring || !is_stack_like(scoring->inputs[0], &pieces->scores) ||
+    const Node *scoring =
+        find_product(optimiser, before_cast(optimiser, softmax->inputs[0]), 0, pieces);
+    if (!scoring || scoring->outputs[0]->dtype != weights->dtype ||
+        !is_stack_like(scoring->inputs[0], &pieces->scores) ||
         !is_stack_like(scoring->inputs[1], &pieces->scores) ||
         !is_stack_like(mixing->inputs[1], &pieces->scores))
         return false;

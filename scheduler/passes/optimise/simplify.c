@@ -45,7 +45,7 @@ static void swap_last(int rank, int64_t *permutation) {
 
 /* If `value` transposes the matrices of a stack whose leading axes were merged, and `shape` parts
  * them again: the stack. Else NULL. */
-static const Value *stack_behind(const Value *value, const Shape *shape) {
+static const Value *stack_behind(Builder *builder, const Value *value, const Shape *shape) {
     const Node *node = match_producer(value, "Transpose");
     int rank = value->shape.rank;
     if (!node || rank < 2 || shape->rank < 2)
@@ -58,15 +58,15 @@ static const Value *stack_behind(const Value *value, const Shape *shape) {
     swapped.dims[shape->rank - 1] = size_from_end(shape, 2);
     swapped.dims[shape->rank - 2] = size_from_end(shape, 1);
     bool fits = memcmp(permutation, swap, (size_t)rank * sizeof *swap) == 0 &&
-                shape_equal(&stack->shape, &swapped) &&
+                (stack != node->inputs[0] || shape_equal(&stack->shape, &swapped)) &&
                 size_from_end(&value->shape, 1) == size_from_end(shape, 1) &&
                 size_from_end(&value->shape, 2) == size_from_end(shape, 2);
-    return fits ? stack : NULL;
+    return fits ? build_reshape(builder, stack, swapped) : NULL;
 }
 
 static const Value *reshape(Builder *builder, const Value *value, Shape shape) {
     value = before_reshape(value);
-    const Value *stack = stack_behind(value, &shape);
+    const Value *stack = stack_behind(builder, value, &shape);
     if (!stack)
         return build_reshape(builder, value, shape);
     int64_t swap[SHAPE_MAX_RANK];

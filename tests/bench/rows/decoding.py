@@ -158,7 +158,10 @@ def gpt2(bench: Bench) -> list[Row]:
     from gpt2_fetch import export
 
     # With tied weights, a random model only repeats its last token.
-    config = transformers.GPT2Config(n_layer=bench.size(12, 1), tie_word_embeddings=False)
+    # Tracing SDPA would turn an FP16 model into FP32.
+    config = transformers.GPT2Config(
+        n_layer=bench.size(12, 1), tie_word_embeddings=False, attn_implementation="eager"
+    )
     with torch.device(bench.torch_device):
         half, exact = (transformers.GPT2LMHeadModel(config).eval() for _ in range(2))
     exact.load_state_dict(half.half().state_dict())
