@@ -9,6 +9,7 @@ from state_reference import (
     PAULIS,
     TOLERANCES,
     apply,
+    arrays_of,
     assert_near,
     post_circuit,
     program,
@@ -77,6 +78,11 @@ def test_a_seed_repeats_and_none_is_fresh(server):
 
     assert len({draw(seed=5) for _ in range(4)}) == 1
     assert len({draw(seed=0), draw(seed=5), draw(), draw(), draw(), draw()}) == 6
+
+
+def test_counts_reuse_the_plan(server):
+    replies = [post_circuit(server, COIN, shots=31).ok() for _ in range(2)]
+    assert [reply["report"]["plan"] for reply in replies] == ["built", "cached"]
 
 
 def test_counts_feed_later_nodes_of_a_stored_graph(server):
@@ -181,6 +187,28 @@ def test_chunks_change_no_draw_and_means_are_over_the_shots(server):
     assert_near(whole["expectations"][:, 0], 1 - 2 * bits.mean(axis=1), 1e-14)
     assert_near(whole["probabilities"][:, 3], bits.mean(axis=1), 1e-14)
     assert_near(abs(whole["state"][:, 3]), bits[:, 0], 1e-14)
+
+
+@pytest.mark.parametrize("limit", [{}, {"workspace_limit": 6000}])
+def test_branches_give_the_samples_of_single_runs(server, limit):
+    """Asking for the probabilities too makes each shot run alone. Some branches cannot happen."""
+    body = [*spreading(4), "ry(a0) q[0];", "c[0] = measure q[0];", "cx q[0], q[4];"]
+    body += ["if (c[0]) { c[1] = measure q[1]; h q[1]; }", "c[2] = measure q[4];", "reset q[2];"]
+    body += ["if (c[2]) { h q[2]; }", *(f"c[{3 + i}] = measure q[{i}];" for i in range(4))]
+    qasm, inputs = program(5, body, inputs=1, bits=7), {"angles": [[0.2], [1.0], [-0.9]]}
+    branched, single = (
+        run_circuit(server, qasm, inputs, names, limit, shots=200, seed=2)["samples"]
+        for names in [["samples"], ["samples", "probabilities"]]
+    )
+    assert len(set(as_numbers(branched[1]))) > 10
+    assert np.array_equal(branched, single)
+
+
+def test_few_measurements_cost_few_runs(server):
+    qasm = program(16, ["h q[0];", "c[0] = measure q[0];", "if (c[0]) { x q; }"], bits=1)
+    response = post_circuit(server, qasm, None, ["samples"], shots=100_000, seed=0)
+    assert response.ok()["report"]["memory_bytes"] < 3 * 16 * 2**16
+    assert_fits(as_numbers(arrays_of(response)["samples"]), np.array([0.5, 0.5]))
 
 
 def test_a_flag_that_is_used_again_keeps_each_result(server):

@@ -67,23 +67,9 @@ static Status check_shots(const Node *node, Error *error) {
     return STATUS_OK;
 }
 
-static Status measure_circuit(const Node *node, StateSizes *sizes, Error *error) {
-    Circuit circuit;
-    TRY(circuit_read(node_string(node, "qasm"), &circuit, error));
-    *sizes = (StateSizes){circuit.qubit_count, circuit.input_count, program_columns(&circuit)};
-    circuit_destroy(&circuit);
-    if (sizes->qubits == 0)
-        return INVALID(error, "attributes.qasm",
-                       "the program has no qubits; declare some, like `qreg q[2];`");
-    Observables observables;
-    TRY(observables_read(node, sizes->qubits, &observables, error));
-    sizes->observables = observables.count;
-    return STATUS_OK;
-}
-
 static Status infer(const Node *node, ValueType *outputs, Error *error) {
     StateSizes sizes;
-    TRY(measure_circuit(node, &sizes, error));
+    TRY(state_measure_circuit(node, &sizes, error));
     TRY(check_angles(node->inputs[CIRCUIT_ANGLES], sizes.inputs, error));
     TRY(check_initial_state(node, sizes.qubits, error));
     TRY(check_shots(node, error));

@@ -89,7 +89,8 @@ static Status report_step(Conduct *conduct) {
         .summary_count = 1,
         .summary = &step,
         .batch_size = 1,
-        .plan_built = true, /* nothing of it is cached */
+        /* Nothing of it is cached, but one that was split off leaves the word to its op's plan. */
+        .plan_built = !(node->op->flags & OP_INTERNAL),
         .memory_bytes = procedure->peak_bytes,
     };
     return account_add_segment(&conduct->run->account, &report, procedure->error);

@@ -1,7 +1,8 @@
 /* What the simulator's kernels are given. For C and CUDA C++.
  *
- * A *row* is one state: there is one for each set of angles, or for each shot of each set where the
- * circuit measures in mid-circuit. Rows run in chunks that fit the workspace. */
+ * A *row* is one state, and rows run in chunks that fit the workspace. A set of angles has one row,
+ * unless the circuit measures in mid-circuit. Then it has one for each shot or, if those are fewer,
+ * for each *branch*: a row whose number spells the outcomes. The shots come out the same. */
 #pragma once
 
 #include "kernels/core/draws.h"
@@ -20,6 +21,12 @@ typedef struct Collapse {
     int64_t outcome;
 } Collapse;
 
+/* What a branch met at a measurement. */
+typedef struct Fork {
+    double chance; /* of a 1 */
+    int64_t measurement;
+} Fork;
+
 typedef struct Chunk {
     Tables tables;
     int qubits, input_count, instruction_count;
@@ -28,6 +35,7 @@ typedef struct Chunk {
     int term_count, group_count;    /* of the observables */
     int64_t size;                   /* of a state */
     int64_t rows_per_set, shots_per_row;
+    int fork_count; /* the measurements, where rows are branches; else 0 */
     int64_t first_row, rows;
     bool wide; /* COMPLEX128 */
     bool initial_is_wide, initial_is_real;
@@ -44,6 +52,7 @@ typedef struct Chunk {
     void *state, *adjoint, *matrices;
     uint8_t *records;
     Collapse *collapses;
+    Fork *forks;
     double *slopes; /* by instruction: the derivative by its angle */
 
     DrawSeed seed;
@@ -73,8 +82,8 @@ typedef enum TaskKind {
 typedef struct Task {
     TaskKind kind;
     int64_t count;
-    int first, length; /* of the gates, groups or tests that it is about */
-    int measurement;
+    int first, length;     /* of the gates, groups or tests that it is about */
+    int measurement, fork; /* its instruction, and how many came before it */
     int terms;
     bool backward;
     int64_t width; /* of each line of `sums` */

@@ -72,9 +72,11 @@ static void find_source(Simulation *run, Sweep *sweep) {
 }
 
 /* Takes the measurement that ended the stretch before, if any, and runs this one's tests. */
-static void decide(Simulation *run, const Stretch *stretch, bool is_first) {
+static void decide(Simulation *run, int index) {
+    const Stretch *stretch = LIST_ITEMS(Stretch, &run->simulator->stretches) + index;
     Task task = {TASK_DECIDE, run->chunk.rows, stretch->first_test, stretch->test_count, -1};
-    if (!is_first) {
+    if (index > 0) {
+        task.fork = index - 1;
         task.measurement = stretch[-1].measurement;
         task.sums = expect(run, run->chunk.group_count + stretch[-1].qubit, 1, 2,
                            run->simulator->workspace.measure_slices);
@@ -87,7 +89,7 @@ static void run_forward(Simulation *run) {
     for (int index = 0; index < LIST_COUNT(Stretch, &simulator->stretches); index++) {
         Course course = LIST_ITEMS(Course, &simulator->courses)[index];
         if (run->chunk.record_bytes > 0)
-            decide(run, LIST_ITEMS(Stretch, &simulator->stretches) + index, index == 0);
+            decide(run, index);
         make_matrices(run, course, false);
         for (int i = 0; i < course.pass_count; i++) {
             Sweep sweep = sweep_in_place(run, course, i);
@@ -153,6 +155,7 @@ static void bind(Chunk *chunk, const Workspace *workspace, const Launch *launch)
     chunk->matrices = base + workspace->matrices;
     chunk->records = (void *)(base + workspace->records);
     chunk->collapses = (void *)(base + workspace->collapses);
+    chunk->forks = (void *)(base + workspace->forks);
     chunk->slopes = (void *)(base + workspace->slopes);
     chunk->draws = launch->draws;
     chunk->fault_step = &launch->fault->step;

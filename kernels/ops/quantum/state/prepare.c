@@ -17,12 +17,25 @@ typedef struct Draft {
     Text terms, groups, use_starts, uses;
 } Draft;
 
+/* Branches serve only samples. Each looks at every shot, which must not cost more than it saves. */
+static void count_rows(Simulator *simulator, const Node *node, int measurements) {
+    Chunk *chunk = &simulator->chunk;
+    int64_t shots = max_i64(node_int(node, "shots"), 1);
+    bool only_samples = !node->outputs[CIRCUIT_STATE] && !node->outputs[CIRCUIT_PROBABILITIES] &&
+                        !node->outputs[CIRCUIT_EXPECTATIONS];
+    bool branches = measurements == 0 || (only_samples && measurements <= chunk->qubits &&
+                                          (int64_t)1 << measurements < shots);
+    chunk->fork_count = branches ? measurements : 0;
+    chunk->rows_per_set = branches ? (int64_t)1 << measurements : shots;
+    chunk->shots_per_row = branches ? shots : 1;
+    simulator->all_rows = circuit_sets(node) * chunk->rows_per_set;
+}
+
 static void describe_sizes(Simulator *simulator, const Node *node, const Program *program) {
     const Circuit *circuit = &program->circuit;
     const Value *initial = node->inputs[CIRCUIT_INITIAL_STATE];
     int tests = LIST_COUNT(int32_t, &program->tests);
     bool collapses = program_collapses(program);
-    int64_t shots = max_i64(node_int(node, "shots"), 1);
     int first_result = circuit->bit_count + circuit->flag_count;
     simulator->chunk = (Chunk){
         .qubits = circuit->qubit_count,
@@ -33,15 +46,13 @@ static void describe_sizes(Simulator *simulator, const Node *node, const Program
         .record_bytes = collapses || tests > 0 ? (int)max_i64(first_result + tests, 1) : 0,
         .term_count = ((const StateSizes *)node->payload)->observables,
         .size = (int64_t)1 << circuit->qubit_count,
-        .rows_per_set = collapses ? shots : 1,
-        .shots_per_row = collapses ? 1 : shots,
         .wide = circuit_real_type(node) == DTYPE_FP64,
         .initial_is_wide = initial && dtype_in(initial->dtype, TYPE(FP64) | TYPE(COMPLEX128)),
         .initial_is_real = initial && !dtype_in(initial->dtype, TYPES_COMPLEX),
         .initial_stride = initial && initial->shape.rank == 2 ? initial->shape.dims[1] : 0,
         .seed = draw_seed(node),
     };
-    simulator->all_rows = circuit_sets(node) * simulator->chunk.rows_per_set;
+    count_rows(simulator, node, LIST_COUNT(Stretch, &program->stretches) - 1);
 }
 
 /* The gates in reverse, back to the first that varies. */

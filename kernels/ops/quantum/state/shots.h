@@ -17,15 +17,43 @@ FORMULA_INLINE void check_norm(const Chunk *chunk, double total) {
         chunk_raise_fault(chunk, FAULT_NO_NORM);
 }
 
+FORMULA_INLINE int shot_outcome(const Chunk *chunk, Fork fork, int64_t shot) {
+    return shot_draw(chunk, (int)fork.measurement + 1, shot) < fork.chance;
+}
+
+FORMULA_INLINE int branch_outcome(const Chunk *chunk, int64_t row, int fork) {
+    return (int)((chunk->first_row + row) >> fork & 1);
+}
+
+/* Branches that have agreed so far hold the same bits, so exactly one takes each shot. */
+FORMULA_INLINE bool branch_takes(const Chunk *chunk, int64_t row, int64_t shot) {
+    for (int i = 0; i < chunk->fork_count; i++)
+        if (shot_outcome(chunk, chunk->forks[row * chunk->fork_count + i], shot) !=
+            branch_outcome(chunk, row, i))
+            return false;
+    return true;
+}
+
 /* `sums` has the expectations of the identity and of Z. The collapse keeps the state's norm. */
-FORMULA_INLINE int collapse_row(const Chunk *chunk, const Task *task, int64_t row) {
+FORMULA_INLINE void measure_row(const Chunk *chunk, const Task *task, int64_t row,
+                                uint8_t *record) {
+    const Instruction *measurement = &chunk->tables.instructions[task->measurement];
+    bool runs = chunk_runs(chunk, row, measurement);
     double total = task->sums[2 * row];
-    double of_one = (total - task->sums[2 * row + 1]) / 2;
-    check_norm(chunk, total);
-    int outcome = shot_draw(chunk, task->measurement + 1, chunk->first_row + row) * total < of_one;
-    chunk->collapses[row].outcome = outcome;
-    chunk->collapses[row].scale = sqrt(total / (outcome ? of_one : total - of_one));
-    return outcome;
+    Fork fork = {runs ? (1 - task->sums[2 * row + 1] / total) / 2 : 0, task->measurement};
+    int outcome;
+    if (chunk->fork_count > 0) {
+        chunk->forks[row * chunk->fork_count + task->fork] = fork;
+        outcome = branch_outcome(chunk, row, task->fork);
+    } else {
+        check_norm(chunk, total);
+        outcome = shot_outcome(chunk, fork, chunk->first_row + row);
+    }
+    double share = outcome ? fork.chance : 1 - fork.chance;
+    Collapse collapse = {share > 0 ? 1 / sqrt(share) : 0, outcome};
+    chunk->collapses[row] = collapse;
+    if (runs && measurement->kind == INSTRUCTION_MEASURE && measurement->other >= 0)
+        record[measurement->other] = (uint8_t)outcome;
 }
 
 /* For each row, before a stretch: starts its record or measures, and then runs the tests. */
@@ -35,11 +63,8 @@ FORMULA_INLINE void task_decide(const Chunk *chunk, const Task *task, int64_t ro
     if (task->measurement < 0) {
         for (int i = 0; i < chunk->record_bytes; i++)
             record[i] = 0;
-    } else if (chunk_runs(chunk, row, &tables->instructions[task->measurement])) {
-        const Instruction *measurement = &tables->instructions[task->measurement];
-        int outcome = collapse_row(chunk, task, row);
-        if (measurement->kind == INSTRUCTION_MEASURE && measurement->other >= 0)
-            record[measurement->other] = (uint8_t)outcome;
+    } else {
+        measure_row(chunk, task, row, record);
     }
     for (int i = task->first; i < task->first + task->length; i++) {
         const Instruction *test = &tables->instructions[tables->tests[i]];
@@ -93,7 +118,10 @@ FORMULA_INLINE int64_t descend(const Chunk *chunk, const double *sums, bool wide
 /* For each row and shot. */
 FORMULA_INLINE void task_sample(const Chunk *chunk, const Task *task, bool wide, int64_t index) {
     int64_t row = index / chunk->shots_per_row;
-    int64_t shot = chunk->first_row * chunk->shots_per_row + index;
+    int64_t shot = ((chunk->first_row + row) >> chunk->fork_count) * chunk->shots_per_row +
+                   index % chunk->shots_per_row;
+    if (!branch_takes(chunk, row, shot))
+        return;
     int64_t found = descend(chunk, task->sums, wide, row, shot_draw(chunk, 0, shot));
     for (int column = 0; column < chunk->columns; column++) {
         int qubit = chunk->tables.sources[column];

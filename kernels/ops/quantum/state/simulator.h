@@ -18,7 +18,7 @@ typedef struct Engine {
 /* Offsets, for a chunk of `rows`. */
 typedef struct Workspace {
     int64_t rows;
-    size_t state, adjoint, matrices, records, collapses, slopes, sums, bytes;
+    size_t state, adjoint, matrices, records, collapses, forks, slopes, sums, bytes;
     int64_t expect_slices, measure_slices, moment_slots;
 } Workspace;
 

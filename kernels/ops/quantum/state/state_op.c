@@ -53,15 +53,23 @@ static Status check_memory(const Builder *builder, const Node *node, int qubits)
                    dtype == DTYPE_COMPLEX128 ? " or COMPLEX64" : "");
 }
 
-static Status measure_program(const Builder *builder, const Node *node, StateSizes *sizes) {
+Status state_measure_circuit(const Node *node, StateSizes *sizes, Error *error) {
     Circuit circuit;
-    TRY(circuit_read(node_string(node, "qasm"), &circuit, builder->error));
+    TRY(circuit_read(node_string(node, "qasm"), &circuit, error));
     *sizes = (StateSizes){circuit.qubit_count, circuit.input_count, program_columns(&circuit)};
     circuit_destroy(&circuit);
-    TRY(check_memory(builder, node, sizes->qubits));
+    if (sizes->qubits == 0)
+        return INVALID(error, "attributes.qasm",
+                       "the program has no qubits; declare some, like `qreg q[2];`");
     Observables observables;
-    TRY(observables_read(node, sizes->qubits, &observables, builder->error));
+    TRY(observables_read(node, sizes->qubits, &observables, error));
     sizes->observables = observables.count;
+    return STATUS_OK;
+}
+
+static Status measure_program(const Builder *builder, const Node *node, StateSizes *sizes) {
+    TRY(state_measure_circuit(node, sizes, builder->error));
+    TRY(check_memory(builder, node, sizes->qubits));
     Program program;
     Status status = state_read_program(node, &program, builder->error);
     sizes->collapses = program_collapses(&program);

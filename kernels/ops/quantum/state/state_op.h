@@ -19,6 +19,9 @@ typedef struct StateSizes {
 extern const Op op_state_vector;
 extern const Op op_random_state_vector; /* the same, for a circuit that draws */
 
+/* Reads a Circuit's attributes for all but `collapses`. */
+Status state_measure_circuit(const Node *node, StateSizes *sizes, Error *error);
+
 /* Sets the types and shapes up to CIRCUIT_SAMPLES. A state that is too large to simulate gets a
  * shape that stands in for its own until state_vector_build refuses it. */
 void state_describe_outputs(const Node *node, const StateSizes *sizes, ValueType *outputs);

@@ -85,6 +85,7 @@ static Workspace lay_out_rows(const Simulator *simulator, const Node *node, int6
     made.matrices = take(&made, most_gates_in_course(simulator), 8 * amplitude);
     made.records = take(&made, chunk->record_bytes, 1);
     made.collapses = take(&made, chunk->record_bytes > 0, sizeof(Collapse));
+    made.forks = take(&made, chunk->fork_count, sizeof(Fork));
     made.slopes = take(&made, backward ? chunk->instruction_count : 0, sizeof(double));
     made.sums = take(&made, count_sums(simulator, node, &made), sizeof(double));
     return made;
