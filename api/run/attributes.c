@@ -244,6 +244,13 @@ static Status refuse_attribute(const Op *op, const char *key, Error *error) {
     return STATUS_INVALID_ARGUMENT;
 }
 
+/* A real number's one choice is a word for its default, like "auto". */
+static bool means_default(const AttributeSpec *spec, const json_t *value) {
+    if (spec->kind == ATTRIBUTE_REAL && spec->choices && json_is_string(value))
+        return names_match(spec->choices[0], json_string_value(value));
+    return json_is_null(value);
+}
+
 /* A null value leaves the default. */
 static Status read_member(Decoder *decoder, Node *node, const char *key, const json_t *value) {
     const Op *op = node->op;
@@ -254,7 +261,7 @@ static Status read_member(Decoder *decoder, Node *node, const char *key, const j
             return refuse_attribute(op, key, decoder->error);
         return json_is_null(value) ? STATUS_OK : read_host_input(decoder, node, port, key, value);
     }
-    if (json_is_null(value))
+    if (means_default(&op->attributes[index], value))
         return STATUS_OK;
     if (node->attributes[index].given)
         return INVALID(decoder->error, key,
