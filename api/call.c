@@ -65,6 +65,7 @@ void call_destroy(Call *call) {
     release_request(call);
     reply_destroy(&call->reply);
     free(call->name);
+    region_destroy(&call->query_text);
 }
 
 Status call_continue(Call *call, CallNeed need, CallStep step) {

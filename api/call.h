@@ -4,6 +4,7 @@
 #pragma once
 
 #include "api/events.h"
+#include "api/formats/csv.h"
 #include "api/jobs.h"
 #include "api/run.h"
 #include "scheduler/run/scheduler.h"
@@ -47,6 +48,8 @@ struct Call {
     char *name;         /* the decoded {name} or {op} of the path; else NULL */
     int64_t version;    /* of /versions/N in the path; negative for none */
     const char *format; /* the value of ?format=, or NULL */
+    CsvQuery csv;       /* the options that go with ?format=csv */
+    Region query_text;  /* holds those, decoded */
     char allow[40];     /* the path's methods, when the one used is not among them */
 
     CallStep step;

@@ -8,6 +8,7 @@
 #include "api/formats/safetensors.h"
 #include "api/json_write.h"
 #include "api/routes.h"
+#include "api/table_reply.h"
 #include "api/tensor_binary.h"
 #include "api/tensor_json.h"
 
@@ -18,8 +19,9 @@ static void write_entry(Text *text, int index, const StoredInfo *info) {
                 info->persistent ? "true" : "false");
 }
 
-/* The reply is written first, so that no failure can follow the commit. */
-static Status commit(Call *call, const StoreItem *items, int count, Error *error) {
+/* The reply is written first, so that no failure can follow the commit. `table` may be NULL. */
+static Status commit(Call *call, const StoreItem *items, int count, const CsvTable *table,
+                     Error *error) {
     Text *text = &call->reply.text;
     text_add(text, "{\"tensors\":[");
     for (int i = 0; i < count; i++) {
@@ -27,9 +29,24 @@ static Status commit(Call *call, const StoreItem *items, int count, Error *error
         StoredInfo info = {items[i].name, tensor->dtype, tensor->shape, tensor->bytes, true};
         write_entry(text, i, &info);
     }
-    text_add(text, "]}\n");
+    text_add(text, table ? "],\"table\":" : "]");
+    if (table)
+        table_reply_write(text, table);
+    text_add(text, "}\n");
     TRY(call_reply(call, CONTENT_JSON, error));
     return store_commit(call->api->store, call->owner, items, count, error);
+}
+
+/* An item to be stored as {name}/{key}. */
+static Status name_part(const Call *call, const char *key, Tensor tensor, Region *region,
+                        StoreItem *item, Error *error) {
+    size_t size = strlen(call->name) + strlen(key) + sizeof "/";
+    char *name = REGION_NEW(region, char, size);
+    if (!name)
+        return FAIL_NO_MEMORY(error);
+    snprintf(name, size, "%s/%s", call->name, key);
+    *item = (StoreItem){.name = name, .tensor = tensor, .persist = true};
+    return store_check_name(name, error);
 }
 
 static Status put_safetensors(Call *call, Region *region, Error *error) {
@@ -40,18 +57,45 @@ static Status put_safetensors(Call *call, Region *region, Error *error) {
     if (!items)
         return FAIL_NO_MEMORY(error);
     for (int i = 0; i < count; i++) {
-        size_t size = strlen(call->name) + strlen(tensors[i].name) + sizeof "/";
-        char *name = REGION_NEW(region, char, size);
-        if (!name)
-            return FAIL_NO_MEMORY(error);
-        snprintf(name, size, "%s/%s", call->name, tensors[i].name);
-        if (store_check_name(name, error) != STATUS_OK) {
+        Status status =
+            name_part(call, tensors[i].name, tensors[i].tensor, region, &items[i], error);
+        if (status != STATUS_OK) {
             error_prefix(error, "key \"%.200s\" of the .safetensors file: ", tensors[i].name);
-            return error->status;
+            return status;
         }
-        items[i] = (StoreItem){.name = name, .tensor = tensors[i].tensor, .persist = true};
     }
-    return commit(call, items, count, error);
+    return commit(call, items, count, NULL, error);
+}
+
+static Status store_table(Call *call, CsvTable *table, Error *error) {
+    TRY(csv_read(call_body(call), call->body_bytes, &call->csv, table, error));
+    StoreItem items[3] = {{.name = call->name, .tensor = table->features, .persist = true}};
+    int count = 1;
+    if (table->labels.dtype != DTYPE_NONE)
+        TRY(name_part(call, "y", table->labels, &table->region, &items[count++], error));
+    if (table->classes.dtype != DTYPE_NONE)
+        TRY(name_part(call, "classes", table->classes, &table->region, &items[count++], error));
+    return commit(call, items, count, table, error);
+}
+
+static Status put_table(Call *call, Error *error) {
+    if (strcmp(call->format, "csv") != 0)
+        return INVALID(error, "format",
+                       "there is no format \"%.40s\" to upload in; use csv, or leave it out for "
+                       "those that are told by their content",
+                       call->format);
+    CsvTable table = {0};
+    Status status = store_table(call, &table, error);
+    csv_destroy(&table);
+    return status;
+}
+
+/* A body that is no JSON array or object at all may well be a table. */
+static Status read_json(const char *body, size_t bytes, Tensor *tensor, Error *error) {
+    Status status = tensor_json_read(body, bytes, tensor, error);
+    if (status == STATUS_INVALID_ARGUMENT && !strpbrk(body, "[{") && strpbrk(body, ",;\t"))
+        error_prefix(error, "a table needs ?format=csv; read as JSON, ");
+    return status;
 }
 
 static Status put_one(Call *call, Format format, Error *error) {
@@ -62,14 +106,20 @@ static Status put_one(Call *call, Format format, Error *error) {
     else if (format == FORMAT_NPY)
         TRY(npy_read(body, call->body_bytes, &item.tensor, error));
     else
-        TRY(tensor_json_read(body, call->body_bytes, &item.tensor, error));
-    Status status = commit(call, &item, 1, error);
+        TRY(read_json(body, call->body_bytes, &item.tensor, error));
+    Status status = commit(call, &item, 1, NULL, error);
     tensor_release(&item.tensor);
     return status;
 }
 
 Status route_tensor_put(Call *call, Error *error) {
     TRY(store_check_name(call->name, error));
+    if (call->format)
+        return put_table(call, error);
+    for (int i = 0; i < CSV_KEY_COUNT; i++)
+        if (call->csv.values[i])
+            return INVALID(error, csv_key_names[i], "%s is an option of tables; add format=csv",
+                           csv_key_names[i]);
     if (call->body_bytes == 0)
         return FAIL(error, STATUS_INVALID_ARGUMENT,
                     "the body is empty; send a JSON tensor, an .npy file or a .safetensors file");

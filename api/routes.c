@@ -15,6 +15,7 @@ enum RouteFlag {
     ROUTE_SLOW = 1 << 1,    /* starts on a worker */
     ROUTE_FORMAT = 1 << 2,  /* takes ?format= */
     ROUTE_VERSION = 1 << 3, /* /versions/N may follow the name */
+    ROUTE_CSV = 1 << 4,     /* takes the options of a table */
 };
 
 struct Route {
@@ -35,7 +36,7 @@ static const Route routes[] = {
     {"GET", "/v1/ops/{op}", route_ops},
     {"GET", "/v1/tensors", route_tensor_list, ROUTE_SLOW},
     {"GET", "/v1/tensors/{name}", route_tensor_get, ROUTE_SLOW | ROUTE_FORMAT},
-    {"PUT", "/v1/tensors/{name}", route_tensor_put, ROUTE_SLOW},
+    {"PUT", "/v1/tensors/{name}", route_tensor_put, ROUTE_SLOW | ROUTE_FORMAT | ROUTE_CSV},
     {"DELETE", "/v1/tensors/{name}", route_tensor_delete, ROUTE_SLOW},
     {"GET", "/v1/models", route_model_list, ROUTE_SLOW},
     {"GET", "/v1/models/{name}", route_model_get, ROUTE_SLOW | ROUTE_FORMAT},
@@ -105,8 +106,8 @@ static size_t take_version(Call *call, const char *name, size_t length) {
     return start - strlen(LEAD);
 }
 
-static Status decode_name(Call *call, const char *encoded, size_t length, Error *error) {
-    char *next = call->name = malloc(length + 1);
+/* `next` has room for `length` bytes and a NUL. */
+static Status decode(const char *encoded, size_t length, char *next, Error *error) {
     if (!next)
         return FAIL_NO_MEMORY(error);
     for (size_t at = 0; at < length; at++) {
@@ -117,7 +118,7 @@ static Status decode_name(Call *call, const char *encoded, size_t length, Error 
         if (length - at < 3 || !isxdigit((unsigned char)encoded[at + 1]) ||
             !isxdigit((unsigned char)encoded[at + 2]))
             return FAIL(error, STATUS_INVALID_ARGUMENT,
-                        "the path has \"%.3s\", and a %% needs two hexadecimal digits; write a "
+                        "the URL has \"%.3s\", and a %% needs two hexadecimal digits; write a "
                         "percent sign as %%25",
                         encoded + at);
         long code = strtol((char[]){encoded[at + 1], encoded[at + 2], '\0'}, NULL, 16);
@@ -190,8 +191,10 @@ Status call_route(Call *call, const char *method, const char *path, Error *error
         size_t name_length = length - fixed_length(route) - strlen(tail_of(route));
         if (route->flags & ROUTE_VERSION)
             name_length = take_version(call, name, name_length);
-        if (has_name(route))
-            TRY(decode_name(call, name, name_length, error));
+        if (has_name(route)) {
+            call->name = malloc(name_length + 1);
+            TRY(decode(name, name_length, call->name, error));
+        }
         bool slow = route->flags & ROUTE_SLOW;
         return call_continue(call, slow ? CALL_NEEDS_WORKER : CALL_NEEDS_NOTHING, route->step);
     }
@@ -209,18 +212,35 @@ bool call_needs_key(const Call *call) {
     return !call->route || !(call->route->flags & ROUTE_OPEN);
 }
 
+/* Where the value of a query key goes; NULL if the route takes no such key. */
+static const char **find_query_key(Call *call, const char *key, NameSearch *search) {
+    if (!(call->route->flags & ROUTE_FORMAT))
+        return NULL;
+    names_offer(search, "format");
+    for (int i = 0; call->route->flags & ROUTE_CSV && i < CSV_KEY_COUNT; i++) {
+        if (strcmp(key, csv_key_names[i]) == 0)
+            return &call->csv.values[i];
+        names_offer(search, csv_key_names[i]);
+    }
+    return strcmp(key, "format") == 0 ? &call->format : NULL;
+}
+
 Status call_add_query(Call *call, const char *key, const char *value, Error *error) {
     const Route *route = call->route;
     /* Probes and the Open Inference Protocol's clients add keys of their own. */
     if (strncmp(route->path, "/v1/", 4) != 0 || (key[0] == '\0' && !value))
         return STATUS_OK;
-    bool takes_format = route->flags & ROUTE_FORMAT;
-    if (!takes_format || strcmp(key, "format") != 0)
-        return INVALID(error, key,
-                       "the query key \"%.100s\" means nothing to %s %s, which takes %s", key,
-                       route->method, route->path, takes_format ? "only \"format\"" : "none");
-    if (call->format)
-        return INVALID(error, key, "the query gives \"format\" twice; give it once");
-    call->format = value ? value : "";
-    return STATUS_OK;
+    NameSearch search = {.typed = key};
+    const char **slot = find_query_key(call, key, &search);
+    if (!slot)
+        return INVALID(error, key, "the query key \"%.100s\" means nothing to %s %s%s%s", key,
+                       route->method, route->path,
+                       search.nearest ? "; the nearest that it takes is " : ", which takes none",
+                       search.nearest ? search.nearest : "");
+    if (*slot)
+        return INVALID(error, key, "the query gives \"%s\" twice; give it once", key);
+    size_t length = value ? strlen(value) : 0;
+    char *decoded = REGION_NEW(&call->query_text, char, length + 1);
+    *slot = decoded;
+    return decode(value, length, decoded, error);
 }

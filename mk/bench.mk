@@ -9,5 +9,5 @@ $(BUILD)/bin/bench_load: $(call objects,$(call sources,tests/bench/load))
 	$(CC) $(LDFLAGS) -o $@ $^ -lm
 
 bench: $(BUILD)/bin/tensorpostd $(BUILD)/bin/bench_load
-	@python=$$(scripts/python-with torch numpy aiohttp uvloop sklearn) && \
+	@python=$$(scripts/python-with torch numpy aiohttp uvloop sklearn pandas) && \
 	    $$python tests/bench/run.py --bin $(BUILD)/bin --rows '$(ROWS)' $(BENCH_FLAGS)

@@ -285,6 +285,11 @@ tp_status tp_put_bytes(tp_client *client, const char *name, const void *file, si
                        tp_result **result);
 tp_status tp_put_file(tp_client *client, const char *name, const char *path, tp_result **result);
 
+/* A CSV file. `options` is NULL, or keys and values in turn: TP_NAMES("label", "price"). The result
+ * lists what was stored, and its JSON says under "table" what each column was taken for. */
+tp_status tp_put_csv(tp_client *client, const char *name, const char *path,
+                     const char *const *options, tp_result **result);
+
 /* The result holds that one tensor. */
 tp_status tp_get_tensor(tp_client *client, const char *name, tp_result **result);
 

@@ -1,6 +1,8 @@
 /* The calls that are not runs: stored tensors, and routes that answer in plain JSON. */
+#include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -54,9 +56,17 @@ tp_status tp_put_tensor(tp_client *client, const char *name, tp_datatype datatyp
     return status;
 }
 
+/* `query` may be NULL. */
+static tp_status put_piece(tp_client *client, const char *name, const char *query, Piece file,
+                           tp_result **result) {
+    Message message = put_message(name, &file);
+    message.query = query;
+    return exchange_named(client, message, result);
+}
+
 tp_status tp_put_bytes(tp_client *client, const char *name, const void *file, size_t bytes,
                        tp_result **result) {
-    return exchange_named(client, put_message(name, &(Piece){file, file ? bytes : 0}), result);
+    return put_piece(client, name, NULL, (Piece){file, file ? bytes : 0}, result);
 }
 
 /* Returns why the file cannot be mapped, or NULL. */
@@ -73,7 +83,8 @@ static const char *map_file(int descriptor, Piece *file) {
     return file->data == MAP_FAILED ? strerror(errno) : NULL;
 }
 
-tp_status tp_put_file(tp_client *client, const char *name, const char *path, tp_result **result) {
+static tp_status put_path(tp_client *client, const char *name, const char *query, const char *path,
+                          tp_result **result) {
     tp_status status = begin(client, path, "file's path", result);
     if (status != TP_OK)
         return status;
@@ -85,8 +96,39 @@ tp_status tp_put_file(tp_client *client, const char *name, const char *path, tp_
     if (fault)
         return failure_set(client_failure(client), TP_ERROR_ARGUMENT, "cannot read %s: %s", path,
                            fault);
-    status = tp_put_bytes(client, name, file.data, file.bytes, result);
+    status = put_piece(client, name, query, file, result);
     munmap((void *)file.data, file.bytes);
+    return status;
+}
+
+tp_status tp_put_file(tp_client *client, const char *name, const char *path, tp_result **result) {
+    return put_path(client, name, NULL, path, result);
+}
+
+/* NULL when memory is short. */
+static char *table_query(const char *const *options) {
+    char *query = strdup("?format=csv");
+    for (size_t i = 0; query && options && options[i]; i++) {
+        char *escaped = curl_easy_escape(NULL, options[i], 0), *longer = NULL;
+        if (escaped && asprintf(&longer, "%s%c%s", query, i % 2 ? '=' : '&', escaped) < 0)
+            longer = NULL;
+        curl_free(escaped);
+        free(query);
+        query = longer;
+    }
+    return query;
+}
+
+tp_status tp_put_csv(tp_client *client, const char *name, const char *path,
+                     const char *const *options, tp_result **result) {
+    tp_status status = begin(client, path, "file's path", result);
+    if (status != TP_OK)
+        return status;
+    char *query = table_query(options);
+    if (!query)
+        return failure_no_memory(client_failure(client));
+    status = put_path(client, name, query, path, result);
+    free(query);
     return status;
 }
 

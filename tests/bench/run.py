@@ -22,6 +22,7 @@ GROUPS = ["products", "convolution", "attention", "recurrent", "bandwidth"]
 GROUPS += ["circuits"]
 GROUPS += ["models", "training", "decoding", "cameras", "serving", "fusion", "memory"]
 GROUPS += ["fits", "forests"]
+GROUPS += ["embedding", "uploads"]
 GROUPS += ["loops"]
 Measure = Callable[[Bench], list[Row]]
 

@@ -83,6 +83,27 @@ TEST(stored, a_safetensors_file_is_stored_by_key) {
     REQUIRE(tp_put_bytes(client, "client/file", "nonsense", 8, NULL) == TP_ERROR_SERVER);
 }
 
+TEST(stored, a_table_is_stored_with_its_label) {
+    char path[] = "/tmp/tensorpost-client-XXXXXX";
+    FILE *file = fdopen(mkstemp(path), "wb");
+    REQUIRE(file);
+    fputs("size;P&L +%\n1,5;7\n-2;8\n", file);
+    fclose(file);
+    tp_result *listing;
+    tp_status unknown = tp_put_csv(client, "client/table", path, TP_NAMES("label", "P"), NULL);
+    tp_status status =
+        tp_put_csv(client, "client/table", path, TP_NAMES("label", "P&L +%"), &listing);
+    unlink(path);
+    REQUIRE_OK(status);
+    CU_ASSERT(unknown == TP_ERROR_SERVER);
+    CU_ASSERT(tp_result_count(listing) == 2 && strstr(tp_result_json(listing), "semicolon"));
+    tp_result_destroy(listing);
+    require_stored("client/table", TP_FP32, pair, sizeof pair);
+    require_stored("client/table/y", TP_INT64, (int64_t[]){7, 8}, 2 * sizeof(int64_t));
+    require_deleted("client/table");
+    require_deleted("client/table/y");
+}
+
 TEST(stored, an_output_stays_and_feeds_the_next_run) {
     tp_request *request = tp_request_op("Relu");
     tp_input(request, "x", TP_FP32, TP_SHAPE(2), pair, sizeof pair);

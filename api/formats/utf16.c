@@ -1,0 +1,35 @@
+#include "api/formats/utf16.h"
+
+#include "kernels/core/utf8.h"
+
+enum { BYTE_ORDER_MARK = 0xFEFF };
+
+static uint32_t unit_at(const char *at, bool big_endian) {
+    const unsigned char *bytes = (const unsigned char *)at;
+    return (uint32_t)bytes[big_endian ? 0 : 1] << 8 | bytes[big_endian ? 1 : 0];
+}
+
+bool utf16_detect(const char *data, size_t bytes) {
+    return bytes >= 2 && (unit_at(data, true) == BYTE_ORDER_MARK ||
+                          unit_at(data, false) == BYTE_ORDER_MARK || !data[0] != !data[1]);
+}
+
+Status utf16_convert(const char *data, size_t bytes, Text *converted, Error *error) {
+    if (bytes % 2 != 0)
+        return FAIL(error, STATUS_INVALID_ARGUMENT,
+                    "the body starts like UTF-16 but has an odd length; send it in UTF-8");
+    bool big_endian = data[0] == 0 || unit_at(data, true) == BYTE_ORDER_MARK;
+    const char *end = data + bytes;
+    data += unit_at(data, big_endian) == BYTE_ORDER_MARK ? 2 : 0;
+    for (const char *at = data; at < end; at += 2) {
+        uint32_t code = unit_at(at, big_endian);
+        uint32_t next = at + 2 < end ? unit_at(at + 2, big_endian) : 0;
+        if ((code & 0xFC00) == 0xD800 && (next & 0xFC00) == 0xDC00) {
+            code = 0x10000 + ((code & 0x3FF) << 10 | (next & 0x3FF));
+            at += 2;
+        }
+        char encoded[UTF8_MAX_BYTES];
+        text_append(converted, encoded, (size_t)utf8_encode(code, encoded));
+    }
+    return converted->failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+}
