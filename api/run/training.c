@@ -78,11 +78,12 @@ static Status add_weight(Binding *binding, const OnnxInitializer *weight, Pendin
     if (binding->mapped[id])
         return STATUS_OK;
     TRY(add_stored_input(binding, "", weight->name, &weight->type, &full, input));
-    if (!*input && binding->roles[id] != ROLE_FROZEN)
+    bool changes = binding->training && binding->roles[id] != ROLE_FROZEN;
+    if (!*input && changes)
         TRY(add_own_input(binding, weight, input));
     if (*input)
         binding->mapped[id] = (*input)->value;
-    return binding->roles[id] == ROLE_FROZEN ? STATUS_OK : store_at_end(binding, *input, full);
+    return changes && *input ? store_at_end(binding, *input, full) : STATUS_OK;
 }
 
 static Status add_states(Binding *binding, const OnnxInitializer *const *weights) {

@@ -41,8 +41,8 @@ Status descend_prepare(const Problem *problem, Kernel *kernel, Error *error) {
     return STATUS_OK;
 }
 
-#define DESCEND_ALL(name, T)                                                                 \
-    static DESCENT_STEP(name##_one, T) static void name(                                     \
+#define DESCEND_ALL(name, T, root)                                                           \
+    static DESCENT_STEP(name##_one, T, root) static void name(                               \
         const Descent *descent, const Launch *call, const DescentTensor *tensor) {           \
         typedef T Number;                                                                    \
         const Number *rate = call->inputs[DESCEND_RATE], *push = call->inputs[DESCEND_PUSH]; \
@@ -52,14 +52,14 @@ Status descend_prepare(const Problem *problem, Kernel *kernel, Error *error) {
             Number own[1 + DESCENT_MOST_STATES] = {0};                                       \
             for (int k = 0; k < parts; k++)                                                  \
                 own[k] = ((const Number *)tensor->before[k])[i];                             \
-            name##_one(descent, *rate, *push, gradient[i], &own[0], &own[1], &own[2]);       \
+            name##_one(descent, *rate, *push, gradient[i], own);                             \
             for (int k = 0; k < parts; k++)                                                  \
                 ((Number *)tensor->after[k])[i] = own[k];                                    \
         }                                                                                    \
     }
 
-DESCEND_ALL(descend_floats, float)
-DESCEND_ALL(descend_doubles, double)
+DESCEND_ALL(descend_floats, float, sqrtf)
+DESCEND_ALL(descend_doubles, double, sqrt)
 
 static Status launch(const Kernel *kernel, const Launch *call, Error *error) {
     (void)error;

@@ -17,7 +17,7 @@ struct Table {
     int count;
 };
 
-template <typename T> __device__ DESCENT_STEP(step, T);
+template <typename T> __device__ DESCENT_STEP(step, T, sqrt);
 
 __device__ int find_tensor(const Table &table, unsigned block) {
     int low = 0, high = table.count - 1;
@@ -44,9 +44,13 @@ __device__ void step_item(const Descent &descent, T rate, T push, const DescentT
         if (k < parts)
             own[k] = same_bits<Item>(static_cast<const Bits<Item> *>(tensor.before[k])[index]);
 #pragma unroll
-    for (int i = 0; i < LANES; i++)
-        step<T>(&descent, rate, push, gradient.lanes[i], &own[0].lanes[i], &own[1].lanes[i],
-                &own[2].lanes[i]);
+    for (int i = 0; i < LANES; i++) {
+        T element[PARTS] = {own[0].lanes[i], own[1].lanes[i], own[2].lanes[i]};
+        step<T>(&descent, rate, push, gradient.lanes[i], element);
+#pragma unroll
+        for (int k = 0; k < PARTS; k++)
+            own[k].lanes[i] = element[k];
+    }
 #pragma unroll
     for (int k = 0; k < PARTS; k++)
         if (k < parts)

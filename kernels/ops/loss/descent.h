@@ -28,20 +28,20 @@ typedef struct DescentTensor {
     int64_t count;
 } DescentTensor;
 
-/* Defines a function that replaces `x` and its states. `push` is Momentum's weight of the gradient.
- */
-#define DESCENT_STEP(name, T)                                                              \
-    void name(const Descent *d, T rate, T push, T gradient, T *x, T *first, T *second) {   \
-        T alpha = (T)d->alpha, g = (T)d->pull * *x + gradient;                             \
-        if (d->kind == DESCENT_MOMENTUM) {                                                 \
-            *first = alpha * *first + push * g;                                            \
-            *x -= rate * (d->nesterov ? g + alpha * *first : *first);                      \
-        } else if (d->kind == DESCENT_ADAGRAD) {                                           \
-            *first += g * g;                                                               \
-            *x -= rate * (g / ((T)sqrt(*first) + (T)d->epsilon));                          \
-        } else {                                                                           \
-            *first = alpha * *first + (T)(1 - d->alpha) * g;                               \
-            *second = (T)d->beta * *second + (T)(1 - d->beta) * (g * g);                   \
-            *x = (*x - rate * (*first / ((T)sqrt(*second) + (T)d->epsilon))) * (T)d->keep; \
-        }                                                                                  \
+/* Defines a function that replaces `own`: an element, then its states. `push` is Momentum's weight
+ * of the gradient, and `root` takes a square root of a T. */
+#define DESCENT_STEP(name, T, root)                                                           \
+    void name(const Descent *d, T rate, T push, T gradient, T own[1 + DESCENT_MOST_STATES]) { \
+        T alpha = (T)d->alpha, epsilon = (T)d->epsilon, g = (T)d->pull * own[0] + gradient;   \
+        if (d->kind == DESCENT_MOMENTUM) {                                                    \
+            own[1] = alpha * own[1] + push * g;                                               \
+            own[0] -= rate * (d->nesterov ? g + alpha * own[1] : own[1]);                     \
+        } else if (d->kind == DESCENT_ADAGRAD) {                                              \
+            own[1] += g * g;                                                                  \
+            own[0] -= rate * (g / (root(own[1]) + epsilon));                                  \
+        } else {                                                                              \
+            own[1] = alpha * own[1] + (T)(1 - d->alpha) * g;                                  \
+            own[2] = (T)d->beta * own[2] + (T)(1 - d->beta) * (g * g);                        \
+            own[0] = (own[0] - rate * (own[1] / (root(own[2]) + epsilon))) * (T)d->keep;      \
+        }                                                                                     \
     }
