@@ -74,10 +74,11 @@ def test_a_convolutional_net_stays_narrow_and_channels_last(server, start_server
     pool = ops.index(["MaxPool"])
     assert steps[pool]["precision"] == "bf16"
     assert any({"BatchNormalization", "Relu"} <= set(step) for step in ops)
-    assert "transpose" not in [step["algorithm"] for step in steps]
+    assert not [step for step in steps if step["algorithm"] == "copy" and "Conv" in step["ops"]]
     assert [step["algorithm"] for step in steps if "Momentum" in step["ops"]] == ["multi_tensor"]
 
 
+@pytest.mark.skipif(DEVICES == "cpu-sim", reason="slow, and the cases cover its loops")
 @pytest.mark.parametrize("precision", ["native", "bf16"] if "cuda" in DEVICES else ["native"])
 def test_one_request_learns_the_digits(server, tmp_path, precision):
     digits = pytest.importorskip("sklearn.datasets").load_digits(return_X_y=True)

@@ -51,8 +51,22 @@ const Value *conv_build_move_channels(Builder *builder, const Value *value, bool
     return build_transpose(builder, value, permutation);
 }
 
+/* Whether the value is a cast that was made for the convolution being built. */
+static bool is_own_cast(const Builder *builder, const Value *value) {
+    const Node *cast = value->producer, *source = builder->source;
+    return cast && cast->op == op_named("Cast") && source && cast->origin_count > 0 &&
+           source->origin_count > 0 && cast->origins[0].index == source->origins[0].index;
+}
+
+/* Weights that change are laid out at each run. That shares the cast's kernel if it comes first. */
 static const Value *lay_out_weights(Builder *builder, const Window *window, const Value *w) {
-    return window->channels_last ? conv_build_move_channels(builder, w, true) : w;
+    if (!window->channels_last)
+        return w;
+    if (!is_own_cast(builder, w))
+        return conv_build_move_channels(builder, w, true);
+    const Value *moved = conv_build_move_channels(builder, w->producer->inputs[0], true);
+    build_like(builder, w->producer, INPUTS(moved), NULL, &moved);
+    return moved;
 }
 
 /* Several pads at the end give the same windows. Engines are best with that of the beginning. */
