@@ -55,21 +55,25 @@ class Gate:
         return f"{modifier}{call} {', '.join(f'q[{qubit}]' for qubit in qubits)};"
 
 
+def pick(rng, items):
+    return items[int(rng.random() * len(items))]
+
+
 def random_angle(rng, inputs):
     if inputs == 0 or rng.random() < 0.3:
         return f"{rng.uniform(-3, 3):.6f}"
     a, b = (f"a{i}" for i in rng.integers(inputs, size=2))
-    return str(rng.choice([a, f"-2*{a}+0.5", f"{a}*{b}", f"sin({a})-{b}"]))
+    return pick(rng, [a, f"-2*{a}+0.5", f"{a}*{b}", f"sin({a})-{b}"])
 
 
 def random_gates(rng, qubits, count, inputs=0):
     """Gates often follow on the same few qubits, where they can fuse."""
     gates, order = [], rng.permutation(qubits)
     for _ in range(count):
-        shuffled = rng.choice([2, 3, qubits])
+        shuffled = pick(rng, [2, 3, qubits])
         order[:shuffled] = rng.permutation(order[:shuffled])
-        target, *others = order[: 1 + rng.choice([0, 0, 0, 1, 1, 1, 2, 4])].tolist()
-        name = str(rng.choice([*FIXED, *TURNING]))
+        target, *others = order[: 1 + pick(rng, [0, 0, 0, 1, 1, 1, 2, 4])].tolist()
+        name = pick(rng, [*FIXED, *TURNING])
         controls = {qubit: int(rng.random() < 0.7) for qubit in others}
         angle = random_angle(rng, inputs) if name in TURNING else ""
         gates.append(Gate(name, target, controls, angle))

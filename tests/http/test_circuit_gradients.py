@@ -45,7 +45,7 @@ def energy(initial, gates, strings, weights):
 
 
 @pytest.mark.parametrize("datatype", TOLERANCES)
-@pytest.mark.parametrize("qubits", [1, 2, 4, 9, 12, 14] + [16] * ON_GPU)
+@pytest.mark.parametrize("qubits", [1, 2, 4, 9, 13] + [11, 12, 16] * ON_GPU)
 def test_random_circuits(server, qubits, datatype):
     rng = np.random.default_rng([qubits, len(datatype)])
     gates = spreading(qubits) + random_gates(rng, qubits, 100, INPUTS)

@@ -25,7 +25,7 @@ from state_reference import (
 
 DATATYPES = pytest.mark.parametrize("datatype", TOLERANCES)
 ALL = ["state", "probabilities", "expectations"]
-SIZES = [1, 2, 3, 5, 8, 10, 11, 12, 13, 15] + [17, 19] * ON_GPU
+SIZES = [1, 2, 3, 5, 8, 11, 12, 14] + [10, 13, 15, 17, 19] * ON_GPU
 BELL = program(2, ["h q[0];", "cx q[0], q[1];"])
 TURN = program(1, ["ry(a0) q[0];"], inputs=1)
 

@@ -26,7 +26,6 @@ static const char *const not_swept[] = {
     "Bernoulli",
     "BitCast",
     "BlackmanWindow",
-    "Circuit",
     "Constant",
     "ConstantOfShape",
     "HammingWindow",

@@ -112,14 +112,21 @@ FORMULA_INLINE int64_t chunk_set(const Chunk *chunk, int64_t row) {
     return (chunk->first_row + row) / chunk->rows_per_set;
 }
 
-FORMULA_INLINE const double *chunk_angles(const Chunk *chunk, int64_t row) {
-    return chunk->angles + chunk_set(chunk, row) * chunk->input_count;
+FORMULA_INLINE uint8_t *chunk_record(const Chunk *chunk, int64_t row) {
+    return chunk->records + row * chunk->record_bytes;
+}
+
+/* The instruction's angle or test in that row, and its derivative by an input (-1 for none). */
+FORMULA_INLINE Dual chunk_evaluate(const Chunk *chunk, int64_t row, const Instruction *instruction,
+                                   int by) {
+    const double *angles = chunk->angles + chunk_set(chunk, row) * chunk->input_count;
+    return formula_evaluate(chunk->tables.tokens, instruction->formula, angles,
+                            chunk_record(chunk, row), by);
 }
 
 /* Whether the instruction's condition holds in that row. */
 FORMULA_INLINE bool chunk_runs(const Chunk *chunk, int64_t row, const Instruction *instruction) {
-    return instruction->condition < 0 ||
-           chunk->records[row * chunk->record_bytes + instruction->condition];
+    return instruction->condition < 0 || chunk_record(chunk, row)[instruction->condition];
 }
 
 /* Threads may race here, but each would store this step and a value that is at fault. */

@@ -65,8 +65,7 @@ FORMULA_INLINE Matrix factor_matrix(const Chunk *chunk, int64_t row, Factor fact
     default:
         break;
     }
-    Dual angle = formula_evaluate(chunk->tables.tokens, instruction->formula,
-                                  chunk_angles(chunk, row), NULL, -1);
+    Dual angle = chunk_evaluate(chunk, row, instruction, -1);
     if (!isfinite(angle.value))
         chunk_raise_fault(chunk, instruction->line);
     return rotation_matrix(factor, angle.value);
@@ -142,8 +141,7 @@ FORMULA_INLINE void task_gradient(const Chunk *chunk, int64_t index) {
         const Instruction *instruction = &tables->instructions[tables->uses[use]];
         if (!chunk_runs(chunk, row, instruction))
             continue;
-        Dual angle = formula_evaluate(tables->tokens, instruction->formula,
-                                      chunk_angles(chunk, row), NULL, input);
+        Dual angle = chunk_evaluate(chunk, row, instruction, input);
         sum += angle.slope * chunk->slopes[row * chunk->instruction_count + tables->uses[use]];
     }
     chunk->gradient[chunk->first_row * chunk->input_count + index] = sum;

@@ -52,7 +52,7 @@ static void describe_sizes(Simulator *simulator, const Node *node, const Program
         .initial_stride = initial && initial->shape.rank == 2 ? initial->shape.dims[1] : 0,
         .seed = draw_seed(node),
     };
-    count_rows(simulator, node, LIST_COUNT(Stretch, &program->stretches) - 1);
+    count_rows(simulator, node, collapses ? LIST_COUNT(Stretch, &program->stretches) - 1 : 0);
 }
 
 /* The gates in reverse, back to the first that varies. */

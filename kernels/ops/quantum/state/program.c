@@ -247,7 +247,7 @@ void program_list_uses(const Program *program, Text *starts, Text *uses) {
         LIST_ADD(starts, total);
         int32_t count = next[input];
         next[input] = total;
-        total += count;
+        uses->failed |= __builtin_add_overflow(total, count, &total);
     }
     memset(latest, 0, inputs * sizeof *latest);
     if (text_reserve(uses, (size_t)total * sizeof total)) {

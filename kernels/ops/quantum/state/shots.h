@@ -59,7 +59,7 @@ FORMULA_INLINE void measure_row(const Chunk *chunk, const Task *task, int64_t ro
 /* For each row, before a stretch: starts its record or measures, and then runs the tests. */
 FORMULA_INLINE void task_decide(const Chunk *chunk, const Task *task, int64_t row) {
     const Tables *tables = &chunk->tables;
-    uint8_t *record = chunk->records + row * chunk->record_bytes;
+    uint8_t *record = chunk_record(chunk, row);
     if (task->measurement < 0) {
         for (int i = 0; i < chunk->record_bytes; i++)
             record[i] = 0;
@@ -68,8 +68,8 @@ FORMULA_INLINE void task_decide(const Chunk *chunk, const Task *task, int64_t ro
     }
     for (int i = task->first; i < task->first + task->length; i++) {
         const Instruction *test = &tables->instructions[tables->tests[i]];
-        bool holds = chunk_runs(chunk, row, test) &&
-                     formula_evaluate(tables->tokens, test->formula, NULL, record, -1).value != 0;
+        bool holds =
+            chunk_runs(chunk, row, test) && chunk_evaluate(chunk, row, test, -1).value != 0;
         record[test->other] = record[chunk->first_result + i] = holds;
     }
 }
@@ -127,7 +127,7 @@ FORMULA_INLINE void task_sample(const Chunk *chunk, const Task *task, bool wide,
         int qubit = chunk->tables.sources[column];
         uint8_t bit = qubit == NO_QUBIT ? 0 : found >> qubit & 1;
         if (qubit == NO_QUBIT && chunk->record_bytes > 0)
-            bit = chunk->records[row * chunk->record_bytes + column];
+            bit = chunk_record(chunk, row)[column];
         chunk->samples[shot * chunk->columns + column] = bit;
     }
 }
