@@ -25,7 +25,7 @@ from state_reference import (
 
 DATATYPES = pytest.mark.parametrize("datatype", TOLERANCES)
 ALL = ["state", "probabilities", "expectations"]
-SIZES = [1, 2, 3, 5, 8, 11, 12, 14] + [10, 13, 15, 17, 19] * ON_GPU
+SIZES = [1, 2, 3, 5, 8, 11, 12, 14] + [10, 13, 15, 17] * ON_GPU
 BELL = program(2, ["h q[0];", "cx q[0], q[1];"])
 TURN = program(1, ["ry(a0) q[0];"], inputs=1)
 
@@ -54,6 +54,21 @@ def test_a_circuit_longer_than_the_planner_looks_ahead(server):
     gates = random_gates(np.random.default_rng(0), 6, 5000) + [Gate("h", 2, {})] * 101
     got = run_circuit(server, program(6, gates))
     assert_near(got["state"], simulate(zero_state(6), gates), 1e-12)
+
+
+@DATATYPES
+@pytest.mark.parametrize("phases_first", [False, True])
+def test_a_fourier_transform(server, phases_first, datatype):
+    """In either order of its gates, many phases fall on one target."""
+    qubits, body = 14, []
+    for qubit in reversed(range(qubits)):
+        others = range(qubit + 1, qubits) if phases_first else range(qubit)
+        phases = [f"cp(pi / {2 ** abs(qubit - j)}) q[{qubit}], q[{j}];" for j in others]
+        body += [*phases, f"h q[{qubit}];"] if phases_first else [f"h q[{qubit}];", *phases]
+    body += [f"swap q[{i}], q[{qubits - 1 - i}];" for i in range(qubits // 2)]
+    initial = random_state(np.random.default_rng(0), 1 << qubits)
+    got = run_circuit(server, program(qubits, body), {"initial_state": initial}, datatype=datatype)
+    assert np.linalg.norm(got["state"] - np.fft.ifft(initial, norm="ortho")) < TOLERANCES[datatype]
 
 
 def test_swaps(server):

@@ -34,7 +34,11 @@ FORMULA_INLINE double amplitude_weight(Amplitude a) {
     return a.real * a.real + a.imaginary * a.imaginary;
 }
 
-/* In these four, `wide` says that the array is of doubles and not floats. */
+/* In these five, `wide` says that the array is of doubles and not floats. */
+FORMULA_INLINE int64_t amplitude_bytes(bool wide) {
+    return wide ? 16 : 8;
+}
+
 FORMULA_INLINE double real_load(bool wide, const void *array, int64_t index) {
     return wide ? ((const double *)array)[index] : ((const float *)array)[index];
 }

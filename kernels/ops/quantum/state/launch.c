@@ -51,10 +51,6 @@ static Sweep sweep_in_place(const Simulation *run, Course course, int index) {
                    course.gate_count};
 }
 
-static size_t amplitude_bytes(const Chunk *chunk) {
-    return chunk->wide ? 2 * sizeof(double) : 2 * sizeof(float);
-}
-
 /* Has the first pass read the initial state itself, where it can. */
 static void find_source(Simulation *run, Sweep *sweep) {
     const Chunk *chunk = &run->chunk;
@@ -63,8 +59,8 @@ static void find_source(Simulation *run, Sweep *sweep) {
         sweep->source = NULL;
         sweep->source_stride = 0;
     } else if (same_type && (chunk->rows_per_set == 1 || chunk->initial_stride == 0)) {
-        size_t skipped = (size_t)(chunk->first_row * chunk->initial_stride);
-        sweep->source = (const char *)chunk->initial + skipped * amplitude_bytes(chunk);
+        int64_t skipped = chunk->first_row * chunk->initial_stride;
+        sweep->source = (const char *)chunk->initial + skipped * amplitude_bytes(chunk->wide);
         sweep->source_stride = chunk->initial_stride;
     } else {
         run_task(run, (Task){TASK_LOAD, chunk->rows * chunk->size});
@@ -174,7 +170,7 @@ Status simulator_launch(const Kernel *kernel, const Launch *launch, Error *error
         chunk->rows = min_i64(workspace->rows, simulator->all_rows - chunk->first_row);
         if (simulator_uses_output(simulator, kernel->node))
             chunk->state = (char *)chunk->final +
-                           (size_t)(chunk->first_row * chunk->size) * amplitude_bytes(chunk);
+                           chunk->first_row * chunk->size * amplitude_bytes(chunk->wide);
         run_forward(&run);
         read_out(&run);
         if (chunk->gradient)

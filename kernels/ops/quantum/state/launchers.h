@@ -12,11 +12,9 @@ extern "C" {
 
 cudaError_t state_task_launch(const Chunk *chunk, const Task *task, cudaStream_t stream);
 
-/* A backward sweep's slots are its warps: a whole number of blocks for each row. */
+/* Stages have 4 qubits, or 3 in a backward sweep in COMPLEX128, and a block at most 256 threads. A
+ * backward sweep's slots are its warps: a whole number of blocks for each row. */
 cudaError_t state_sweep_launch(const Chunk *chunk, const Sweep *sweep, cudaStream_t stream);
-
-/* Lets the sweeps' kernels have that much shared memory, on the current device. */
-cudaError_t state_sweep_allow(size_t shared_bytes);
 
 #ifdef __cplusplus
 }

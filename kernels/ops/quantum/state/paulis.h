@@ -7,39 +7,66 @@ FORMULA_INLINE double signed_by_parity(double value, uint64_t bits) {
     return mask_count((uint32_t)(bits ^ bits >> 32)) & 1 ? -value : value;
 }
 
-/* Several loads are in flight before the first is used. */
+/* So many loads are in flight before the first is used. */
 enum { EXPECT_BATCH = 4 };
 
-/* For each row, group and slice: the slice's share of each term, to sums[row][term][slice]. Indices
- * i and i ^ flips contribute the same, so only those without the pivot are read. */
+/* The products conjugate(state[place ^ flips]) state[place]. */
+typedef struct Overlaps {
+    uint64_t places[EXPECT_BATCH];
+    Amplitude products[EXPECT_BATCH];
+} Overlaps;
+
+/* Reads `count` of the places without the pivot: every `stride`th from the `first`th on. Those with
+ * it would contribute the same. */
+FORMULA_INLINE Overlaps read_overlaps(const void *state, bool wide, PauliGroup group, int64_t first,
+                                      int64_t stride, int count) {
+    Overlaps read;
+    for (int i = 0; i < count; i++) {
+        uint64_t number = (uint64_t)(first + i * stride);
+        read.places[i] = number + (number & ~(group.pivot - 1));
+    }
+    if (!group.flips) {
+        for (int i = 0; i < count; i++) {
+            Amplitude own = amplitude_load(wide, state, (int64_t)read.places[i]);
+            read.products[i] = amplitude_of(amplitude_weight(own), 0);
+        }
+        return read;
+    }
+    for (int i = 0; i < count; i++) {
+        Amplitude own = amplitude_load(wide, state, (int64_t)read.places[i]);
+        Amplitude partner = amplitude_load(wide, state, (int64_t)(read.places[i] ^ group.flips));
+        read.products[i] = amplitude_product(amplitude_conjugate(partner), own);
+    }
+    return read;
+}
+
+FORMULA_INLINE void add_overlaps(Overlaps read, int count, const PauliTerm *terms, int term_count,
+                                 double *sums) {
+    for (int k = 0; k < GROUP_MAX_TERMS; k++) {
+        if (k >= term_count)
+            return;
+        PauliTerm term = terms[k];
+        for (int i = 0; i < count; i++)
+            sums[k] += signed_by_parity(term.turns & 1 ? -read.products[i].imaginary
+                                                       : read.products[i].real,
+                                        read.places[i] & term.signs);
+    }
+}
+
+/* For each row, group and slice: the slice's share of each term, to sums[row][term][slice]. */
 FORMULA_INLINE void task_expect(const Chunk *chunk, const Task *task, bool wide, int64_t index) {
     int64_t slices = task->width, slice = index % slices;
     int64_t row = index / slices / task->length;
     PauliGroup group = chunk->tables.groups[task->first + index / slices % task->length];
-    PauliTerm terms[GROUP_MAX_TERMS];
+    const PauliTerm *terms = chunk->tables.terms + group.first;
+    const char *state = (const char *)chunk->state + row * chunk->size * amplitude_bytes(wide);
     double sums[GROUP_MAX_TERMS] = {0};
-    for (int k = 0; k < GROUP_MAX_TERMS; k++)
-        terms[k] = chunk->tables.terms[group.first + (k < group.count ? k : 0)];
-    int64_t start = row * chunk->size, end = group.flips ? chunk->size / 2 : chunk->size;
-    for (int64_t at = slice; at < end; at += EXPECT_BATCH * slices) {
-        uint64_t places[EXPECT_BATCH];
-        Amplitude own[EXPECT_BATCH], partner[EXPECT_BATCH];
-        for (int i = 0; i < EXPECT_BATCH; i++) {
-            uint64_t count = (uint64_t)(at + i * slices < end ? at + i * slices : at);
-            places[i] = count + (count & ~(group.pivot - 1));
-            own[i] = amplitude_load(wide, chunk->state, start + (int64_t)places[i]);
-            partner[i] =
-                amplitude_load(wide, chunk->state, start + (int64_t)(places[i] ^ group.flips));
-        }
-        for (int i = 0; i < EXPECT_BATCH; i++) {
-            Amplitude product = amplitude_product(amplitude_conjugate(partner[i]), own[i]);
-            for (int k = 0; k < GROUP_MAX_TERMS; k++)
-                if (k < group.count && at + i * slices < end)
-                    sums[k] +=
-                        signed_by_parity(terms[k].turns & 1 ? -product.imaginary : product.real,
-                                         places[i] & terms[k].signs);
-        }
-    }
+    int64_t at = slice, end = group.flips ? chunk->size / 2 : chunk->size;
+    for (; at + (EXPECT_BATCH - 1) * slices < end; at += EXPECT_BATCH * slices)
+        add_overlaps(read_overlaps(state, wide, group, at, slices, EXPECT_BATCH), EXPECT_BATCH,
+                     terms, group.count, sums);
+    for (; at < end; at += slices)
+        add_overlaps(read_overlaps(state, wide, group, at, slices, 1), 1, terms, group.count, sums);
     int64_t line = row * task->terms + group.first - chunk->tables.groups[task->first].first;
     for (int k = 0; k < GROUP_MAX_TERMS; k++)
         if (k < group.count)

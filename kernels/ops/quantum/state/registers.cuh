@@ -24,6 +24,34 @@ __device__ __forceinline__ void turn_pair(const GateMatrix<Real> &m, Complex<Rea
     b.y = fma(m.at[3].x, b.y, by);
 }
 
+// A gate of a pass, and its two matrices.
+template <typename Real> struct Cursor {
+    const RegisterGate *gate;
+    const GateMatrix<Real> *sides;
+
+    __device__ __forceinline__ void advance() {
+        gate++;
+        sides += 2;
+    }
+
+    __device__ __forceinline__ bool side(uint32_t coordinate) const {
+        return coordinate & gate->selector;
+    }
+
+    // The product of the gate and those linked to it, at the last of which it stops.
+    __device__ __forceinline__ GateMatrix<Real> take_linked(uint32_t coordinate) {
+        GateMatrix<Real> product = sides[side(coordinate)];
+#pragma unroll 1
+        for (int links = gate->links; links > 0; links--) {
+            advance();
+            GateMatrix<Real> next = sides[side(coordinate)];
+            turn_pair(next, product.at[0], product.at[2]);
+            turn_pair(next, product.at[1], product.at[3]);
+        }
+        return product;
+    }
+};
+
 // 2^QUBITS amplitudes of the state, and in a backward pass as many of the adjoint.
 template <typename Real, int QUBITS, bool BACKWARD> struct Registers {
     static constexpr int COUNT = 1 << QUBITS;
@@ -58,20 +86,24 @@ template <typename Real, int QUBITS, bool BACKWARD> struct Registers {
     }
 
     template <int TARGET, int SELECTOR>
-    __device__ __forceinline__ void apply(const RegisterGate *gate, const GateMatrix<Real> *sides,
-                                          uint32_t coordinate) {
+    __device__ __forceinline__ void apply(Cursor<Real> &cursor, uint32_t coordinate) {
+        const RegisterGate *gate = cursor.gate;
+        const GateMatrix<Real> *sides = cursor.sides;
+
         if constexpr (TARGET >= QUBITS) {
             __builtin_unreachable();
         } else if constexpr (SELECTOR == STAGE_MAX_QUBITS) {
             unsigned pairs = (coordinate & gate->controls) == gate->values ? gate->pairs : 0;
             turn<TARGET>(sides[0], moments, [=](int pair, int) { return pairs >> pair & 1; });
-        } else if constexpr (SELECTOR == TARGET) {
-            bool side = coordinate & gate->selector;
+        } else if constexpr (SELECTOR == TARGET && BACKWARD) {
+            bool side = cursor.side(coordinate);
             Real sums[4] = {};
             turn<TARGET>(sides[side], sums, [](int, int) { return true; });
 #pragma unroll
-            for (int i = 0; BACKWARD && i < GATE_MOMENTS; i++)
+            for (int i = 0; i < GATE_MOMENTS; i++)
                 moments[i] = side == (i >= 4) ? sums[i % 4] : 0;
+        } else if constexpr (SELECTOR == TARGET) {
+            turn<TARGET>(cursor.take_linked(coordinate), moments, [](int, int) { return true; });
         } else if constexpr (SELECTOR < QUBITS) {
             turn<TARGET>(sides[0], moments, [](int, int low) { return !(low >> SELECTOR & 1); });
             turn<TARGET>(sides[1], moments + 4, [](int, int low) { return low >> SELECTOR & 1; });
@@ -80,27 +112,25 @@ template <typename Real, int QUBITS, bool BACKWARD> struct Registers {
         }
     }
 
-    __device__ __forceinline__ void apply(const RegisterGate *gate, const GateMatrix<Real> *sides,
-                                          uint32_t coordinate) {
+    // Applies the cursor's gate, and in a forward pass those linked to it.
+    __device__ __forceinline__ void apply(Cursor<Real> &cursor, uint32_t coordinate) {
 #pragma unroll
         for (int i = 0; BACKWARD && i < GATE_MOMENTS; i++)
             moments[i] = 0;
 #define VARIANT(target, selector)        \
     case GATE_VARIANT(target, selector): \
-        return apply<target, selector>(gate, sides, coordinate)
+        return apply<target, selector>(cursor, coordinate)
 #define VARIANTS(target) \
     VARIANT(target, 0);  \
     VARIANT(target, 1);  \
     VARIANT(target, 2);  \
     VARIANT(target, 3);  \
-    VARIANT(target, 4);  \
-    VARIANT(target, 5)
-        switch (gate->variant) {
+    VARIANT(target, STAGE_MAX_QUBITS)
+        switch (cursor.gate->variant) {
             VARIANTS(0);
             VARIANTS(1);
             VARIANTS(2);
             VARIANTS(3);
-            VARIANTS(4);
         default:
             __builtin_unreachable();
         }

@@ -55,11 +55,11 @@ static uint32_t coordinate_of(const Roles *roles, uint64_t qubits) {
     return (uint32_t)coordinate;
 }
 
-static uint16_t controlled_pairs(const Roles *roles, const FusedGate *gate) {
+static uint8_t controlled_pairs(const Roles *roles, const FusedGate *gate) {
     if (gate->values & ~(roles->pass->tile | roles->pass->outer))
         return 0;
     uint64_t others = roles->registers & ~mask_of(gate->target);
-    uint16_t pairs = 0;
+    uint8_t pairs = 0;
     for (int pair = 0; pair < 1 << mask_count(others); pair++)
         if ((mask_spread((uint64_t)pair, others) & gate->controls) == (gate->values & others))
             pairs |= 1U << pair;
@@ -80,6 +80,20 @@ static RegisterGate describe_gate(const Roles *roles, const FusedGate *gate) {
     };
 }
 
+static bool is_plain(const Roles *roles, const FusedGate *gate) {
+    return !gate->controls &&
+           (gate->selector == NO_QUBIT || !(roles->registers & mask_of(gate->selector)));
+}
+
+static uint8_t count_links(const Roles *roles, const FusedGate *gate, const FusedGate *end) {
+    uint8_t links = 0;
+    for (; links < UINT8_MAX && gate + 1 < end && gate[1].target == gate->target &&
+           is_plain(roles, gate) && is_plain(roles, gate + 1);
+         gate++)
+        links++;
+    return links;
+}
+
 void schedule_stage(Schedule *schedule, const Geometry *geometry, const Pass *pass,
                     uint64_t registers, int first_gate) {
     Roles roles = {pass, registers, geometry->line};
@@ -93,8 +107,10 @@ void schedule_stage(Schedule *schedule, const Geometry *geometry, const Pass *pa
     for (int i = 0; registers; registers &= registers - 1)
         stage.steps[i++] = step_of(&roles, mask_lowest(registers));
     LIST_ADD(&schedule->stages, stage);
+    const FusedGate *fused = LIST_ITEMS(FusedGate, &schedule->gates);
     for (int i = first_gate; i < end; i++) {
-        RegisterGate gate = describe_gate(&roles, &LIST_ITEMS(FusedGate, &schedule->gates)[i]);
+        RegisterGate gate = describe_gate(&roles, fused + i);
+        gate.links = count_links(&roles, fused + i, fused + end);
         LIST_ADD(&schedule->register_gates, gate);
     }
 }

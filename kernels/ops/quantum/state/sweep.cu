@@ -128,12 +128,12 @@ struct Tile : Registers<Real, QUBITS, BACKWARD> {
             held[0][0].x = 1;
         if constexpr (BACKWARD)
             load(a.load, 1, a.adjoint, row * a.size, corner);
-        const RegisterGate *gate = a.gates;
+        Cursor<Real> cursor = {a.gates, matrices};
         for (const Stage *stage = a.stages;; regroup(stage)) {
-            for (int left = stage->gate_count; left > 0; left--, gate++, matrices += 2) {
-                Base::apply(gate, matrices, coordinate);
-                if (BACKWARD && gate->varies)
-                    keep_moments(a, row, int(gate - a.gates), tile);
+            for (auto end = cursor.gate + stage->gate_count; cursor.gate != end; cursor.advance()) {
+                Base::apply(cursor, coordinate);
+                if (BACKWARD && cursor.gate->varies)
+                    keep_moments(a, row, int(cursor.gate - a.gates), tile);
             }
             if (++stage == a.stages + a.sweep.pass.stage_count)
                 break;
@@ -146,7 +146,7 @@ struct Tile : Registers<Real, QUBITS, BACKWARD> {
 
 // The bounds leave a thread twice the registers that its amplitudes take.
 template <typename Real, int QUBITS, bool BACKWARD>
-__global__ void __launch_bounds__(sizeof(Real) << QUBITS << BACKWARD == 64 ? 512 : 256, 2)
+__global__ void __launch_bounds__(BLOCK_THREADS, sizeof(Real) == 4 && !BACKWARD ? 4 : 2)
     sweep_state(const __grid_constant__ Arguments a) {
     int64_t row = blockIdx.x >> a.block_qubits;
     uint32_t tile = blockIdx.x & ((1U << a.block_qubits) - 1);
@@ -170,11 +170,9 @@ Access access_of(uint64_t tile, uint64_t registers, uint64_t present, size_t siz
 
 using SweepKernel = void (*)(Arguments);
 
-SweepKernel kernel_for(bool wide, bool backward, int register_qubits) {
+SweepKernel kernel_for(bool wide, bool backward) {
     if (backward)
         return wide ? sweep_state<double, 3, true> : sweep_state<float, 4, true>;
-    if (!wide && register_qubits == 5)
-        return sweep_state<float, 5, false>;
     return wide ? sweep_state<double, 4, false> : sweep_state<float, 4, false>;
 }
 
@@ -183,9 +181,8 @@ SweepKernel kernel_for(bool wide, bool backward, int register_qubits) {
 cudaError_t state_sweep_launch(const Chunk *chunk, const Sweep *sweep, cudaStream_t stream) {
     const Pass &pass = sweep->pass;
     bool backward = sweep->moments != nullptr;
-    int register_qubits = mask_count(pass.first_registers);
-    size_t size = chunk->wide ? sizeof(double2) : sizeof(float2);
-    int thread_qubits = mask_count(pass.tile) - register_qubits;
+    size_t size = amplitude_bytes(chunk->wide);
+    int thread_qubits = mask_count(pass.tile & ~pass.first_registers);
     unsigned threads = 1U << thread_qubits, tiles = 1U << mask_count(pass.outer);
     Arguments a = {*sweep,
                    access_of(pass.tile, pass.first_registers, pass.filled, size),
@@ -200,17 +197,8 @@ cudaError_t state_sweep_launch(const Chunk *chunk, const Sweep *sweep, cudaStrea
                    __builtin_ctzll(backward ? sweep->slots * WARP / threads : tiles),
                    tiles};
     size_t tile_bytes = size << mask_count(pass.tile) << backward;
-    SweepKernel kernel = kernel_for(chunk->wide, backward, register_qubits);
+    SweepKernel kernel = kernel_for(chunk->wide, backward);
     size_t shared_bytes = pass.stage_count == 1 ? 0 : tile_bytes;
     kernel<<<unsigned(chunk->rows << a.block_qubits), threads, shared_bytes, stream>>>(a);
     return cudaGetLastError();
-}
-
-cudaError_t state_sweep_allow(size_t shared_bytes) {
-    cudaError_t result = cudaSuccess;
-    for (int form = 0; form < 8 && result == cudaSuccess; form++)
-        result =
-            cudaFuncSetAttribute(kernel_for(form & 1, form & 2, form & 4 ? 5 : 4),
-                                 cudaFuncAttributeMaxDynamicSharedMemorySize, int(shared_bytes));
-    return result;
 }

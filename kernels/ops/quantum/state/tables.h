@@ -11,7 +11,7 @@
 
 enum {
     STATE_MAX_QUBITS = 35, /* so that a thread's coordinate has 32 bits */
-    STAGE_MAX_QUBITS = 5,
+    STAGE_MAX_QUBITS = 4,
     GROUP_MAX_TERMS = 8,
     GATE_MOMENTS = 8,
     LINE_BYTES = 128, /* of the cache, and across the banks of shared memory */
@@ -44,7 +44,10 @@ typedef struct FusedGate {
 typedef struct RegisterGate {
     uint8_t variant; /* see GATE_VARIANT */
     bool varies;
-    uint16_t pairs;            /* those of its pairs of amplitudes whose controls hold */
+    uint8_t pairs; /* those of its pairs of amplitudes whose controls hold */
+    /* So many gates after it have its target, and no selector or control in a register. A thread
+     * multiplies their matrices first, which makes the phases of a Fourier transform cheap. */
+    uint8_t links;
     uint32_t selector;         /* a bit of the coordinate, or 0 */
     uint32_t controls, values; /* likewise */
 } RegisterGate;
@@ -56,7 +59,7 @@ typedef struct RegisterGate {
 /* An amplitude's byte in shared memory is the exclusive or of an entry of `low` and one of `high`,
  * picked by the thread's number, and the `steps` that the register's number picks. */
 typedef struct Stage {
-    uint16_t low[16], high[32];
+    uint16_t low[16], high[16];
     uint16_t steps[STAGE_MAX_QUBITS];
     uint16_t gate_count;
 } Stage;

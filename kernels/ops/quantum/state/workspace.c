@@ -77,7 +77,7 @@ static size_t take(Workspace *workspace, int64_t count_in_row, size_t size) {
 
 static Workspace lay_out_rows(const Simulator *simulator, const Node *node, int64_t rows) {
     const Chunk *chunk = &simulator->chunk;
-    size_t amplitude = chunk->wide ? 2 * sizeof(double) : 2 * sizeof(float);
+    size_t amplitude = (size_t)amplitude_bytes(chunk->wide);
     bool backward = node->outputs[STATE_GRADIENT];
     Workspace made = {rows};
     made.state = take(&made, simulator_uses_output(simulator, node) ? 0 : chunk->size, amplitude);
