@@ -89,7 +89,8 @@ static Status read_envelope(Decoder *decoder, const Op *op, json_t **members) {
     TRY(read_members(decoder, op, members));
     const Model *model = decoder->source->model;
     json_t *inputs = members[INPUTS];
-    if (!json_is_object(inputs) && !json_is_array(inputs) && (inputs || !model))
+    bool needs_none = model || (op && (!op->inputs[0].name || op->inputs[0].flags & PORT_OPTIONAL));
+    if (!json_is_object(inputs) && !json_is_array(inputs) && (inputs || !needs_none))
         return FIELD_WRONG(inputs, "inputs", "an object of tensors by name, or a list of them",
                            error);
     TRY(read_id(decoder, members[ID]));

@@ -154,7 +154,14 @@ def test_requests_that_batch_keep_their_own_angles(server):
     ],
 )
 def test_default_outputs(server, attributes, names):
-    assert list(run_circuit(server, BELL, **attributes)) == names
+    reply = server.post("/v1/ops/Circuit", {"attributes": {"qasm": BELL} | attributes}).ok()
+    assert [output["name"] for output in reply["outputs"]] == names
+
+
+def test_observables_travel_as_text_in_the_protocol(server):
+    request = {"inputs": [], "parameters": {"qasm": BELL, "observables": "ZZ,YY"}}
+    outputs = server.post("/v2/models/Circuit/infer", request).ok()["outputs"]
+    assert_near(outputs[0]["data"], [1, -1], 1e-15)
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,11 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "kernels/core/batching.h"
 #include "kernels/core/device.h"
+#include "kernels/core/disk_cache.h"
 #include "kernels/core/util.h"
 #include "kernels/ops/quantum/observables.h"
 #include "kernels/ops/quantum/state/chunk.h"
@@ -53,11 +55,25 @@ static Status check_memory(const Builder *builder, const Node *node, int qubits)
                    dtype == DTYPE_COMPLEX128 ? " or COMPLEX64" : "");
 }
 
+/* Each pass infers the node anew, and a long program takes a second to read. So a thread remembers
+ * the sizes of its latest. */
+static Status measure_text(const char *qasm, StateSizes *sizes, Error *error) {
+    static _Thread_local CacheKey known_key;
+    static _Thread_local StateSizes known;
+    CacheKey key = disk_cache_key(qasm, strlen(qasm), 0);
+    if (memcmp(&key, &known_key, sizeof key) != 0) {
+        Circuit circuit;
+        TRY(circuit_read(qasm, &circuit, error));
+        known = (StateSizes){circuit.qubit_count, circuit.input_count, program_columns(&circuit)};
+        known_key = key;
+        circuit_destroy(&circuit);
+    }
+    *sizes = known;
+    return STATUS_OK;
+}
+
 Status state_measure_circuit(const Node *node, StateSizes *sizes, Error *error) {
-    Circuit circuit;
-    TRY(circuit_read(node_string(node, "qasm"), &circuit, error));
-    *sizes = (StateSizes){circuit.qubit_count, circuit.input_count, program_columns(&circuit)};
-    circuit_destroy(&circuit);
+    TRY(measure_text(node_string(node, "qasm"), sizes, error));
     if (sizes->qubits == 0)
         return INVALID(error, "attributes.qasm",
                        "the program has no qubits; declare some, like `qreg q[2];`");
