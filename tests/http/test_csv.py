@@ -234,6 +234,8 @@ def test_a_missing_class_is_not_guessed(server):
     [
         ("x,y\n1,pear\n2,Pear.\n", "look alike"),
         ("x,y\n1,caf\u00e9\n2,cafe\u0301\n", "look alike"),
+        ("x,y\n1,ab\n2,\uff41\uff42\n", "look alike"),
+        ("x,y,z\n1,a,2.5 kg\n", "unit"),
         ("x,y\n1700000001,a\n", "FP64"),
         ("x,y,z\n1,a,A1\n2,a,B2\n3,a,33\n", "1 number"),
     ],
@@ -274,6 +276,7 @@ def test_datatypes(server):
         (b"a,b\n1,\0\n", {}, ["line 2", "NUL"]),
         (b"\xef\xbb\xbfa,b\n1,\xe9\n", {}, ["line 2", "UTF-8"]),
         (PLAIN, {"label": "kinds"}, ['"size", "kind", "price"']),
+        ("a,b\n1,\n2,NA\n", {"label": "b"}, ["no values"]),
         ("a,a\n1,2\n", {"label": "a"}, ["both named"]),
         (PLAIN, {"lable": "kind"}, ["lable", "label"]),
         (PLAIN, {"delimiter": "colon"}, ["semicolon"]),

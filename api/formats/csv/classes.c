@@ -72,13 +72,15 @@ static Status write_classes(Reader *reader, const Classes *classes) {
     return STATUS_OK;
 }
 
-/* The next character as a careless eye sees it, or 0 at the end: without case or full stops, and
- * with all accented Latin letters alike, whether in one piece or, as macOS writes them, in two. */
+/* The next character as a careless eye sees it, or 0 at the end: without case, width or full stops,
+ * and with all accented Latin letters alike, whether in one piece or, as macOS writes them, in two.
+ */
 static uint32_t next_glimpse(Cell *name) {
-    enum { ACCENTED = 0xC0, LAST_LATIN = 0x24F };
+    enum { ACCENTED = 0xC0, LAST_LATIN = 0x24F, WIDE_FIRST = 0xFF01, WIDE_LAST = 0xFF5E };
     uint32_t code = '.';
     while (code == '.' && name->start < name->end)
         name->start += utf8_decode(name->start, cell_length(*name), &code);
+    code -= code >= WIDE_FIRST && code <= WIDE_LAST ? WIDE_FIRST - '!' : 0;
     bool has_accent = name->start < name->end && *name->start == '\xCC';
     name->start += has_accent ? 2 : 0;
     if (has_accent || (code >= ACCENTED && code <= LAST_LATIN))

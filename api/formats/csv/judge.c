@@ -1,4 +1,6 @@
 /* From the tallies: the decimal mark, and what each column is for. */
+#include <string.h>
+
 #include "api/formats/csv/reader.h"
 
 enum { FP32_DIGITS = 7 };
@@ -76,6 +78,14 @@ static Contents contents_of(const Reader *reader, int64_t column) {
     };
 }
 
+/* Like 12 kg or 3.5mm. */
+static bool looks_measured(const char *text) {
+    enum { LONGEST_UNIT = 6 };
+    const char *unit = text + strspn(text, "+-0123456789.,");
+    return unit > text && cell_classify((Cell){text, unit}, NULL) & CELL_NUMBER &&
+           !strpbrk(unit, "0123456789") && strlen(unit) <= LONGEST_UNIT;
+}
+
 static Status describe(Reader *reader, int64_t index, const Contents *contents) {
     const Tally *tally = &reader->tallies[index];
     CsvColumn *column = &reader->table->columns[index];
@@ -88,7 +98,13 @@ static Status describe(Reader *reader, int64_t index, const Contents *contents) 
     column->holds = "text";
     Cell example = contents->word->cell;
     example.end = example.start + cell_shown_length(example);
-    return reader_copy(reader, example, &column->example);
+    TRY(reader_copy(reader, example, &column->example));
+    if (column->why || contents->numbers > 0 || !looks_measured(column->example))
+        return STATUS_OK;
+    return reader_warn(reader,
+                       "column \"%.60s\" is text, because of cells like \"%s\"; if those are "
+                       "numbers with a unit, move the unit to the header",
+                       column->name, column->example);
 }
 
 static Status refuse_word(const Reader *reader, int64_t column, const Contents *contents) {
@@ -129,6 +145,10 @@ static Status judge_classes(Reader *reader) {
 }
 
 static Status judge_label(Reader *reader, const Contents *contents) {
+    const CsvColumn *column = &reader->table->columns[reader->label];
+    if (column->missing == reader->rows)
+        return INVALID(reader->error, "label", "the label, column \"%.60s\", has no values",
+                       column->name);
     Answer classes = reader->options.classes;
     bool is_text = contents->words + contents->booleans > contents->numbers;
     if (classes == ANSWER_YES || (classes == ANSWER_NONE && is_text))
