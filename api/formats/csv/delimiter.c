@@ -52,16 +52,18 @@ static char guess_delimiter(const Reader *reader) {
     /* Text has spaces too, so they are the last resort. */
     if (2 * best.divided_records >= best.records)
         return best.delimiter;
-    return try_delimiter(reader, ' ').numeric_bytes > best.numeric_bytes ? ' ' : best.delimiter;
+    Trial spaces = try_delimiter(reader, ' ');
+    return (spaces.numeric_bytes > best.numeric_bytes ? spaces : best).delimiter;
 }
 
 /* Excel reads a first line like sep=; and so programs that write for it put one there. */
 static char read_declaration(Cursor start) {
     Cell line = cursor_line(start);
     line.start += *line.start == '"';
-    if (cell_length(line) < 5 || strncasecmp(line.start, "sep=", 4) != 0)
+    if (cell_length(line) < 5 || strncasecmp(line.start, "sep=", 4) != 0 ||
+        !options_delimiter_name(line.start[4]))
         return 0;
-    return options_delimiter_name(line.start[4]) ? line.start[4] : 0;
+    return line.start[4];
 }
 
 Status reader_find_delimiter(Reader *reader) {
