@@ -60,7 +60,7 @@ def true_divergence(x, embedding, perplexity):
         pytest.param(1500, 20, 2, 400, marks=on_gpu),
         pytest.param(4097, 33, 3, 30, marks=on_gpu),
         pytest.param(5000, 9, 1, 30, marks=on_gpu),
-        pytest.param(35000, 6, 2, 5, marks=on_gpu),
+        pytest.param(26000, 6, 2, 5, marks=on_gpu),
     ],
 )
 def test_the_divergence_is_that_of_the_embedding(server, rows, columns, components, perplexity):

@@ -8,9 +8,7 @@ namespace {
 
 constexpr int FIT_LEVELS = 3; // that a block can fit above its own points
 constexpr int FIT_THREADS = 1 << (TSNE_FANOUT_BITS * FIT_LEVELS);
-constexpr int FORCE_WARPS = 4;
-constexpr int FORCE_THREADS = FORCE_WARPS * LANES;
-constexpr int SUM_THREADS = 1024;
+constexpr int REPEL_THREADS = 64;
 
 __global__
 __launch_bounds__(FIT_THREADS) void fit_lower_cells(const __grid_constant__ TsneMap map) {
@@ -70,12 +68,61 @@ template <int SPACE> struct Vector {
     }
 };
 
-// What the lanes of a warp share as they walk the tree.
-struct Walk {
-    TsneCell cells[LANES]; // those in hand, with their reach for a radius
-    float masses[LANES];
-    // The cells to open, the lowest on top. A level never has more than were once in hand.
-    unsigned stack[TSNE_MAX_LEVELS * LANES];
+template <int SPACE> __device__ Vector<SPACE> warp_total(const Vector<SPACE> &part) {
+    return {warp_sum(part.x), warp_sum(part.y), SPACE == 2 ? 0 : warp_sum(part.z)};
+}
+
+// The points of one cell of level 1. Every lane holds them all, and its own part of their sums.
+template <int SPACE> struct Targets {
+    Vector<SPACE> points[TSNE_FANOUT], forces[TSNE_FANOUT];
+    float similarity = 0;
+
+    __device__ void meet(int i, const Vector<SPACE> &source, float mass) {
+        Vector<SPACE> gap = points[i] - source;
+        float one = tsne_similarity(gap.squared(), SPACE), all = mass * one;
+        similarity += all;
+        forces[i].add(all * one, gap);
+    }
+
+    // Loads them and has them meet each other. Those past the last row lie too far off to count.
+    __device__ void start(const TsneTree &tree, int first) {
+#pragma unroll
+        for (int i = 0; i < TSNE_FANOUT; i++)
+            points[i] = first + i < tree.count[0] ? Vector<SPACE>::centre_of(tree.cells[first + i])
+                                                  : Vector<SPACE>{1e18F};
+        int own = lane_index();
+        if (own >= TSNE_FANOUT || first + own >= tree.count[0])
+            return;
+        Vector<SPACE> source = Vector<SPACE>::centre_of(tree.cells[first + own]);
+#pragma unroll
+        for (int i = 0; i < TSNE_FANOUT; i++)
+            meet(i, source, i == own ? 0 : 1);
+    }
+
+    // False, with nothing added, if one of them lies within `reach`.
+    __device__ bool meet_all(const Vector<SPACE> &source, float mass, float reach) {
+        float least = INFINITY;
+#pragma unroll
+        for (int i = 0; i < TSNE_FANOUT; i++)
+            least = fminf(least, (points[i] - source).squared());
+        if (least < reach)
+            return false;
+#pragma unroll
+        for (int i = 0; i < TSNE_FANOUT; i++)
+            meet(i, source, mass);
+        return true;
+    }
+
+    // Whether the cell must be opened. One that holds the targets themselves never stands in.
+    __device__ bool visit(const TsneTree &tree, float angle, int group, int level, int index) {
+        float mass = tsne_mass(&tree, level, index);
+        if (level > 0 && index == group >> (TSNE_FANOUT_BITS * (level - 1)))
+            return level > 1;
+        if (mass == 0)
+            return false;
+        TsneCell cell = tree.cells[tree.first[level] + index];
+        return !meet_all(Vector<SPACE>::centre_of(cell), mass, tsne_reach(cell.radius, angle));
+    }
 };
 
 constexpr int INDEX_BITS = 28;
@@ -84,86 +131,68 @@ __device__ unsigned name_cell(int level, int index) {
     return unsigned(level) << INDEX_BITS | unsigned(index);
 }
 
-// A lane's point, and its sums.
-template <int SPACE> struct Target {
-    Vector<SPACE> point, force;
-    float similarity = 0;
-
-    __device__ void meet(float mass, const Vector<SPACE> &gap, float squared) {
-        float one = tsne_similarity(squared, SPACE), all = mass * one;
-        similarity += all;
-        force.add(all * one, gap);
-    }
-
-    // Meets the cells in hand, and returns those left out as too near to some lane.
-    __device__ unsigned meet_cells(const Walk &walk) {
-        unsigned too_near = 0;
-#pragma unroll
-        for (int i = 0; i < LANES; i++) {
-            TsneCell cell = walk.cells[i];
-            Vector<SPACE> gap = point - Vector<SPACE>::centre_of(cell);
-            float squared = gap.squared();
-            bool opens = __any_sync(ALL_LANES, squared < cell.radius);
-            too_near |= opens ? 1U << i : 0;
-            meet(opens ? 0 : walk.masses[i], gap, squared);
-        }
-        return too_near;
-    }
-};
-
-// Each lane fetches one child of the top four cells of the stack, and returns its name.
-// The warp's own points are met apart from the tree, so a cell with some of them is never used.
-__device__ unsigned fetch_children(const TsneTree &tree, float angle, int group, int depth,
-                                   Walk &walk) {
-    int lane = lane_index(), slot = depth - 1 - (LANES - 1 - lane) / TSNE_FANOUT;
-    unsigned parent = walk.stack[max(slot, 0)];
-    int level = int(parent >> INDEX_BITS) - 1;
-    int index = int(parent % (1U << INDEX_BITS)) * TSNE_FANOUT + lane % TSNE_FANOUT;
-    bool is_own = level == 1 ? index / (LANES / TSNE_FANOUT) == group
-                             : index == (group * LANES) >> (TSNE_FANOUT_BITS * level);
-    float mass = slot < 0 ? 0 : tsne_mass(&tree, level, index);
-    TsneCell cell = {{0, 0, 0}, -1};
-    if (mass > 0 && !is_own) {
-        cell = tree.cells[tree.first[level] + index];
-        cell.radius = tsne_reach(cell.radius, angle);
-    } else if (mass > 0 && level > 1) {
-        cell.radius = INFINITY;
-    }
-    walk.cells[lane] = cell;
-    walk.masses[lane] = is_own ? 0 : mass;
-    return name_cell(level, index);
-}
-
-// A warp takes 32 points that are neighbours on the curve through the tree together, so it never
-// diverges, and one coalesced load feeds 32 interactions in every lane.
-template <int SPACE> __device__ void repel(const TsneMap &map, float angle, int group, Walk &walk) {
+// A warp takes eight points that are neighbours on the curve through the tree together. It opens
+// four cells at a time, and each lane meets one of their children.
+template <int SPACE>
+__global__ __launch_bounds__(REPEL_THREADS) void repel(const __grid_constant__ TsneMap map,
+                                                       float angle) {
+    // The cells to open, the lowest on top. A level never has more than one turn can push.
+    __shared__ unsigned stacks[REPEL_THREADS / LANES][TSNE_MAX_LEVELS * LANES];
+    unsigned *stack = stacks[threadIdx.x / LANES];
     const TsneTree &tree = map.tree;
-    int lane = lane_index(), place = group * LANES + lane;
-    walk.cells[lane] = tree.cells[min(place, map.rows - 1)];
+    int lane = lane_index(), group = warp_index(), first = group * TSNE_FANOUT;
+    if (first >= map.rows)
+        return;
+    Targets<SPACE> targets;
+    targets.start(tree, first);
     if (lane == 0)
-        walk.stack[0] = name_cell(tree.root, 0);
-    __syncwarp();
-    Target<SPACE> target = {Vector<SPACE>::centre_of(walk.cells[lane])};
-#pragma unroll 8
-    for (int i = 0; i < LANES; i++) {
-        Vector<SPACE> gap = target.point - Vector<SPACE>::centre_of(walk.cells[i]);
-        target.meet(i != lane && group * LANES + i < map.rows ? 1 : 0, gap, gap.squared());
-    }
+        stack[0] = name_cell(tree.root, 0);
     for (int depth = 1; depth > 0;) {
         __syncwarp();
-        unsigned child = fetch_children(tree, angle, group, depth, walk);
-        depth = max(depth - LANES / TSNE_FANOUT, 0);
+        int slot = depth - 1 - (LANES - 1 - lane) / TSNE_FANOUT;
+        unsigned parent = stack[max(slot, 0)];
+        int level = int(parent >> INDEX_BITS) - 1;
+        int index = int(parent % (1U << INDEX_BITS)) * TSNE_FANOUT + lane % TSNE_FANOUT;
+        bool opens = slot >= 0 && targets.visit(tree, angle, group, level, index);
         __syncwarp();
-        unsigned too_near = target.meet_cells(walk);
-        if (too_near >> lane & 1)
-            walk.stack[depth + lanes_before(too_near)] = child;
-        depth += __popc(too_near);
+        unsigned opening = __ballot_sync(ALL_LANES, opens);
+        depth = max(depth - LANES / TSNE_FANOUT, 0);
+        if (opens)
+            stack[depth + lanes_before(opening)] = name_cell(level, index);
+        depth += __popc(opening);
     }
-    if (place < map.rows)
-        target.force.store(map.repulsion, tree.order[place]);
-    float similarity = warp_sum(place < map.rows ? target.similarity : 0);
+    Vector<SPACE> own;
+#pragma unroll
+    for (int i = 0; i < TSNE_FANOUT; i++) {
+        Vector<SPACE> force = warp_total(targets.forces[i]);
+        own = lane == i ? force : own;
+    }
+    if (lane < TSNE_FANOUT && first + lane < map.rows)
+        own.store(map.repulsion, tree.order[first + lane]);
+    float similarity = warp_sum(targets.similarity);
     if (lane == 0)
         map.terms[group] = similarity;
+}
+
+// For a whole block of BLOCK_THREADS.
+__device__ void add_in_block(const float *terms, int count, double *total) {
+    constexpr int WARPS = BLOCK_THREADS / LANES;
+    __shared__ double sums[WARPS];
+    double sum = 0;
+#pragma unroll 8
+    for (int at = int(threadIdx.x); at < count; at += BLOCK_THREADS)
+        sum += terms[at];
+    sum = warp_sum(sum);
+    if (lane_index() == 0)
+        sums[threadIdx.x / LANES] = sum;
+    __syncthreads();
+    sum = warp_sum(lane_index() < WARPS ? sums[lane_index()] : 0);
+    if (threadIdx.x == 0)
+        *total = sum;
+}
+
+__global__ void add_terms(const float *terms, int count, double *total) {
+    add_in_block(terms, count, total);
 }
 
 // A warp shares out a row's edges, and calls `visit(affinity, gap)` for each. It loads several at
@@ -185,27 +214,21 @@ __device__ __forceinline__ void for_each_edge(const TsneMap &map, int row, Visit
     }
 }
 
-template <int SPACE> __device__ void attract(const TsneMap &map, int row) {
+// Rows go in the curve's order, in which those at work together have the same neighbours. The first
+// block also adds up the similarities that `repel` left, which saves a launch.
+template <int SPACE> __global__ void attract(const __grid_constant__ TsneMap map) {
+    if (blockIdx.x == 0)
+        add_in_block(map.terms, map.tree.count[1], &map.totals->similarity);
+    if (warp_index() >= map.rows)
+        return;
+    int row = map.tree.order[warp_index()];
     Vector<SPACE> force;
     for_each_edge<SPACE>(map, row, [&](float affinity, const Vector<SPACE> &gap) {
         force.add(affinity * tsne_similarity(gap.squared(), SPACE), gap);
     });
-    force = {warp_sum(force.x), warp_sum(force.y), SPACE == 2 ? 0 : warp_sum(force.z)};
+    force = warp_total(force);
     if (lane_index() == 0)
         force.store(map.attraction, row);
-}
-
-// Repulsion waits on arithmetic and attraction on memory, so one launch overlaps them. Rows are
-// attracted in the curve's order, in which those at work together have the same neighbours.
-template <int SPACE>
-__global__ __launch_bounds__(FORCE_THREADS) void find_forces(const __grid_constant__ TsneMap map,
-                                                             float angle, int groups) {
-    __shared__ Walk walks[FORCE_WARPS];
-    int task = warp_index();
-    if (task < groups)
-        repel<SPACE>(map, angle, task, walks[threadIdx.x / LANES]);
-    else if (task - groups < map.rows)
-        attract<SPACE>(map, map.tree.order[task - groups]);
 }
 
 template <int SPACE> __global__ void find_mismatches(const __grid_constant__ TsneMap map) {
@@ -226,22 +249,6 @@ __global__ void move_points(TsneMap map, TsnePace pace) {
         map.terms[row] = tsne_move(&map, &pace, int(row));
 }
 
-__global__ __launch_bounds__(SUM_THREADS) void add_terms(const float *terms, int count,
-                                                         double *total) {
-    __shared__ double sums[SUM_THREADS / LANES];
-    double sum = 0;
-#pragma unroll 4
-    for (int at = int(threadIdx.x); at < count; at += SUM_THREADS)
-        sum += terms[at];
-    sum = warp_sum(sum);
-    if (lane_index() == 0)
-        sums[threadIdx.x / LANES] = sum;
-    __syncthreads();
-    sum = warp_sum(sums[lane_index()]);
-    if (threadIdx.x == 0)
-        *total = sum;
-}
-
 } // namespace
 
 cudaError_t tsne_launch_fit_tree(const TsneMap *map, cudaStream_t stream) {
@@ -252,18 +259,18 @@ cudaError_t tsne_launch_fit_tree(const TsneMap *map, cudaStream_t stream) {
 }
 
 cudaError_t tsne_launch_forces(const TsneMap *map, float angle, cudaStream_t stream) {
-    int groups = int(blocks_for(map->rows, LANES));
-    auto kernel = map->space == 2 ? find_forces<2> : find_forces<3>;
-    kernel<<<blocks_for(groups + map->rows, FORCE_WARPS), FORCE_THREADS, 0, stream>>>(*map, angle,
-                                                                                      groups);
-    add_terms<<<1, SUM_THREADS, 0, stream>>>(map->terms, groups, &map->totals->similarity);
+    auto repulsion = map->space == 2 ? repel<2> : repel<3>;
+    auto attraction = map->space == 2 ? attract<2> : attract<3>;
+    unsigned blocks = blocks_for(map->tree.count[1], REPEL_THREADS / LANES);
+    repulsion<<<blocks, REPEL_THREADS, 0, stream>>>(*map, angle);
+    attraction<<<blocks_for(map->rows, BLOCK_THREADS / LANES), BLOCK_THREADS, 0, stream>>>(*map);
     return cudaGetLastError();
 }
 
 cudaError_t tsne_launch_mismatch(const TsneMap *map, cudaStream_t stream) {
     auto kernel = map->space == 2 ? find_mismatches<2> : find_mismatches<3>;
-    kernel<<<blocks_for(map->rows, FORCE_WARPS), FORCE_THREADS, 0, stream>>>(*map);
-    add_terms<<<1, SUM_THREADS, 0, stream>>>(map->terms, map->rows, &map->totals->mismatch);
+    kernel<<<blocks_for(map->rows, BLOCK_THREADS / LANES), BLOCK_THREADS, 0, stream>>>(*map);
+    add_terms<<<1, BLOCK_THREADS, 0, stream>>>(map->terms, map->rows, &map->totals->mismatch);
     return cudaGetLastError();
 }
 
@@ -271,6 +278,6 @@ cudaError_t tsne_launch_move(const TsneMap *map, const TsnePace *pace, bool meas
                              cudaStream_t stream) {
     move_points<<<grid_for(map->rows), BLOCK_THREADS, 0, stream>>>(*map, *pace);
     if (measure)
-        add_terms<<<1, SUM_THREADS, 0, stream>>>(map->terms, map->rows, &map->totals->gradient);
+        add_terms<<<1, BLOCK_THREADS, 0, stream>>>(map->terms, map->rows, &map->totals->gradient);
     return cudaGetLastError();
 }

@@ -93,16 +93,16 @@ TSNE_INLINE void tsne_calibrate(TsneEdge *edges, int count, double entropy, doub
 
 /* Student's t, with one degree of freedom in the plane and two in space. */
 TSNE_INLINE float tsne_similarity(float squared_distance, int space) {
-#ifdef __CUDACC__
-    if (space == 2)
-        return __fdividef(1, 1 + squared_distance);
-    float root = rsqrtf(1 + squared_distance / 2);
+    float base = 1 + (space == 2 ? squared_distance : squared_distance / 2);
+#ifdef __CUDA_ARCH__
+    /* One instruction each, since the base cannot be subnormal. */
+    float inverse, root;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(base));
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(base));
 #else
-    if (space == 2)
-        return 1 / (1 + squared_distance);
-    float root = 1 / sqrtf(1 + squared_distance / 2);
+    float inverse = 1 / base, root = space == 2 ? 0 : 1 / sqrtf(base);
 #endif
-    return root * root * root;
+    return space == 2 ? inverse : root * root * root;
 }
 
 /* An edge's part of TsneTotals.mismatch. */
@@ -121,7 +121,7 @@ TSNE_INLINE float tsne_mass(const TsneTree *tree, int level, int index) {
  * for a square's side, so it is the diagonal that counts here. The similarity is flat near 0, so a
  * small enough cell serves at any distance, which keeps dense clusters cheap. */
 TSNE_INLINE float tsne_reach(float radius, float angle) {
-    return 2 * radius * radius / (angle * angle) - 0.25F;
+    return radius * radius * (2 / (angle * angle)) - 0.25F;
 }
 
 TSNE_INLINE void tsne_fit_leaf(const TsneMap *map, int place) {
