@@ -78,6 +78,18 @@ static void write_precision(Text *text, const Job *job) {
     text_add(text, "}");
 }
 
+/* The cost is the whole node's, of which the step may be a part. */
+static void write_contraction(Text *text, const StepReport *step) {
+    for (int i = 0; i < step->origin_count; i++) {
+        const Origin *origin = &step->origins[i];
+        if (origin->slices == 0)
+            continue;
+        text_printf(text, ",\"contraction\":{\"cost\":%.0f,\"slices\":%d}", origin->cost,
+                    origin->slices);
+        return;
+    }
+}
+
 /* What an entry of `algorithms` and one of `steps` share. Leaves the object open. */
 static void open_step(Text *text, const StepReport *step) {
     text_add(text, "{\"ops\":[");
@@ -94,6 +106,7 @@ static void open_step(Text *text, const StepReport *step) {
         write_string(text, ",\"device\":", "cpu");
     write_string(text, ",\"precision\":", precision_name(step->compute));
     write_string(text, ",\"chosen_by\":", CHOSEN_BY_NAMES[step->chosen_by]);
+    write_contraction(text, step);
 }
 
 static void write_algorithms(Text *text, const Report *report) {

@@ -33,19 +33,34 @@ static const void *keep(Builder *builder, const void *bytes, size_t length) {
     return copy;
 }
 
-void builder_name_algorithm(Builder *builder, const char *algorithm) {
+/* Makes the source a copy, whose origins the caller may change. Returns how many it has. */
+static int copy_source(Builder *builder, Origin **origins) {
     const Node *source = builder->source;
-    Node *named = region_copy(&builder->graph->region, source, sizeof *source);
-    Origin *origins = REGION_NEW(&builder->graph->region, Origin, source->origin_count);
-    if (!builder_has(builder, named) || !builder_has(builder, origins))
-        return;
-    for (int i = 0; i < source->origin_count; i++) {
-        origins[i] = source->origins[i];
+    Node *copy = region_copy(&builder->graph->region, source, sizeof *source);
+    *origins = REGION_NEW(&builder->graph->region, Origin, source->origin_count);
+    if (!builder_has(builder, copy) || !builder_has(builder, *origins))
+        return 0;
+    for (int i = 0; i < source->origin_count; i++)
+        (*origins)[i] = source->origins[i];
+    copy->origins = *origins;
+    builder->source = copy;
+    return source->origin_count;
+}
+
+void builder_name_algorithm(Builder *builder, const char *algorithm) {
+    Origin *origins;
+    for (int i = copy_source(builder, &origins) - 1; i >= 0; i--) {
         origins[i].algorithm = algorithm;
-        origins[i].forced = source->algorithm != NULL;
+        origins[i].forced = builder->source->algorithm != NULL;
     }
-    named->origins = origins;
-    builder->source = named;
+}
+
+void builder_note_cost(Builder *builder, double cost, int slices) {
+    Origin *origins;
+    for (int i = copy_source(builder, &origins) - 1; i >= 0; i--) {
+        origins[i].cost = cost;
+        origins[i].slices = slices;
+    }
 }
 
 /* A node with its inputs, and what it inherits from the source. NULL after an error. */

@@ -89,6 +89,9 @@ const Value *build_sum_to(Builder *builder, const Value *value, Shape shape);
  * and the report gives that as the algorithm of their steps. */
 void builder_name_algorithm(Builder *builder, const char *algorithm);
 
+/* Likewise has the report give the cost of a contraction. */
+void builder_note_cost(Builder *builder, double cost, int slices);
+
 /* Fails the builder, unless it has failed already. Returns the placeholder. */
 const Value *builder_fail(Builder *builder, Status status, const char *field, const char *format,
                           ...) PRINTF_LIKE(4, 5);

@@ -64,6 +64,9 @@ typedef struct Origin {
     /* Of a calibrated product or convolution: the absolute value at which its first operand
      * saturates in 8 bits. Else 0. */
     double range;
+    /* Of a contraction: the operations that its order takes, over that many slices. Else 0. */
+    double cost;
+    int slices;
 } Origin;
 
 /* Orders origins, and tells them apart: a node's backward work follows its forward work. */

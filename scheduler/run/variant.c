@@ -38,7 +38,7 @@ bool report_steps_alike(const StepReport *a, const StepReport *b) {
         a->accumulate != b->accumulate || a->chosen_by != b->chosen_by)
         return false;
     for (int i = 0; i < a->origin_count; i++)
-        if (a->origins[i].op != b->origins[i].op ||
+        if (a->origins[i].op != b->origins[i].op || a->origins[i].cost != b->origins[i].cost ||
             a->origins[i].backward != b->origins[i].backward)
             return false;
     return strcmp(a->algorithm, b->algorithm) == 0 && strcmp(a->provider, b->provider) == 0;

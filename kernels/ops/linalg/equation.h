@@ -4,8 +4,8 @@
 #include "kernels/core/graph.h"
 
 /* An index names an axis. The axes of an ellipsis come first, aligned at their end, and then the
- * letters in the order of ASCII. That is also the order of an implicit output. */
-enum { INDEX_LETTERS = SHAPE_MAX_RANK, INDEX_COUNT = INDEX_LETTERS + 52 };
+ * equation's letters in the order of Unicode. That is also the order of an implicit output. */
+enum { INDEX_LETTERS = SHAPE_MAX_RANK };
 
 typedef struct Indices {
     int count;
@@ -13,15 +13,17 @@ typedef struct Indices {
 } Indices;
 
 typedef struct Equation {
-    int64_t sizes[INDEX_COUNT];  /* an axis of size 1 broadcasts to these */
-    int last_input[INDEX_COUNT]; /* the last in which its size is not 1 */
+    int index_count;
+    uint32_t *letters; /* by index */
+    int64_t *sizes;    /* by index; an axis of size 1 broadcasts to these */
+    Indices *terms;    /* by input */
     Indices output;
 } Equation;
 
-Status equation_read(const Node *node, Equation *equation, Error *error);
+/* What the equation points to comes from the region. */
+Status equation_read(const Node *node, Region *region, Equation *equation, Error *error);
 
-/* Reads the term at *text for a tensor of that rank, and leaves *text at the next one. */
-Status equation_next_term(const char **text, int rank, Indices *indices, Error *error);
+Shape equation_shape(const Equation *equation, const Indices *indices);
 
 /* -1 when it is absent. */
 int indices_find(const Indices *indices, int index);
