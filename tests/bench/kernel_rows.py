@@ -13,6 +13,7 @@ from traffic import run_request, store
 
 # Of the norm. Both sides round, so these are wider than a comparison with exact answers needs.
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 3e-3, torch.bfloat16: 2e-2, torch.int32: 0}
+TOLERANCES[torch.complex64] = TOLERANCES[torch.float32]
 PARITY = 0.9
 Form = Callable[[], Sequence[torch.Tensor]]  # one way for PyTorch to compute our outputs
 Node = dict[str, Any]
@@ -103,7 +104,7 @@ class Ours:
         timed = self.time(nodes, outputs.split(), **parameters)
         for name, answer in zip(outputs.split(), answers, strict=True):
             difference = fetch(self.bench, f"bench/{name}", answer) - answer
-            error = float(difference.float().norm() / answer.float().norm())
+            error = float(difference.abs().float().norm() / answer.abs().float().norm())
             timed.notes[0] += f", {name} off by {error:.1e}"
             if not error <= TOLERANCES[answer.dtype]:
                 raise BenchError("\n    ".join([f"{name} differs from PyTorch's", *timed.notes]))

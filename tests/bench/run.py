@@ -19,7 +19,7 @@ from table import Row, table
 
 # The modules in rows/. Those after "bandwidth" need the cores that its compiling takes.
 GROUPS = ["products", "convolution", "attention", "recurrent", "bandwidth"]
-GROUPS += ["circuits"]
+GROUPS += ["circuits", "networks"]
 GROUPS += ["models", "training", "decoding", "cameras", "serving", "fusion", "memory"]
 GROUPS += ["fits", "forests"]
 GROUPS += ["embedding", "uploads"]

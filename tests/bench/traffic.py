@@ -17,6 +17,7 @@ from services import HEADER_LENGTH, PATIENCE_S, Bench, BenchError, Request, Serv
 DATATYPES = {
     torch.float32: "FP32",
     torch.float64: "FP64",
+    torch.complex64: "COMPLEX64",
     torch.int64: "INT64",
     torch.bfloat16: "BF16",
     torch.float16: "FP16",

@@ -10,6 +10,8 @@
 #define WEIGHT_FOR_A_MOVE 2000.0
 /* Less traffic may be bought with more arithmetic than the first order has, but only this much. */
 #define MOST_COST_RATIO 1.25
+/* What is so dear after the first rounds will not become cheap enough to run. */
+#define HOPELESS_COST (1024 * ORDER_MAX_COST)
 
 enum { FIRST_SWEEPS = 50, MOST_SWEEPS = 3200, MOVES_FOR_A_GREEDY_STEP = 10 };
 
@@ -64,7 +66,8 @@ static Status improve(Search *search, Effort effort, Error *error) {
     search->most_cost = MOST_COST_RATIO * search->cost;
     for (int sweeps = FIRST_SWEEPS; tree->leaf_count > 2; sweeps *= sweeps < MOST_SWEEPS ? 2 : 1) {
         double affordable = moves_left(search, effort) / tree->leaf_count;
-        if (affordable < FIRST_SWEEPS / 2.0)
+        bool is_hopeless = sweeps > 4 * FIRST_SWEEPS && search->cost > HOPELESS_COST;
+        if (affordable < FIRST_SWEEPS / 2.0 || is_hopeless)
             break;
         if (is_whole(tree))
             anneal(search, (int)fmin(sweeps, affordable));
