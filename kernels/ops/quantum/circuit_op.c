@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "kernels/core/util.h"
+#include "kernels/ops/quantum/network/tensor_network.h"
 #include "kernels/ops/quantum/observables.h"
 #include "kernels/ops/quantum/state/state_op.h"
 #include "kernels/ops/quantum/tally.h"
@@ -97,7 +98,7 @@ static void check_wanted(Builder *builder, const Node *node) {
 
 static bool expand(Builder *builder, const Node *node, const Value **results) {
     check_wanted(builder, node);
-    if (builder->status == STATUS_OK)
+    if (builder->status == STATUS_OK && !tensor_network_build(builder, node, results))
         state_vector_build(builder, node, results);
     return true;
 }
