@@ -82,10 +82,11 @@ static Status seed(Lloyd *lloyd, const SeedDraws *draws) {
     Procedure *procedure = lloyd->algebra->procedure;
     const Table *x = &lloyd->clusters.x;
     Matrix centres = lloyd->clusters.centres;
-    Trials trials = {{NULL, draws->trials, x->columns}};
+    double *memory;
     int64_t size = draws->trials * (x->columns + x->rows) + scorer_size(x, draws->trials);
-    TRY(PROCEDURE_NEW(procedure, size, &trials.candidates.data));
-    trials.distances = trials.candidates.data + draws->trials * x->columns;
+    TRY(PROCEDURE_NEW(procedure, size, &memory));
+    Trials trials = {{memory, draws->trials, x->columns}};
+    trials.distances = memory + draws->trials * x->columns;
     trials.scorer = trials.distances + draws->trials * x->rows;
     const double *closest = NULL, *uniform = draws->uniforms;
     double total = 0;
@@ -103,7 +104,7 @@ static Status seed(Lloyd *lloyd, const SeedDraws *draws) {
         TRY(algebra_copy(lloyd->algebra, matrix_rows(centres, centre, 1),
                          matrix_rows(trials.candidates, best, 1)));
     }
-    return procedure_free(procedure, trials.candidates.data);
+    return procedure_free(procedure, memory);
 }
 
 static Status assign(Lloyd *lloyd) {
