@@ -72,6 +72,32 @@ def test_a_wide_table_of_low_rank_is_not_fitted_by_its_rounding(server):
     check(server, x.astype(np.float32), rng.normal(size=30), 1e-5)
 
 
+def test_a_wide_table_of_low_rank_in_mixed_units(server):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30, 12)) @ rng.normal(size=(12, 60)) * np.logspace(-2, 2, 60)
+    check(server, x.astype(np.float32), rng.normal(size=30), 1e-4)
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_a_wide_table_with_repeated_rows(server, fit_intercept):
+    x, y = problem(8, 20)
+    check(server, x[[0, 1, 0, 2, 3, 3, 4, 1]], y, fit_intercept=fit_intercept)
+
+
+def test_a_ridge_keeps_its_weak_directions(server):
+    x, y = problem(200, 60)
+    check(server, x + 2e5, y, 1e-7, alpha=1, fit_intercept=False)
+
+
+def test_a_smaller_norm_never_spoils_the_fit(server):
+    """With no intercept these columns are parallel to within about the cut-off."""
+    x, y = problem(200, 60)
+    x = (x + 1.3e5) * np.logspace(-5, 5, 60)
+    best_of_one = np.linalg.lstsq(x[:, :1], y)[1][0]
+    coef = fit(server, x, y, fit_intercept=False)["coef"]
+    assert ((x @ coef - y) ** 2).sum() < best_of_one
+
+
 def test_a_column_that_only_rounding_varies_is_constant(server):
     x, y = problem(200, 3)
     flicker = np.where(np.arange(200) % 3, 0.3, 0.1 + 0.2)

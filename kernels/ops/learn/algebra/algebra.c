@@ -183,6 +183,22 @@ Status algebra_multiply(Algebra *algebra, double alpha, Matrix a, Matrix b, doub
     return algebra->device->multiply(algebra->procedure, &gemm, a.data, b.data, c.data);
 }
 
+Status algebra_gram_along(Algebra *algebra, const Centred *table, Matrix axes, Matrix *gram) {
+    int64_t rows = table->table.rows, most = algebra_block_rows(algebra, rows, axes.columns);
+    Matrix block, scores;
+    TRY(algebra_matrix(algebra, most, axes.columns, &block));
+    TRY(algebra_matrix(algebra, most, axes.rows, &scores));
+    TRY(algebra_matrix(algebra, axes.rows, axes.rows, gram));
+    for (int64_t first = 0; first < rows; first += most) {
+        block.rows = scores.rows = min_i64(most, rows - first);
+        TRY(algebra_read(algebra, table, first, block));
+        TRY(algebra_multiply(algebra, 1, block, matrix_transposed(axes), 0, scores));
+        TRY(algebra_multiply(algebra, 1, matrix_transposed(scores), scores, 1, *gram));
+    }
+    TRY(procedure_free(algebra->procedure, block.data));
+    return procedure_free(algebra->procedure, scores.data);
+}
+
 Status algebra_product(Algebra *algebra, Matrix a, Matrix b, Matrix *product) {
     TRY(allocate(algebra, a.rows, b.columns, product));
     return algebra_multiply(algebra, 1, a, b, 0, *product);

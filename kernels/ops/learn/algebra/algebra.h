@@ -72,6 +72,9 @@ Status algebra_read(Algebra *algebra, const Centred *table, int64_t first, Matri
 /* A new matrix: a' b. With `a` and `b` the same, this is most of a fit's progress. */
 Status algebra_cross(Algebra *algebra, const Centred *a, const Centred *b, Matrix *product);
 
+/* A new matrix: the Gram matrix of table * axes'. */
+Status algebra_gram_along(Algebra *algebra, const Centred *table, Matrix axes, Matrix *gram);
+
 /* c = alpha a b + beta c. `a` and `b` may have been through matrix_transposed. */
 Status algebra_multiply(Algebra *algebra, double alpha, Matrix a, Matrix b, double beta, Matrix c);
 

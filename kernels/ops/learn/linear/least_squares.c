@@ -12,13 +12,20 @@
 
 #include "kernels/core/util.h"
 
-/* Of the largest singular value: scikit-learn's `tol`. */
-static const double CUTOFF = 1e-6;
+/* Of the largest singular value: scikit-learn's `tol`. Its ridge has none, so that gets the least
+ * that the normal equations can resolve. */
+static const double CUTOFF = 1e-6, RIDGE_CUTOFF = 1e-7;
+
+/* How much of the predictions' sum of squares may go for the sake of a smaller norm. */
+static const double HARMLESS = 1e-8;
+
+/* A column this many times as long as the median is in other units. */
+static const double OUTSIZED = 1e4;
 
 typedef struct Solver {
     Algebra *algebra;
     const Centred *x, *y;
-    double alpha;
+    double alpha, cutoff;
     const double *noise; /* by column: how much of its length may be rounding */
     double *factors;     /* that scale the columns */
     double condition;    /* of the scaled normal equations */
@@ -34,20 +41,22 @@ static Status scale_columns(Solver *solver, Matrix gram) {
     for (int64_t j = 0; j < gram.rows; j++)
         longest = fmax(longest, sqrt(factors[j]));
     for (int64_t j = 0; j < gram.rows; j++) {
-        double length = fmax(sqrt(factors[j]), fmin(solver->noise[j] / CUTOFF, longest));
-        factors[j] = factors[j] >= DBL_MIN ? 1 / length : 0;
+        double length = fmax(sqrt(factors[j]), fmin(solver->noise[j] / solver->cutoff, longest));
+        bool counts = factors[j] >= DBL_MIN && sqrt(factors[j]) > solver->cutoff * length;
+        factors[j] = counts ? 1 / length : 0;
     }
     return algebra_scale(solver->algebra, gram, 1, factors, factors);
 }
 
 /* Replaces a Gram matrix by its eigenvectors. `root` is those above the cut-off, each divided by
  * its singular value. */
-static Status invert(Algebra *algebra, Matrix gram, Matrix *root, double *condition) {
+static Status invert(Algebra *algebra, Matrix gram, double cutoff, Matrix *root,
+                     double *condition) {
     double *values;
     TRY(algebra_vector(algebra, gram.rows, &values));
     TRY(algebra_eigen(algebra, gram, values));
     int64_t rank = 0;
-    while (rank < gram.rows && values[rank] > CUTOFF * CUTOFF * values[0])
+    while (rank < gram.rows && values[rank] > cutoff * cutoff * values[0])
         rank++;
     *condition = rank > 0 ? values[0] / values[rank - 1] : 1;
     for (int64_t i = 0; i < rank; i++)
@@ -73,7 +82,7 @@ static Status find_idle(Solver *solver, Matrix absent) {
         factors[j] /= largest;
     TRY(algebra_scale(algebra, absent, 1, NULL, factors));
     TRY(algebra_product(algebra, absent, matrix_transposed(absent), &gram));
-    TRY(invert(algebra, gram, &root, &condition));
+    TRY(invert(algebra, gram, CUTOFF, &root, &condition));
     solver->condition = fmax(solver->condition, condition);
     return algebra_product(algebra, root, absent, &solver->idle);
 }
@@ -82,7 +91,7 @@ static Status decompose(Solver *solver) {
     Matrix gram;
     TRY(algebra_cross(solver->algebra, solver->x, solver->x, &gram));
     TRY(scale_columns(solver, gram));
-    TRY(invert(solver->algebra, gram, &solver->root, &solver->condition));
+    TRY(invert(solver->algebra, gram, solver->cutoff, &solver->root, &solver->condition));
     TRY(algebra_scale(solver->algebra, solver->root, 1, NULL, solver->factors));
     int64_t rank = solver->root.rows;
     if (rank == gram.rows)
@@ -119,9 +128,29 @@ static Status find_shortfall(const Solver *solver, Matrix coefficients, Matrix s
     return procedure_free(algebra->procedure, residual.data);
 }
 
+/* An absent direction is not always quite so. Where columns differ much in size, the least norm can
+ * lie so far along it that predictions suffer; then the solution stays as it is. The first few
+ * targets stand for all. */
+static Status check_idle(Solver *solver, Matrix coefficients) {
+    enum { MOST_TARGETS = 16 };
+    Algebra *algebra = solver->algebra;
+    Matrix kept = matrix_rows(coefficients, 0, min_i64(coefficients.rows, MOST_TARGETS));
+    Matrix both, gram;
+    TRY(algebra_matrix(algebra, 2 * kept.rows, kept.columns, &both));
+    TRY(algebra_copy(algebra, matrix_rows(both, 0, kept.rows), kept));
+    TRY(add_through(algebra, 1, kept, solver->idle, matrix_rows(both, kept.rows, kept.rows)));
+    TRY(algebra_gram_along(algebra, solver->x, both, &gram));
+    double *squares;
+    TRY(algebra_diagonal(algebra, gram, 0, &squares));
+    for (int64_t i = 0; i < kept.rows; i++)
+        if (squares[kept.rows + i] > HARMLESS * squares[i])
+            solver->idle.rows = 0;
+    return STATUS_OK;
+}
+
 static int count_corrections(const Solver *solver) {
     if (solver->condition > 1e8)
-        return 3;
+        return solver->condition > 1e12 ? 6 : 3;
     return solver->condition > 1e4 || solver->idle.rows > 0 ? 1 : 0;
 }
 
@@ -132,6 +161,8 @@ static Status solve_tall(Solver *solver, Matrix *coefficients) {
     TRY(decompose(solver));
     TRY(algebra_matrix(algebra, shortfall.rows, shortfall.columns, coefficients));
     TRY(add_through(algebra, 1, shortfall, solver->root, *coefficients));
+    if (solver->idle.rows > 0)
+        TRY(check_idle(solver, *coefficients));
     for (int left = count_corrections(solver); left > 0; left--) {
         if (solver->idle.rows > 0)
             TRY(add_through(algebra, -1, *coefficients, solver->idle, *coefficients));
@@ -154,7 +185,7 @@ static int compare_doubles(const void *a, const void *b) {
 }
 
 /* Narrowing a wide table spreads the rounding of its columns over all the new ones, and adds its
- * own. The few largest columns keep theirs to themselves, so the median stands for the rest. */
+ * own. Outsized columns keep theirs to themselves. */
 static void spread_noise(const Regression *regression, double *noise) {
     const Table *x = &regression->x.table;
     double length = 0;
@@ -165,7 +196,9 @@ static void spread_noise(const Regression *regression, double *noise) {
             noise[varying++] = noise[j];
     }
     qsort(noise, (size_t)varying, sizeof *noise, compare_doubles);
-    double spread = noise[varying / 2] * sqrt((double)varying / (double)x->rows);
+    double spread = 0;
+    for (int64_t j = 0; j < varying && noise[j] <= OUTSIZED * noise[varying / 2]; j++)
+        spread = hypot(spread, noise[j]);
     for (int64_t j = 0; j < x->rows; j++)
         noise[j] = fmax(spread, 4 * DBL_EPSILON * length);
 }
@@ -178,7 +211,8 @@ Status least_squares_solve(Algebra *algebra, const Regression *regression, Matri
     TRY(algebra_vector(algebra, x->columns, &noise));
     for (int64_t j = 0; j < x->columns; j++)
         noise[j] = epsilon * raw_length(regression, j);
-    Solver solver = {algebra, &regression->x, &regression->y, regression->alpha, noise};
+    double cutoff = regression->alpha > 0 ? RIDGE_CUTOFF : CUTOFF;
+    Solver solver = {algebra, &regression->x, &regression->y, regression->alpha, cutoff, noise};
     if (x->rows >= x->columns)
         return solve_tall(&solver, coefficients);
 

@@ -13,23 +13,6 @@ static const double BLURRED = 1e-8, REMEASURED = 1e-6;
 /* Below this share of the very largest, variances are the rounding of the table itself. */
 static const double NEGLIGIBLE = 1e-28;
 
-/* The Gram matrix of the rows' coordinates along `axes`. */
-static Status measure_along(Algebra *algebra, const Centred *table, Matrix axes, Matrix *gram) {
-    int64_t rows = table->table.rows, most = algebra_block_rows(algebra, rows, axes.columns);
-    Matrix block, scores;
-    TRY(algebra_matrix(algebra, most, axes.columns, &block));
-    TRY(algebra_matrix(algebra, most, axes.rows, &scores));
-    TRY(algebra_matrix(algebra, axes.rows, axes.rows, gram));
-    for (int64_t first = 0; first < rows; first += most) {
-        block.rows = scores.rows = min_i64(most, rows - first);
-        TRY(algebra_read(algebra, table, first, block));
-        TRY(algebra_multiply(algebra, 1, block, matrix_transposed(axes), 0, scores));
-        TRY(algebra_multiply(algebra, 1, matrix_transposed(scores), scores, 1, *gram));
-    }
-    TRY(procedure_free(algebra->procedure, block.data));
-    return procedure_free(algebra->procedure, scores.data);
-}
-
 static Status sharpen(Algebra *algebra, const Centred *table, Matrix vectors, double *squares,
                       int64_t count) {
     int64_t first = 0;
@@ -39,7 +22,7 @@ static Status sharpen(Algebra *algebra, const Centred *table, Matrix vectors, do
         while (squares[first] >= bound)
             first++;
         Matrix small = matrix_rows(vectors, first, vectors.rows - first), rotation, rotated;
-        TRY(measure_along(algebra, table, small, &rotation));
+        TRY(algebra_gram_along(algebra, table, small, &rotation));
         TRY(algebra_eigen(algebra, rotation, squares + first));
         TRY(algebra_product(algebra, rotation, small, &rotated));
         TRY(algebra_copy(algebra, small, rotated));
