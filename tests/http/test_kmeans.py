@@ -128,6 +128,19 @@ def test_predictions_far_from_zero(server, dtype):
     np.testing.assert_array_equal(labels, nearest(x, centres))
 
 
+@pytest.mark.parametrize("columns", [3, 16, 64, 90])
+@pytest.mark.parametrize("scale", [1e-25, 1, 1e25])
+def test_rows_just_off_a_border_take_the_nearer_side(server, columns, scale):
+    """By margins from far below what BF16 resolves to far above it."""
+    rng = np.random.default_rng(columns)
+    centres = rng.normal(size=(40, columns)) * scale
+    ends = centres[rng.integers(40, size=(2, 200))]
+    share = 0.5 + np.logspace(-9, -1, 200)[:, None]
+    x = (share * ends[0] + (1 - share) * ends[1]).astype(["float32", "float64"][columns % 3 > 0])
+    labels = run_op(server, "KMeansPredict", x, centres)["labels"]
+    np.testing.assert_array_equal(labels, nearest(x, centres))
+
+
 def test_the_first_of_equal_centres_wins(server):
     centres = np.tile(blobs(5, 3).round(), (16, 1))
     labels = run_op(server, "KMeansPredict", centres, centres)["labels"]
@@ -169,4 +182,5 @@ def test_bad_input_is_named(server):
     refused([holed], "inputs.X", "NaN", "row 6, column 2")
     refused([x, holed[4:]], "inputs.init", "NaN", "row 2, column 2")
     refused([holed, x[:3]], "inputs.X", "NaN", "row 6", op="KMeansPredict")
+    refused([holed, blobs(40, 3)], "inputs.X", "NaN", "row 6", op="KMeansPredict")
     refused([x, holed[5:]], "inputs.cluster_centers", "NaN", "row 1", op="KMeansPredict")

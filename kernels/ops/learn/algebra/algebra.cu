@@ -111,8 +111,7 @@ __global__ void orient_rows(Matrix matrix) {
     double largest = 0;
     for (int64_t column = lane_index(); column < matrix.columns; column += WARP)
         largest = fmax(largest, fabs(row[column]));
-    for (int distance = 1; distance < WARP; distance *= 2)
-        largest = fmax(largest, __shfl_xor_sync(WHOLE_WARP, largest, distance));
+    largest = warp_largest(largest);
     double leader = 0;
     for (int64_t start = 0; start < matrix.columns && leader == 0; start += WARP) {
         double entry = start + lane_index() < matrix.columns ? row[start + lane_index()] : 0;

@@ -15,13 +15,8 @@ extern "C" {
 namespace {
 
 constexpr int SIDE = GROUPS * QUAD;
-#ifndef CROSS_WARPS
-#define CROSS_WARPS 12
-#define CROSS_BLOCKS 1
-#define CROSS_STEPS 4
-#endif
-constexpr int WARPS = CROSS_WARPS;
-constexpr int WAVES = 2; // of blocks; the fewer, the less there is to add up
+constexpr int WARPS = 12; // one block fills a multiprocessor, and shares its cache
+constexpr int WAVES = 2;  // of blocks; the fewer, the less there is to add up
 constexpr int MOST_SHARES = 2048;
 constexpr int FEWEST_SHARE_ROWS = 64;
 
@@ -33,8 +28,7 @@ struct Division {
 Division divide(const Centred *a, const Centred *b, int multiprocessors) {
     int64_t down = parts_of(a->table.columns, SIDE), across = parts_of(b->table.columns, SIDE);
     int64_t tiles = a == b ? down * (down + 1) / 2 : down * across;
-    int64_t shares =
-        std::clamp<int64_t>(multiprocessors * WARPS * CROSS_BLOCKS * WAVES / tiles, 1, MOST_SHARES);
+    int64_t shares = std::clamp<int64_t>(multiprocessors * WARPS * WAVES / tiles, 1, MOST_SHARES);
     int64_t share_rows = parts_of(a->table.rows, shares * FEWEST_SHARE_ROWS) * FEWEST_SHARE_ROWS;
     return {a == b, across, tiles, parts_of(a->table.rows, share_rows), share_rows};
 }
@@ -87,9 +81,9 @@ __device__ void accumulate(const Strip<A, ALIGNED_A> &a, const Strip<B, ALIGNED_
 }
 
 template <typename A, typename B, bool ALIGNED_A, bool ALIGNED_B>
-__global__ void __launch_bounds__(WARPS *WARP, CROSS_BLOCKS)
+__global__ void __launch_bounds__(WARPS *WARP, 1)
     cross_shares(Centred left, Centred right, Division division, double *partials) {
-    constexpr int STEPS = sizeof(B) == sizeof(float) ? CROSS_STEPS : 2;
+    constexpr int STEPS = sizeof(B) == sizeof(float) ? 4 : 2;
     int64_t share = warp_index() / division.tiles, tile = warp_index() % division.tiles;
     if (share >= division.shares)
         return;

@@ -40,10 +40,17 @@ inline unsigned grid_of_warps(int64_t warps) {
 }
 
 // Sums over the lanes whose numbers differ only in the bits from FIRST up to END.
-template <int FIRST = 1, int END = WARP> __device__ double warp_sum(double value) {
+template <int FIRST = 1, int END = WARP, typename T> __device__ T warp_sum(T value) {
 #pragma unroll
     for (int distance = FIRST; distance < END; distance *= 2)
         value += __shfl_xor_sync(WHOLE_WARP, value, distance);
+    return value;
+}
+
+template <typename T> __device__ T warp_largest(T value) {
+#pragma unroll
+    for (int distance = 1; distance < WARP; distance *= 2)
+        value = fmax(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
     return value;
 }
 

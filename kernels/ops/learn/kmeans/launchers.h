@@ -1,4 +1,4 @@
-/* The launchers in nearest.cu, seeding.cu and average.cu. lloyd.h says what the steps do. */
+/* The launchers of k-means' kernels. lloyd.h says what the steps do. */
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -9,6 +9,9 @@
 /* Centres in the order in which the tensor cores take them. */
 typedef struct Packed {
     double *origin, *biases, *tiles;
+    void *splits; /* the tiles and the biases again, for the screen */
+    float *narrow_biases;
+    int real_count;
     int64_t *verdict; /* what KMeansPredict's Fault would hold; INT64_MAX if all is finite */
     int count, steps; /* centres and steps of columns, both padded */
 } Packed;
@@ -17,14 +20,23 @@ typedef struct Packed {
 int64_t kmeans_packed_size(Matrix centres);
 Packed kmeans_packed_in(Matrix centres, double *memory);
 
-cudaError_t kmeans_launch_pack(Matrix centres, const Packed *packed, cudaStream_t stream);
+cudaError_t kmeans_launch_pack(const Table *x, Matrix centres, const Packed *packed,
+                               cudaStream_t stream);
 
-/* Sets *relabelled if a label changes. With that NULL, it sets the verdict instead. */
-cudaError_t kmeans_launch_assign(const Table *x, const Packed *packed, int64_t *labels,
-                                 int64_t *relabelled, cudaStream_t stream);
+typedef struct Labelling {
+    int64_t *labels;
+    int64_t *relabelled; /* is set if a label changes; may be NULL */
+    int32_t *doubtful;   /* a count, then the rows that the screen leaves; NULL for no screen */
+} Labelling;
 
-cudaError_t kmeans_launch_predict(const Clusters *clusters, double *workspace, GatherFault fault,
-                                  cudaStream_t stream);
+/* `assign` begins with `screen`, if there is one. */
+cudaError_t kmeans_launch_screen(const Table *x, const Packed *packed, const Labelling *labelling,
+                                 cudaStream_t stream);
+cudaError_t kmeans_launch_assign(const Table *x, const Packed *packed, const Labelling *labelling,
+                                 cudaStream_t stream);
+
+cudaError_t kmeans_launch_predict(const Clusters *clusters, double *workspace, int32_t *doubtful,
+                                  GatherFault fault, cudaStream_t stream);
 
 /* `memory` holds so many doubles, and carries over from one centre to the next. */
 int64_t kmeans_seeding_size(const Table *x, int trials);

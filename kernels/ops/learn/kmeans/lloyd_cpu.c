@@ -56,7 +56,7 @@ static int64_t search(const double *weights, int64_t count, double target) {
     return row;
 }
 
-/* `closest` is NULL at first, and then one of the trials' own rows of distances. */
+/* `closest` is one of the trials' own rows of distances. */
 static Status run_trials(Lloyd *lloyd, Trials *trials, const double *closest) {
     const Table *x = &lloyd->clusters.x;
     Scorer scorer = scorer_start(x, trials->candidates, trials->scorer);
@@ -66,7 +66,7 @@ static Status run_trials(Lloyd *lloyd, Trials *trials, const double *closest) {
         int64_t rows = scorer_score(&scorer, x, first);
         for (int64_t i = 0; i < rows; i++) {
             double length = squared_length(scorer.block + i * x->columns, x->columns);
-            double most = closest ? closest[first + i] : INFINITY;
+            double most = closest[first + i];
             for (int64_t trial = 0; trial < scorer.count; trial++) {
                 double distance = length - 2 * scorer.scores[i * scorer.count + trial];
                 distance = distance < 0 ? 0 : distance < most ? distance : most;
@@ -88,11 +88,14 @@ static Status seed(Lloyd *lloyd, const SeedDraws *draws) {
     Trials trials = {{memory, draws->trials, x->columns}};
     trials.distances = memory + draws->trials * x->columns;
     trials.scorer = trials.distances + draws->trials * x->rows;
-    const double *closest = NULL, *uniform = draws->uniforms;
+    const double *closest = trials.distances, *uniform = draws->uniforms;
     double total = 0;
+    for (int64_t row = 0; row < x->rows; row++)
+        trials.distances[row] = INFINITY;
     for (int64_t centre = 0; centre < centres.rows; centre++) {
         for (int trial = 0; trial < draws->trials; trial++) {
-            int64_t row = closest ? search(closest, x->rows, *uniform++ * total) : draws->first_row;
+            int64_t row =
+                centre > 0 ? search(closest, x->rows, *uniform++ * total) : draws->first_row;
             propose(x, row, trials.candidates, trial);
         }
         TRY(run_trials(lloyd, &trials, closest));

@@ -12,7 +12,13 @@ enum { FEWEST_SLAB_ROWS = 1 << 15, MOST_SEEDS_AHEAD = 64 };
 typedef struct Scratch {
     Packed packed;
     Grouping grouping;
+    int32_t *doubtful;
 } Scratch;
+
+/* With fewer centres, FP64 tensor cores keep up with the memory. */
+static bool is_screened(const Clusters *clusters) {
+    return clusters->centres.rows > 32;
+}
 
 static Status start_grouping(Procedure *procedure, const Clusters *clusters, Grouping *grouping) {
     int64_t rows = clusters->x.rows;
@@ -37,6 +43,10 @@ static Status start(Lloyd *lloyd) {
     double *memory;
     TRY(PROCEDURE_NEW(procedure, kmeans_packed_size(clusters->centres), &memory));
     scratch->packed = kmeans_packed_in(clusters->centres, memory);
+    if (is_screened(clusters)) {
+        procedure->algorithm = "lloyd_bf16_screen";
+        TRY(PROCEDURE_NEW(procedure, clusters->x.rows + 1, &scratch->doubtful));
+    }
     return start_grouping(procedure, clusters, &scratch->grouping);
 }
 
@@ -64,15 +74,16 @@ static Status assign(Lloyd *lloyd) {
     cudaStream_t stream = table_stream(procedure);
     int64_t *relabelled = &scratch->grouping.movement->relabelled;
     TRY_LAUNCH(procedure, cudaMemsetAsync(relabelled, 0, sizeof *relabelled, stream));
-    TRY_LAUNCH(procedure, kmeans_launch_pack(clusters->centres, &scratch->packed, stream));
+    TRY_LAUNCH(procedure,
+               kmeans_launch_pack(&clusters->x, clusters->centres, &scratch->packed, stream));
     int64_t work = scratch->packed.count * clusters->x.columns;
     int64_t slab = max_i64(SLAB_WORK / work, FEWEST_SLAB_ROWS);
     for (int64_t first = 0; first < clusters->x.rows; first += slab) {
         if (first > 0)
             TRY(algebra_checkpoint(lloyd->algebra));
         Table part = table_rows(&clusters->x, first, slab);
-        TRY_LAUNCH(procedure, kmeans_launch_assign(&part, &scratch->packed,
-                                                   clusters->labels + first, relabelled, stream));
+        Labelling labelling = {clusters->labels + first, relabelled, scratch->doubtful};
+        TRY_LAUNCH(procedure, kmeans_launch_assign(&part, &scratch->packed, &labelling, stream));
     }
     return STATUS_OK;
 }
@@ -112,6 +123,10 @@ static Status prepare_predict(const Problem *problem, Kernel *kernel, Error *err
     (void)error;
     Clusters clusters = kmeans_predict_clusters(problem->node, NULL);
     kernel->workspace_bytes = (size_t)kmeans_packed_size(clusters.centres) * sizeof(double);
+    if (is_screened(&clusters)) {
+        kernel->algorithm = "nearest_centre_bf16_screen";
+        kernel->workspace_bytes += (size_t)(clusters.x.rows + 1) * sizeof(int32_t);
+    }
     kernel->compute = kernel->accumulate = PRECISION_FP64;
     return STATUS_OK;
 }
@@ -119,7 +134,9 @@ static Status prepare_predict(const Problem *problem, Kernel *kernel, Error *err
 static Status launch_predict(const Kernel *kernel, const Launch *launch, Error *error) {
     Clusters clusters = kmeans_predict_clusters(kernel->node, launch);
     GatherFault fault = {&launch->fault->step, &launch->fault->value, launch->step};
-    cudaError_t result = kmeans_launch_predict(&clusters, launch->workspace, fault,
+    double *packed = launch->workspace, *rest = packed + kmeans_packed_size(clusters.centres);
+    int32_t *doubtful = is_screened(&clusters) ? (int32_t *)rest : NULL;
+    cudaError_t result = kmeans_launch_predict(&clusters, packed, doubtful, fault,
                                                cuda_stream(launch->stream)->handle);
     return cuda_check(launch->stream->device, result, "launching KMeansPredict", error);
 }

@@ -33,22 +33,22 @@ template <int STEPS, typename T>
 __device__ void try_rows(const T *data, const Table &x, const Seeding &seeding, int64_t first_row,
                          double (&totals)[2 * TILES]) {
     int64_t best = *seeding.best;
-    double closest[ROWS], lengths[ROWS] = {};
+    int rows[ROWS];
+    number_rows(rows, first_row, x.rows);
+    double closest[ROWS], lengths[ROWS] = {}, scores[ROWS][TILES][2];
 #pragma unroll
-    for (int r = 0; r < ROWS; r++) {
-        int64_t row = min(first_row + r * GROUPS + lane_group(), x.rows - 1);
-        closest[r] = best < 0 ? INFINITY : seeding.distances[best * x.rows + row];
-    }
-    Scores<ROWS, TILES> scores(seeding.packed, 0);
+    for (int r = 0; r < ROWS; r++)
+        closest[r] = best < 0 ? INFINITY : seeding.distances[best * x.rows + rows[r]];
+    start_scores(scores, seeding.packed.biases, 0);
     for (int step = 0; step < seeding.packed.steps; step += STEPS) {
-        HeldRows<ROWS, STEPS> rows;
-        rows.load(data, x, seeding.packed, first_row, step);
-        scores.add(rows, seeding.packed, 0, step);
+        HeldRows<ROWS, STEPS> held;
+        held.load(data, x, seeding.packed, rows, step);
+        held.add_to(scores, seeding.packed, 0, step);
 #pragma unroll
         for (int r = 0; r < ROWS; r++)
 #pragma unroll
             for (int at = 0; at < STEPS * QUAD; at++) {
-                double value = rows.values[r][at / QUAD][at % QUAD];
+                double value = held.values[r][at / QUAD][at % QUAD];
                 lengths[r] += value * value;
             }
     }
@@ -59,10 +59,10 @@ __device__ void try_rows(const T *data, const Table &x, const Seeding &seeding, 
         int64_t row = first_row + r * GROUPS + lane_group();
 #pragma unroll
         for (int at = 0; at < 2 * TILES; at++) {
-            int trial = scores.centre_of(0, at / 2, at % 2);
+            int trial = scored_centre(0, at);
             if (row >= x.rows || trial >= seeding.candidates.rows)
                 continue;
-            double distance = fmax(length - 2 * scores.values[r][at / 2][at % 2], 0.0);
+            double distance = fmax(length - 2 * scores[r][at / 2][at % 2], 0.0);
             distance = fmin(distance, closest[r]);
             seeding.distances[trial * x.rows + row] = distance;
             totals[at] += distance;
@@ -83,7 +83,7 @@ __global__ void __launch_bounds__(WARPS *WARP, 4)
     for (int at = 0; at < 2 * TILES; at++) {
         double total = warp_sum<MEMBERS>(totals[at]);
         if (lane_group() == 0)
-            by_warp[warp][Scores<ROWS, TILES>::centre_of(0, at / 2, at % 2)] = total;
+            by_warp[warp][scored_centre(0, at)] = total;
     }
     __syncthreads();
     if (threadIdx.x >= seeding.candidates.rows)
@@ -181,7 +181,7 @@ cudaError_t kmeans_launch_seed(const Clusters *clusters, const SeedDraws *draws,
             propose_first<<<1, threads, 0, stream>>>(data, draws->first_row, seeding);
     });
     if (result == cudaSuccess)
-        result = kmeans_launch_pack(seeding.candidates, &seeding.packed, stream);
+        result = kmeans_launch_pack(&x, seeding.candidates, &seeding.packed, stream);
     if (result != cudaSuccess)
         return result;
     bool is_last = centre + 1 == clusters->centres.rows;
