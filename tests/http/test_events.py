@@ -97,7 +97,7 @@ def test_a_client_that_has_only_finished_sending_gets_every_step(server):
 def test_many_endless_loops_starve_nobody(server):
     """They are more than the driver has threads for brief jobs."""
     server.put_array("events/x", np.zeros(1 << 16, np.float32))
-    request = counting(FOREVER, x="@events/x", stream=True)
+    request = counting(FOREVER, ["x"], x="@events/x", feed={}, stream=True)
     with ExitStack() as stack:
         for _ in range(34):
             stack.enter_context(

@@ -1,9 +1,12 @@
 """Runs sent with Prefer: respond-async."""
 
+import json
+from contextlib import closing
+
 import numpy as np
 import pytest
 from loops import ASYNC, FOREVER, arrays, counting, last, node
-from service import wait_for
+from service import Response, wait_for
 
 RELU = {"inputs": {"x": [-1, 2]}}
 ENDLESS = counting(FOREVER, [last("y")])
@@ -89,8 +92,10 @@ def test_jobs_are_private_and_expire(start_server, tmp_path):
 def test_a_key_has_a_limit_of_unread_results(start_server):
     server = start_server()
     first = start(server, RELU, "/v1/ops/relu")
-    for _ in range(1023):
-        start(server, RELU, "/v1/ops/relu")
+    with closing(server.connect()) as connection:
+        for _ in range(1023):
+            connection.request("POST", "/v1/ops/relu", json.dumps(RELU), ASYNC)
+            assert Response.read(connection.getresponse()).status == 202
     server.post("/v1/ops/relu", RELU, ASYNC).error(429, "nobody has read")
     finish(server, first)
     start(server, RELU, "/v1/ops/relu")

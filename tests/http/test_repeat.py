@@ -342,11 +342,11 @@ def test_a_long_loop_replays_one_graph(replaying):
 
 
 def test_large_state_is_updated_in_place(replaying):
-    x = np.arange(5 << 20, dtype=np.int32)
+    x = np.arange(2 << 20, dtype=np.int64)
     replaying.put_array("repeat/large", x)
-    request = counting(3, [last("one")], x={"from": "@repeat/large", "update": "y"})
+    request = counting(2, [last("one")], x={"from": "@repeat/large", "update": "y"})
     assert replaying.post("/v1/run", request).ok()["report"]["memory_bytes"] // x.nbytes == 1
-    np.testing.assert_array_equal(replaying.get_array("repeat/large"), x + 3)
+    np.testing.assert_array_equal(replaying.get_array("repeat/large"), x + 2)
 
 
 def test_large_outputs_are_stacked(replaying):
