@@ -304,8 +304,9 @@ Status jobs_delete(Jobs *jobs, const char *owner, const char *id, Reply *reply, 
     if (record->request) {
         stop(jobs, record);
         record->was_read = record->state == CANCELLED;
-    } else {
-        forget(record);
+    } else { /* the list's reference goes, and this call's is left */
+        TAILQ_REMOVE(&jobs->list, record, link);
+        record->references--;
     }
     write_head(&reply->text, record);
     pthread_mutex_unlock(&jobs->lock);

@@ -76,13 +76,14 @@ static void mix(uint64_t *hash, uint64_t number) {
     *hash = draw_mix(*hash ^ number);
 }
 
+/* Another batch size may take other kernels, which an update can swap in. */
 static void find_family(Variant *variant) {
     const Plan *plan = variant->plan;
     for (int i = 0; i < plan->step_count; i++) {
-        const Kernel *kernel = &plan->steps[i].kernel;
-        mix(&variant->family, (uintptr_t)kernel->candidate);
-        for (int j = 0; j < kernel->node->origin_count; j++)
-            mix(&variant->family, (uintptr_t)kernel->node->origins[j].op);
+        const Node *node = plan->steps[i].kernel.node;
+        mix(&variant->family, (uintptr_t)node->op);
+        for (int j = 0; j < node->origin_count; j++)
+            mix(&variant->family, (uintptr_t)node->origins[j].op);
     }
     for (int i = 0; i < plan->graph->input_count; i++) {
         const Value *input = plan->graph->inputs[i];

@@ -23,7 +23,7 @@ def test_every_route_in_the_index_exists(server):
     assert "POST /v1/run" in routes
     for route in routes:
         method, path = route.split()
-        response = server.request(method, path.format(op="Relu", name="routes/none"))
+        response = server.request(method, path.format(op="Relu", name="routes/none", id="none"))
         assert response.status in (200, 400, 404) and b"no route" not in response.body
 
 
