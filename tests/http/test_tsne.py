@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from service import DEVICES
+from service import DEVICES, wait_for
 
 pytest.importorskip("sklearn")
 from scipy.spatial.distance import cdist
@@ -96,7 +96,7 @@ TABLES = {
 
 @pytest.mark.parametrize(
     "table, components",
-    [("iris", 2), ("wine", 1), ("some digits", 2), ("iris", 3)]
+    [("iris", 2), ("wine", 1), ("some digits", 2), pytest.param("iris", 3, marks=on_gpu)]
     + [pytest.param(name, 2, marks=on_gpu) for name in ("cancer", "digits", "swiss roll")],
 )
 def test_it_is_as_trustworthy_as_scikit_learn(server, table, components):
@@ -152,11 +152,15 @@ def test_it_stops_when_the_gradient_is_small(server):
     assert (short == endless).all()
 
 
-def test_a_deadline_stops_it(server):
+def test_a_long_run_shows_progress_and_can_be_stopped(server):
     server.put_array("tsne/long", blobs(300, 3))
     attributes = {"max_iter": 10**9, "min_grad_norm": 0, "n_iter_without_progress": 10**9}
     request = {"inputs": {"X": "@tsne/long"}, "attributes": attributes}
     server.post("/v1/ops/TSNE", request | {"parameters": {"timeout_ms": 100}}).error(504)
+    job = server.post("/v1/ops/TSNE", request, {"Prefer": "respond-async"}).headers["Location"]
+    assert wait_for(lambda: server.get(job).ok()["progress"], "progress") < 1
+    server.delete(job).ok()
+    wait_for(lambda: server.get(job).ok()["state"] == "cancelled", "the run to stop")
 
 
 @pytest.mark.parametrize(
