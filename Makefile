@@ -32,8 +32,8 @@ ifeq ($(CUDA),1)
 CPPFLAGS += -DTENSORPOST_CUDA -isystem $(CUDA_HOME)/include
 SERVER_LIBS += -L$(CUDA_HOME)/lib64 -Wl,-rpath,$(CUDA_HOME)/lib64 -lcudart -lcublasLt -lcudnn -lnvrtc
 SERVER_LIBS += -lcublas -lcusolver
-NVCCFLAGS += -std=c++17 -O3 -lineinfo -Werror all-warnings -Xcompiler -Wall,-Wextra \
-    $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
+NVCCFLAGS += -std=c++17 -O3 -lineinfo -Werror all-warnings -Xcompiler -Wall,-Wextra
+GENERATIONS := $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
     -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
 usable = $(1)
 else
@@ -67,7 +67,10 @@ $(BUILD)/obj/%.cc.o: %.cc
 
 $(BUILD)/obj/%.cu.o: %.cu
 	@mkdir -p $(@D)
-	$(NVCC) $(CPPFLAGS) $(NVCCFLAGS) -MMD -MP -MF $(@:.o=.d) -c -o $@ $<
+	$(NVCC) $(CPPFLAGS) $(NVCCFLAGS) $(GENERATIONS) -MMD -MP -MF $(@:.o=.d) -c -o $@ $<
+
+# These use instructions that Hopper alone has, and are launched on no other GPU.
+$(BUILD)/obj/%_sm90.cu.o: GENERATIONS := -gencode arch=compute_90a,code=sm_90a
 
 clean:
 	rm -rf build

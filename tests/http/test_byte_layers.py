@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from model_runs import put_model, run_model
 from onnx_models import onnx
+from service import DEVICES
 
 ACTIVATIONS = {
     "Identity": lambda y: y,
@@ -30,7 +31,8 @@ def describe(name, array):
 class Layer:
     """A random layer as an ONNX file, and what it should give."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, large=False):
+        self.large = large
         self.random = np.random.default_rng(seed)
         self.weights, self.nodes, self.arrays = {}, [], {}
         y = self.add_conv()
@@ -59,6 +61,7 @@ class Layer:
     def add_coding(self, name):
         scale = np.float32(self.random.uniform(0.01, 0.02))
         zero = self.draw_bytes(self.pick(np.int8, np.uint8))
+        zero *= self.pick(True, False, False)
         self.add_tensor(f"{name}_scale", np.array(scale))
         self.add_tensor(f"{name}_zero", zero)
         return float(scale), zero
@@ -72,7 +75,11 @@ class Layer:
 
     def add_conv(self):
         channels, filters = self.pick(3, 10, 16, 20, 80), self.pick(5, 16, 48, 144)
-        x = self.add_bytes("x", (self.pick(1, 3), channels, self.pick(7, 12), self.pick(9, 17)))
+        images = self.pick(1, 3)
+        if self.large:
+            channels, filters = self.pick(3, 32, 64, 96, 256), self.pick(64, 128, 192)
+            images = self.pick(4500, 9000) // max(channels, 16)
+        x = self.add_bytes("x", (images, channels, self.pick(7, 12), self.pick(9, 17)))
         w = self.draw_bytes(np.int8, (filters, channels, self.pick(1, 3), self.pick(1, 2, 3)))
         scales = self.random.uniform(0.005, 0.01, filters).astype(np.float32) / w[0].size ** 0.5
         bias = self.random.normal(size=filters).astype(np.float32)
@@ -119,7 +126,8 @@ class Layer:
         output = describe(self.nodes[-1].output[0], self.expected)
         weights = [onnx.numpy_helper.from_array(a, key) for key, a in self.weights.items()]
         graph = onnx.helper.make_graph(self.nodes, "layer", inputs, [output], weights)
-        put_model(client, name, onnx.helper.make_model(graph).SerializeToString())
+        model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 21)])
+        put_model(client, name, model.SerializeToString())
 
     def check(self, client, name, **parameters):
         run = run_model(client, name, self.arrays, strict=True, **parameters)
@@ -143,6 +151,15 @@ def test_a_layer_is_one_integer_step(server, seed):
     assert step["precision"] == "int8"
     written = {node.op_type for node in layer.nodes}
     assert written - {"Identity", "MaxPool", "DequantizeLinear"} <= set(step["ops"]), run.steps
+
+
+@pytest.mark.skipif(not DEVICES.startswith("cuda"), reason="Hopper has a kernel for large layers")
+@pytest.mark.parametrize("seed", range(24))
+def test_large_layers(server, seed):
+    layer = Layer(seed, large=True)
+    layer.store(server, "bytes")
+    for autotune in ("off", "now"):
+        layer.check(server, "bytes", autotune=autotune)
 
 
 def test_layers_batch(server):

@@ -236,7 +236,8 @@ def test_an_onnx_file_is_calibrated_unless_it_is_shared(start_server, tmp_path):
     x, y = (onnx.helper.make_tensor_value_info(name, 1, ["n", 16]) for name in "xy")
     nodes = [onnx.helper.make_node("MatMul", ["x", "w"], ["y"])]
     body = onnx.helper.make_graph(nodes, "g", [x], [y], [onnx.numpy_helper.from_array(W, "w")])
-    file = onnx.helper.make_model(body).SerializeToString()
+    opsets = [onnx.helper.make_opsetid("", 21)]
+    file = onnx.helper.make_model(body, opset_imports=opsets).SerializeToString()
     (tmp_path / "shared.onnx").write_bytes(file)
     server = start_server("--models", tmp_path)
     calibrate(server, "shared", draw(2, 16)).error(403, "read-only")

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -35,14 +36,19 @@ def at_most(work: str, unit: str, value: float, most: float, notes: list[str]) -
     return Row(work, unit, value, target=f"at most {most:g} {unit}", met=value <= most, notes=notes)
 
 
-def warm_up(server: Service, device: str) -> None:
-    """Has the libraries load their code, by a small model that shares no shape with the others."""
-    layers = [torch.nn.Conv2d(8, 8, 3), torch.nn.ReLU(), torch.nn.Linear(8, 8)]
-    x = torch.randn(2, 8, 10, 10)
-    server.send(Request(MODEL, [export(torch.nn.Sequential(*layers), x)], method="PUT"))
-    store(server, INPUT, x)
-    server.send(request())
-    x = torch.randn(1, 2, 24, 64, device=device).half()
+@cache
+def other_model() -> bytes:
+    import torchvision  # only these rows need it
+
+    return export(torchvision.models.resnet18().eval(), torch.randn(2, 3, 64, 64))
+
+
+def warm_up(server: Service) -> None:
+    """Has the libraries load their code, by work that shares no shape with the models measured."""
+    path, fp16 = "/v1/models/other", {"precision": "fp16"}
+    server.send(Request(path, [other_model()], method="PUT"))
+    server.send(run_request(f"{path}/run", {"x": torch.randn(1, 3, 160, 160)}, parameters=fp16))
+    x = torch.randn(1, 2, 24, 64).half()
     server.send(run_request("/v1/ops/Attention", {"Q": x, "K": x, "V": x}))
 
 
@@ -57,7 +63,7 @@ def loading(bench: Bench, name: str, file: bytes, x: torch.Tensor) -> list[Row]:
         times.append(time.monotonic())
 
     try:
-        warm_up(server, bench.torch_device)
+        warm_up(server)
         store(server, INPUT, x)
         before = server.memory()
         growth = peak_growth(server, load)
@@ -110,12 +116,12 @@ def arena_row(name: str, timings: list[Timed]) -> Row:
 
 
 def int8_row(bench: Bench, name: str, x: torch.Tensor, exact: torch.Tensor, fp16: Timed) -> Row:
-    samples = run_request(f"{MODEL}/calibrate", {"x": torch.randn(SAMPLES, *x.shape[1:])})
-    started = time.monotonic()
-    bench.ours.send(samples)
-    notes = [f"calibrated in {time.monotonic() - started:.1f} s"]
+    samples = {"x": torch.randn(SAMPLES, *x.shape[1:])}
+    # Calibrating also tries FP8, for which cuDNN would compile each layer.
+    plainly = {"algorithm": "direct"} if bench.on_gpu else {}
+    bench.ours.send(run_request(f"{MODEL}/calibrate", samples, parameters=plainly))
     work = f"{name}, INT8, batch {len(x)}, against our FP16"
-    return speed_row(work, time_ours(bench, x, exact, "int8"), Timed(fp16.us, notes), INT8_SPEEDUP)
+    return speed_row(work, time_ours(bench, x, exact, "int8"), Timed(fp16.us, []), INT8_SPEEDUP)
 
 
 @contextmanager

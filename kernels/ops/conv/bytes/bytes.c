@@ -13,7 +13,7 @@ enum { MOST_TERMS = INT32_MAX / (UINT8_MAX * -INT8_MIN) };
 /* The GPU's kernel finds a pixel in 32 bits, also in a batch of requests. */
 enum { MOST_PIXELS = 1 << 24, MOST_STEP = 1 << 10 };
 
-enum { MOST_SETTINGS = 24 };
+enum { UNFOLDED_RUN = 32, MOST_UNFOLDED = 128 };
 
 #define TYPES_CODED (TYPES_QUANTIZED_BYTE | TYPE(BF16) | TYPE(FP32))
 
@@ -40,11 +40,6 @@ OP_REGISTER(convolve_bytes_op);
 static bool has_small_steps(const WindowAxis *axis) {
     int64_t pad = max_i64(axis->pad_begin, axis->pad_end);
     return max_i64(pad, max_i64(axis->stride, axis->dilation)) <= MOST_STEP;
-}
-
-static int64_t padded_channels(int64_t channels) {
-    bool few = channels <= BYTES_RUN - BYTES_SHORT_RUN;
-    return (int64_t)align_up((size_t)channels, few ? BYTES_SHORT_RUN : BYTES_RUN);
 }
 
 bool byte_conv_fits(const Node *node) {
@@ -77,41 +72,72 @@ static const Value *sum_filters(Builder *builder, const Value *w) {
     return build_reshape(builder, build_sum_to(builder, rows, SHAPE(filters, 1)), SHAPE(filters));
 }
 
-static void list_settings(const Node *conv, const ByteLayer *layer, Setting *list) {
-    for (int i = 0; i < op_attribute_count(conv->op); i++)
-        if (conv->attributes[i].given && i != op_attribute_index(conv->op, "channels_last"))
-            *list++ = (Setting){conv->op->attributes[i].name, conv->attributes[i]};
-    *list++ = SET_INT("channels_last", 1);
-    *list++ = SET_CHOICE("activation", layer->activation);
-    *list++ = SET_INT("output_type", layer->y_coding.dtype);
-    *list++ = SET_INT("zero_point", layer->x_coding.zero_point);
-    *list++ = SET_REAL("residual_scale", layer->residual_coding.scale);
-    *list++ = SET_INT("residual_zero_point", layer->residual_coding.zero_point);
-    *list++ = SET_REAL("y_scale", layer->y_coding.scale);
-    *list = SET_INT("y_zero_point", layer->y_coding.zero_point);
+static const Value *build_node(Builder *builder, const Window *window, const ByteLayer *layer,
+                               Inputs inputs) {
+    int rank = window->rank;
+    int64_t strides[2], dilations[2], pads[4];
+    for (int i = 0; i < rank; i++) {
+        const WindowAxis *axis = &window->axes[WINDOW_AXES - rank + i];
+        strides[i] = axis->stride;
+        dilations[i] = axis->dilation;
+        pads[i] = axis->pad_begin;
+        pads[rank + i] = max_i64(axis->pad_end, 0);
+    }
+    return BUILD_WITH(builder, convolve_bytes_op.name, inputs, SET_INTS("strides", rank, strides),
+                      SET_INTS("dilations", rank, dilations), SET_INTS("pads", 2 * rank, pads),
+                      SET_INT("channels_last", 1), SET_CHOICE("activation", layer->activation),
+                      SET_INT("output_type", layer->y_coding.dtype),
+                      SET_INT("zero_point", layer->x_coding.zero_point),
+                      SET_REAL("residual_scale", layer->residual_coding.scale),
+                      SET_INT("residual_zero_point", layer->residual_coding.zero_point),
+                      SET_REAL("y_scale", layer->y_coding.scale),
+                      SET_INT("y_zero_point", layer->y_coding.zero_point));
 }
 
-const Value *byte_conv_build(Builder *builder, const Node *conv, const ByteLayer *layer) {
-    const Shape *given = &conv->inputs[1]->shape;
-    int64_t filters = (int64_t)align_up((size_t)given->dims[0], BYTES_RUN);
-    int64_t channels = padded_channels(given->dims[1]);
-    const Value *x = pad_last(builder, to_last(builder, conv, layer->x), channels);
-    const Value *w = pad_last(builder, conv_build_move_channels(builder, layer->w, true), channels);
-    w = conv_build_range(builder, w, 0, 0, filters);
+/* Padding a picture's three channels would waste most of the work. So the taps along a row, which
+ * lie side by side, become the channels of a kernel that is one tap wide. */
+static void unfold_few_channels(Builder *builder, Window *window, int zero_point, const Value **x,
+                                const Value **w) {
+    WindowAxis *across = &window->axes[WINDOW_AXES - 1];
+    int64_t channels = window->channels, joined = channels * across->kernel;
+    if (channels >= BYTES_RUN || across->kernel == 1 || across->dilation != 1 ||
+        joined > MOST_UNFOLDED || builder->status != STATUS_OK)
+        return;
+    Shape filters = (*w)->shape;
+    filters.dims[filters.rank - 2] = 1;
+    filters.dims[filters.rank - 1] = joined;
+    *w = build_reshape(builder, *w, filters);
+    window->channels = (int64_t)align_up((size_t)joined, UNFOLDED_RUN);
+    *x = BUILD_WITH(builder, "UnfoldRows", INPUTS(*x), SET_INT("windows", across->output),
+                    SET_INT("width", window->channels), SET_INT("step", across->stride * channels),
+                    SET_INT("before", across->pad_begin * channels),
+                    SET_INT("zero_point", zero_point));
+    *across = (WindowAxis){across->output, across->output, 1, 1, 1};
+}
+
+const Value *byte_conv_build(Builder *builder, const Node *node, const ByteLayer *layer) {
+    Convolution conv;
+    Error unused; /* it fits */
+    conv_read(node, &conv, &unused);
+    const Value *x = to_last(builder, node, layer->x);
+    const Value *w = conv_build_move_channels(builder, layer->w, true);
+    unfold_few_channels(builder, &conv.window, layer->x_coding.zero_point, &x, &w);
+
+    int64_t filters = (int64_t)align_up((size_t)conv.filters, BYTES_RUN);
+    int64_t channels = (int64_t)align_up((size_t)conv.window.channels, BYTES_RUN);
+    x = pad_last(builder, x, channels);
+    w = conv_build_range(builder, pad_last(builder, w, channels), 0, 0, filters);
     const Value *bias = pad_last(builder, layer->bias, filters);
-    const Value *residual = pad_last(builder, to_last(builder, conv, layer->residual), filters);
-    const Value *scales = build_broadcast(builder, layer->scales, SHAPE(given->dims[0]));
+    const Value *residual = pad_last(builder, to_last(builder, node, layer->residual), filters);
+    const Value *scales = build_broadcast(builder, layer->scales, SHAPE(conv.filters));
     scales = pad_last(builder, scales, filters);
     if (builder->status != STATUS_OK)
         return x;
 
-    Setting settings[MOST_SETTINGS] = {0};
-    list_settings(conv, layer, settings);
-    const Value *y =
-        build_one(builder, convolve_bytes_op.name,
-                  INPUTS(x, w, bias, residual, scales, sum_filters(builder, w)), settings);
-    y = pad_last(builder, y, given->dims[0]);
-    return node_int(conv, "channels_last") ? y : conv_build_move_channels(builder, y, false);
+    const Value *y = build_node(builder, &conv.window, layer,
+                                INPUTS(x, w, bias, residual, scales, sum_filters(builder, w)));
+    y = pad_last(builder, y, conv.filters);
+    return node_int(node, "channels_last") ? y : conv_build_move_channels(builder, y, false);
 }
 
 static Coding coding_of(const Node *node, const Value *value, const char *scale,

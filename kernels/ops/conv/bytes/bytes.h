@@ -29,3 +29,6 @@ const Value *byte_conv_build(Builder *builder, const Node *conv, const ByteLayer
 
 /* A Candidate's `prepare`, which makes the state a ByteConv at the start of `state_bytes`. */
 Status byte_conv_prepare(const Problem *problem, size_t state_bytes, Kernel *kernel, Error *error);
+
+extern const Op unfold_rows_op;
+Unfolding unfolding_of(const Node *node);

@@ -4,27 +4,23 @@
 
 #include "kernels/cuda/vectors.cuh"
 
-template <int BYTES> using Run = std::conditional_t<BYTES == VECTOR_BYTES, uint4, uint32_t>;
-
 __device__ inline uint32_t shared_address(const void *pointer) {
     return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-template <int BYTES> __device__ void copy_async(char *shared, const char *global) {
+__device__ inline void copy_vector(char *shared, const char *global) {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared_address(shared)),
-                 "l"(global), "n"(BYTES)
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared)),
+                 "l"(global)
                  : "memory");
 #else
-    *reinterpret_cast<Run<BYTES> *>(shared) = *reinterpret_cast<const Run<BYTES> *>(global);
+    *reinterpret_cast<uint4 *>(shared) = *reinterpret_cast<const uint4 *>(global);
 #endif
 }
 
-template <int BYTES> __device__ void fill_run(char *shared, uint32_t word) {
-    if constexpr (BYTES == VECTOR_BYTES)
-        *reinterpret_cast<uint4 *>(shared) = make_uint4(word, word, word, word);
-    else
-        *reinterpret_cast<uint32_t *>(shared) = word;
+__device__ inline void fill_vector(char *shared, int byte) {
+    uint32_t word = 0x01010101U * uint8_t(byte);
+    *reinterpret_cast<uint4 *>(shared) = make_uint4(word, word, word, word);
 }
 
 __device__ inline void close_copy_group() {
@@ -37,10 +33,6 @@ template <int PENDING> __device__ void await_copy_groups() {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 #endif
-}
-
-__device__ inline void prefetch(const void *global) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }
 
 // Four matrices of 8 rows by 16 bytes. Each lane names one row, and gets four bytes of each matrix.
@@ -62,9 +54,9 @@ __device__ inline void load_matrices(uint32_t (&words)[4], const char *row) {
         : "+r"(sums[i % 2 * 2]), "+r"(sums[i % 2 * 2 + 1])                                     \
         : "r"(a[i]), "r"(b[i / 2]))
 
-// sums += a b, for 16 rows by 32 terms by 8 columns. `b` is two words.
+// sums += a b, for 16 rows by 32 terms by 8 columns. `sums` is four words, and `b` two.
 template <bool SIGNED>
-__device__ void multiply(int (&sums)[4], const uint32_t (&a)[4], const uint32_t *b) {
+__device__ void multiply(int *sums, const uint32_t (&a)[4], const uint32_t *b) {
 #if __CUDA_ARCH__ >= 800
     if constexpr (SIGNED)
         MULTIPLY_16_8_32("s8");

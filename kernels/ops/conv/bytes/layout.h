@@ -6,9 +6,8 @@
 
 enum { BYTES_X, BYTES_W, BYTES_BIAS, BYTES_RESIDUAL, BYTES_SCALES, BYTES_SUMS };
 
-/* The GPU's kernel reads channels in runs of one of these lengths, and writes filters in the
- * longer. */
-enum { BYTES_SHORT_RUN = 4, BYTES_RUN = 16 };
+/* Channels and filters come in multiples of this. */
+enum { BYTES_RUN = 16 };
 
 /* How a tensor holds numbers: floats as they are, and bytes as (byte - zero_point) * scale. */
 typedef struct Coding {
@@ -31,4 +30,16 @@ WINDOW_INLINE int64_t byte_conv_pixels(const ByteConv *conv) {
 
 WINDOW_INLINE int64_t byte_conv_terms(const ByteConv *conv) {
     return conv->window.channels * window_taps(&conv->window);
+}
+
+/* UnfoldRows (unfold.c): for each of a row's `windows`, the `width` bytes from its first tap on. */
+typedef struct Unfolding {
+    int64_t rows, row_bytes;
+    int64_t windows, width;
+    int64_t step, before; /* in bytes: from a window to the next, and of padding at a row's start */
+    int64_t zero_point;   /* what lies beyond a row's ends */
+} Unfolding;
+
+WINDOW_INLINE uint8_t unfolding_byte(const Unfolding *unfolding, const uint8_t *row, int at) {
+    return (unsigned)at < (unsigned)unfolding->row_bytes ? row[at] : (uint8_t)unfolding->zero_point;
 }
