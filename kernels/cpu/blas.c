@@ -40,6 +40,10 @@ void blas_gemm(const BlasGemm *gemm, const void *a, const void *b, void *c) {
     else if (gemm->dtype == DTYPE_FP64)
         cblas_dgemm(CblasRowMajor, order_a, order_b, m, n, k, gemm->alpha, a, lda, b, ldb,
                     gemm->beta, c, ldc);
+    else if (m == 1 && k > 0 && !gemm->transpose_a) /* sgemm would first copy all of B */
+        cblas_sgemv(CblasRowMajor, gemm->transpose_b ? CblasNoTrans : CblasTrans,
+                    gemm->transpose_b ? n : k, gemm->transpose_b ? k : n, (float)gemm->alpha, b,
+                    ldb, a, 1, (float)gemm->beta, c, 1);
     else
         cblas_sgemm(CblasRowMajor, order_a, order_b, m, n, k, (float)gemm->alpha, a, lda, b, ldb,
                     (float)gemm->beta, c, ldc);

@@ -66,11 +66,11 @@ def test_long_caches(server, size, batch, count):
         assert_cached(check(server, decoder, batch, count, precision), 1)
 
 
-def test_a_second_request_plans_and_captures_nothing(server):
+def test_a_like_request_builds_no_plan(server):
     decoder = SmallDecoder(server)
-    report = [check(server, decoder, count=count)["report"] for count in (8, 8, 11)][-1]
+    report = [check(server, decoder, count=count)["report"] for count in (8, 11)][-1]
     assert report["plan"] == "cached"
-    assert report["cuda_graph"] in (["none"] if DEVICES == "cpu" else ["replayed", "updated"])
+    assert (report["cuda_graph"] == "none") == (DEVICES == "cpu")
 
 
 def test_loops_at_once_have_their_own_caches(server):

@@ -7,15 +7,23 @@
 #include "kernels/ops/matmul/product.h"
 #include "kernels/ops/precision.h"
 
+static Status prepare_sample(const Problem *problem, Kernel *kernel, Error *error) {
+    (void)error;
+    SampleLayout layout = sample_layout(problem->node);
+    kernel->workspace_bytes = sample_workspace(&layout);
+    return STATUS_OK;
+}
+
 static Status launch_sample(const Kernel *kernel, const Launch *launch, Error *error) {
     SampleLayout layout = sample_layout(kernel->node);
     GatherFault fault = {&launch->fault->step, &launch->fault->value, launch->step};
-    cudaError_t result = sample_launch(&layout, launch->outputs[0], launch->inputs[0],
-                                       launch->draws, fault, cuda_stream(launch->stream)->handle);
+    cudaError_t result =
+        sample_launch(&layout, launch->outputs[0], launch->inputs[0], launch->workspace,
+                      launch->draws, fault, cuda_stream(launch->stream)->handle);
     return cuda_check(launch->stream->device, result, "launching Sample", error);
 }
 
-OWN_CANDIDATE(sample_op, DEVICE_CUDA, "radix_select", NULL, launch_sample);
+OWN_CANDIDATE(sample_op, DEVICE_CUDA, "radix_select", prepare_sample, launch_sample);
 
 static Status launch_attention(const Kernel *kernel, const Launch *launch, Error *error) {
     CachedAttention layout = cached_attention_layout(kernel->node);

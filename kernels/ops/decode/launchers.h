@@ -1,4 +1,4 @@
-/* The GPU kernels of a decoding step. Each call enqueues one kernel on `stream`. */
+/* The GPU kernels of a decoding step. Each launch only enqueues work on `stream`. */
 #pragma once
 
 #include <math.h>
@@ -14,8 +14,10 @@ extern "C" {
 #include "kernels/ops/decode/sample_layout.h"
 #include "kernels/ops/decode/thin_layout.h"
 
+size_t sample_workspace(const SampleLayout *layout);
 cudaError_t sample_launch(const SampleLayout *layout, int64_t *indices, const void *logits,
-                          const Draws *draws, GatherFault fault, cudaStream_t stream);
+                          void *workspace, const Draws *draws, GatherFault fault,
+                          cudaStream_t stream);
 
 cudaError_t cached_attention_launch(const CachedAttention *layout, CachedTensors tensors,
                                     int multiprocessors, cudaStream_t stream);

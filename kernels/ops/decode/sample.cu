@@ -1,77 +1,84 @@
-// Sample on a GPU: a block for each row, which it never sorts. sample_layout.h says how it draws.
-#include "kernels/cuda/overlap.cuh"
-#include "kernels/ops/decode/launchers.h"
+// Sample on a GPU, which never sorts; sample_layout.h says how it draws. One multiprocessor would
+// take tens of microseconds over a vocabulary, so many find the largest logit and tally the first
+// digits. One block then looks only at the words of the bins in which its questions end.
+#include "kernels/cuda/vectors.cuh"
+#include "kernels/ops/decode/sample_rows.cuh"
 
 namespace {
 
-constexpr int WARP = 32;
-constexpr int THREADS = SAMPLE_BINS; // a thread for each bin
-constexpr int LOADS_IN_FLIGHT = 13;  // four rounds for GPT-2's vocabulary
+constexpr size_t MOST_WORKSPACE_BYTES = 64 << 20; // more rows take turns
 
-template <typename T> struct Row {
-    using Wide = typename Widened<T>::Type;
-    const T *logits;
-    int words;
-
-    // Calls visit(logit, word) on this thread's words, in order.
-    template <typename Visit> __device__ void each(Visit visit) const {
-        for (int first = threadIdx.x; first < words; first += LOADS_IN_FLIGHT * THREADS) {
-            T loaded[LOADS_IN_FLIGHT];
-#pragma unroll
-            for (int i = 0; i < LOADS_IN_FLIGHT; i++)
-                loaded[i] = logits[min(first + i * THREADS, words - 1)];
-#pragma unroll
-            for (int i = 0; i < LOADS_IN_FLIGHT; i++)
-                if (first + i * THREADS < words)
-                    visit(Wide(loaded[i]), first + i * THREADS);
-        }
-    }
-};
-
-template <typename Wide> struct Largest {
-    Wide logit;
-    int word;
-};
-
-template <typename Wide> __device__ Largest<Wide> warp_largest(Largest<Wide> own) {
-    for (int distance = WARP / 2; distance > 0; distance /= 2) {
-        Wide logit = __shfl_xor_sync(~0U, own.logit, distance);
-        int word = __shfl_xor_sync(~0U, own.word, distance);
-        if (logit > own.logit || (logit == own.logit && word < own.word))
-            own = {logit, word};
-    }
-    return own;
-}
-
-// The first of the largest. A row with NaN gives minus infinity.
-template <typename T> __device__ auto find_largest(Row<T> row) {
+template <typename T>
+__global__ void __launch_bounds__(THREADS)
+    find_largest(SampleLayout layout, Scratch scratch, const T *logits) {
     using Wide = typename Row<T>::Wide;
     __shared__ Largest<Wide> of_warps[WARP];
+    overlap_allow();
+    Row<T> row(layout, scratch, logits, blockIdx.x / scratch.slices);
+    int slice = int(blockIdx.x % scratch.slices);
     Largest<Wide> own = {Wide(-INFINITY), 0};
-    bool has_nan = false;
-    row.each([&](Wide logit, int word) {
-        has_nan |= logit != logit;
-        if (logit > own.logit)
-            own = {logit, word};
-    });
-    own = warp_largest(own);
-    of_warps[threadIdx.x / WARP] = own;
-    has_nan = __syncthreads_or(has_nan);
-    own = warp_largest(of_warps[threadIdx.x % WARP]);
-    return has_nan ? Largest<Wide>{Wide(-INFINITY), 0} : own;
+    overlap_wait();
+    row.each(slice, [&](Wide logit, int word) { own.meet(logit, word); });
+    own.meet_warp();
+    if (threadIdx.x % WARP == 0)
+        of_warps[threadIdx.x / WARP] = own;
+    __syncthreads();
+    own = of_warps[threadIdx.x % WARP];
+    own.meet_warp();
+    if (threadIdx.x == 0)
+        scratch.largest<Wide>(row.row)[slice] = own;
 }
 
 // Only 32-bit atomics are quick in shared memory, so a weight has two halves.
 struct Bins {
     uint32_t count[SAMPLE_BINS], low[SAMPLE_BINS], high[SAMPLE_BINS];
-    int member[SAMPLE_BINS];
-    Tally of_warps[WARP];
+    int member[SAMPLE_BINS]; // any one
+
+    __device__ void clear() {
+        count[threadIdx.x] = low[threadIdx.x] = high[threadIdx.x] = 0;
+        __syncthreads();
+    }
+
+    __device__ void add(uint32_t bin, uint32_t weight) {
+        atomicAdd(&count[bin], 1U);
+        if (atomicAdd(&low[bin], weight) + weight < weight)
+            atomicAdd(&high[bin], 1U);
+    }
+
+    // Waits for the block, and gives this thread's bin.
+    __device__ Tally finish() const {
+        __syncthreads();
+        return {count[threadIdx.x], uint64_t(high[threadIdx.x]) << 32 | low[threadIdx.x]};
+    }
 };
 
-// A thread's bin: the words before it, those up to its end, and any one of its own.
+template <typename T>
+__global__ void __launch_bounds__(THREADS)
+    tally_first_digits(SampleLayout layout, Scratch scratch, const T *logits) {
+    __shared__ Bins bins;
+    overlap_allow();
+    Row<T> row(layout, scratch, logits, blockIdx.x / scratch.slices);
+    int slice = int(blockIdx.x % scratch.slices);
+    uint16_t *digits = scratch.first_digits(row.row);
+    bins.clear();
+    overlap_wait();
+    auto top = row.largest().logit;
+    row.each(slice, [&](auto logit, int word) {
+        uint32_t depth;
+        bool counts = sample_depth(&layout, row.distance(top, logit), &depth);
+        digits[word] = counts ? uint16_t(sample_first_digit(depth)) : NO_DIGIT;
+        if (counts)
+            bins.add(sample_first_digit(depth), sample_weight(depth));
+    });
+    if (slice == 0 && layout.words + int(threadIdx.x) < scratch.padded_words)
+        digits[layout.words + threadIdx.x] = NO_DIGIT;
+    scratch.tallies(row.row)[slice * SAMPLE_BINS + threadIdx.x] = bins.finish();
+}
+
+// The words before a bin, those up to its end, and which bin it is.
 struct Bin {
     Tally before, through;
-    int member;
+    unsigned digit;
 };
 
 __device__ Tally operator+(Tally a, Tally b) {
@@ -88,126 +95,166 @@ __device__ Tally warp_running_sum(Tally own) {
     return own;
 }
 
-__device__ Bin sum_bins(Bins &bins, Tally earlier) {
-    unsigned bin = threadIdx.x, warp = bin / WARP;
-    Tally own = {bins.count[bin], uint64_t(bins.high[bin]) << 32 | bins.low[bin]};
+__device__ Bin sum_bins(Tally own, Tally earlier) {
+    __shared__ Tally of_warps[WARP];
     Tally through = warp_running_sum(own);
-    if (bin % WARP == WARP - 1)
-        bins.of_warps[warp] = through;
+    if (threadIdx.x % WARP == WARP - 1)
+        of_warps[threadIdx.x / WARP] = through;
     __syncthreads();
-    Tally warps = warp_running_sum(bin % WARP < warp ? bins.of_warps[bin % WARP] : Tally{});
-    through =
-        through + earlier +
-        Tally{__shfl_sync(~0U, warps.count, WARP - 1), __shfl_sync(~0U, warps.weight, WARP - 1)};
-    return {{through.count - own.count, through.weight - own.weight}, through, bins.member[bin]};
+    if (threadIdx.x < WARP)
+        of_warps[threadIdx.x] = warp_running_sum(of_warps[threadIdx.x]);
+    __syncthreads();
+    through = through + earlier + (threadIdx.x < WARP ? Tally{} : of_warps[threadIdx.x / WARP - 1]);
+    return {{through.count - own.count, through.weight - own.weight}, through, threadIdx.x};
 }
 
-template <typename T> struct Ranking {
-    using Wide = typename Row<T>::Wide;
-    const SampleLayout &layout;
-    Row<T> row;
-    Wide top;
-    Bins &bins;
+// Gives every thread the bin of the one that `has` it.
+__device__ Bin share(Bin own, bool has) {
+    __shared__ Bin chosen;
+    __syncthreads();
+    if (has)
+        chosen = own;
+    __syncthreads();
+    return chosen;
+}
 
-    // Sorts by their digit at `shift` the words whose ranks, under `mask`, are `prefix`.
-    __device__ Bin fill(uint64_t prefix, uint64_t mask, int shift, Tally earlier) const {
-        bins.count[threadIdx.x] = bins.low[threadIdx.x] = bins.high[threadIdx.x] = 0;
-        __syncthreads();
-        row.each([&](Wide logit, int word) {
-            float distance = logit == top ? 0 : float(top - logit);
+__device__ Bin share_reaching(Bin own, Tally target) {
+    auto reaches = [&](Tally tally) {
+        return tally.count >= target.count && tally.weight >= target.weight;
+    };
+    return share(own, reaches(own.through) && !reaches(own.before));
+}
+
+// Lists the words that have that first digit, in any order. The caller waits for the block.
+__device__ void list_members(const Scratch &scratch, unsigned row, unsigned digit) {
+    __shared__ int listed;
+    if (threadIdx.x == 0)
+        listed = 0;
+    __syncthreads();
+    constexpr int at_once = 4;
+    const uint4 *digits = reinterpret_cast<const uint4 *>(scratch.first_digits(row));
+    int loads = scratch.padded_words / DIGITS_PER_LOAD;
+    for (int first = threadIdx.x; first < loads; first += at_once * THREADS) {
+        uint4 loaded[at_once];
+#pragma unroll
+        for (int i = 0; i < at_once; i++)
+            loaded[i] = digits[min(first + i * THREADS, loads - 1)];
+        uint32_t found = 0;
+#pragma unroll
+        for (int i = 0; i < at_once * DIGITS_PER_LOAD; i++) {
+            auto some = same_bits<Pack<uint16_t, DIGITS_PER_LOAD>>(loaded[i / DIGITS_PER_LOAD]);
+            found |= some.lanes[i % DIGITS_PER_LOAD] == digit ? 1U << i : 0;
+        }
+        for (; found != 0; found &= found - 1) {
+            int i = __ffs(int(found)) - 1, load = first + i / DIGITS_PER_LOAD * THREADS;
+            if (load < loads)
+                scratch.members(row)[atomicAdd(&listed, 1)] =
+                    load * DIGITS_PER_LOAD + i % DIGITS_PER_LOAD;
+        }
+    }
+}
+
+// The leading words that reach the target, and the last of them. `own` is by first digit.
+template <typename T>
+__device__ Tally take_until(const Row<T> &row, typename Row<T>::Wide top, Bin own, Tally target,
+                            int *last) {
+    __shared__ Bins bins;
+    Bin found = share_reaching(own, target);
+    int members = int(found.through.count - found.before.count), shift = SAMPLE_FIRST_SHIFT;
+    uint64_t prefix = 0;
+    list_members(row.scratch, row.row, found.digit);
+    do {
+        prefix |= uint64_t(found.digit) << shift;
+        uint64_t mask = ~uint64_t(0) << shift;
+        shift = max(shift - SAMPLE_DIGIT_BITS, 0);
+        bins.clear();
+        for (int i = threadIdx.x; i < members; i += THREADS) {
+            int word = row.scratch.members(row.row)[i];
+            float distance = row.distance(top, row.logits[word]);
             uint32_t depth;
-            if (!sample_depth(&layout, distance, &depth) ||
-                (mask && sample_first_digit(depth) != prefix >> SAMPLE_FIRST_SHIFT))
-                return;
+            sample_depth(&row.layout, distance, &depth);
             uint64_t rank = sample_rank(depth, distance, word);
             if ((rank & mask) != prefix)
-                return;
-            uint32_t bin = (rank >> shift) % SAMPLE_BINS, weight = sample_weight(depth);
-            atomicAdd(&bins.count[bin], 1U);
-            if (atomicAdd(&bins.low[bin], weight) + weight < weight)
-                atomicAdd(&bins.high[bin], 1U);
-            bins.member[bin] = word;
-        });
-        __syncthreads();
-        return sum_bins(bins, earlier);
-    }
-
-    // Gives every thread the bin, and its digit, of the one thread that `has` it.
-    static __device__ Bin share(Bin own, bool has, uint64_t *digit) {
-        __shared__ Bin chosen;
-        __shared__ unsigned chosen_digit;
-        __syncthreads();
-        if (has) {
-            chosen = own;
-            chosen_digit = threadIdx.x;
+                continue;
+            bins.add((rank >> shift) % SAMPLE_BINS, sample_weight(depth));
+            bins.member[(rank >> shift) % SAMPLE_BINS] = word;
         }
-        __syncthreads();
-        *digit = chosen_digit;
-        return chosen;
-    }
+        found = share_reaching(sum_bins(bins.finish(), found.before), target);
+    } while (found.through.count - found.before.count > 1 && shift > 0);
+    *last = bins.member[found.digit];
+    return found.through;
+}
 
-    // The word at which the leading words reach the target, as a bin that holds it alone.
-    __device__ Bin take_until(Bin own, Tally target) const {
-        auto reaches = [&](Tally tally) {
-            return tally.count >= target.count && tally.weight >= target.weight;
-        };
-        uint64_t prefix = 0, digit;
-        for (int shift = SAMPLE_FIRST_SHIFT;;) {
-            Bin found = share(own, reaches(own.through) && !reaches(own.before), &digit);
-            if (found.through.count - found.before.count == 1 || shift == 0)
-                return found;
-            prefix |= digit << shift;
-            uint64_t mask = ~uint64_t(0) << shift;
-            shift = max(shift - SAMPLE_DIGIT_BITS, 0);
-            own = fill(prefix, mask, shift, found.before);
-        }
-    }
+template <typename T>
+__device__ int draw(const Row<T> &row, typename Row<T>::Wide top, const Draws *draws,
+                    int64_t position) {
+    const SampleLayout &layout = row.layout;
+    Tally kept = {};
+#pragma unroll 8
+    for (int slice = 0; slice < row.scratch.slices; slice++)
+        kept = kept + row.scratch.tallies(row.row)[slice * SAMPLE_BINS + threadIdx.x];
+    Bin own = sum_bins(kept, Tally{});
+    kept = share(own, threadIdx.x == THREADS - 1).through;
+    int word;
+    if (uint64_t(layout.top_k) < kept.count)
+        kept = take_until(row, top, own, {uint64_t(layout.top_k), 0}, &word);
+    if (layout.top_p < 1)
+        kept = take_until(row, top, own, {0, sample_nucleus(&layout, kept.weight)}, &word);
+    take_until(row, top, own, {0, sample_target(&layout, draws, position, kept.weight)}, &word);
+    return word;
+}
 
-    __device__ int draw(const Draws *draws, int64_t position) const {
-        uint64_t digit;
-        Bin own = fill(0, 0, SAMPLE_FIRST_SHIFT, Tally{});
-        Tally kept = share(own, threadIdx.x == THREADS - 1, &digit).through;
-        if (uint64_t(layout.top_k) < kept.count)
-            kept = take_until(own, {uint64_t(layout.top_k), 0}).through;
-        if (layout.top_p < 1)
-            kept = take_until(own, {0, sample_nucleus(&layout, kept.weight)}).through;
-        return take_until(own, {0, sample_target(&layout, draws, position, kept.weight)}).member;
-    }
-};
-
-template <typename T, bool GREEDY>
+// A greedy choice needs only one warp.
+template <typename T>
 __global__ void __launch_bounds__(THREADS)
-    sample_rows(SampleLayout layout, int64_t *indices, const T *logits, const Draws *draws,
-                GatherFault fault) {
+    choose_word(SampleLayout layout, Scratch scratch, const T *logits, int64_t first_row,
+                int64_t *indices, const Draws *draws, GatherFault fault) {
+    Row<T> row(layout, scratch, logits, blockIdx.x);
+    int64_t position = first_row + blockIdx.x;
     overlap_wait();
-    for (int64_t position = blockIdx.x; position < layout.rows; position += gridDim.x) {
-        Row<T> row = {logits + position * layout.words, layout.words};
-        auto [top, word] = find_largest(row);
-        bool has_choice = top > -INFINITY;
-        if constexpr (!GREEDY) {
-            __shared__ Bins bins;
-            if (has_choice)
-                word = Ranking<T>{layout, row, top, bins}.draw(draws, position);
-        }
-        if (threadIdx.x == 0)
-            indices[position] = word;
-        // Blocks may race here, but each would store this step and one of its bad rows.
-        if (threadIdx.x == 0 && !has_choice && *fault.step == 0) {
-            *fault.value = position;
-            *fault.step = fault.own_step;
-        }
-        __syncthreads();
+    auto [top, word] = row.largest();
+    bool has_choice = top > -INFINITY;
+    if (has_choice && !layout.greedy)
+        word = draw(row, top, draws, position);
+    if (threadIdx.x != 0)
+        return;
+    indices[position] = word;
+    // Blocks may race here, but each would store this step and one of its bad rows.
+    if (!has_choice && *fault.step == 0) {
+        *fault.value = position;
+        *fault.step = fault.own_step;
     }
+}
+
+int64_t rows_at_once(const SampleLayout &layout) {
+    size_t fitting = MOST_WORKSPACE_BYTES / Scratch(layout, nullptr).row_bytes;
+    return std::min(layout.rows, int64_t(std::max(fitting, size_t(1))));
 }
 
 } // namespace
 
+size_t sample_workspace(const SampleLayout *layout) {
+    return size_t(rows_at_once(*layout)) * Scratch(*layout, nullptr).row_bytes;
+}
+
 cudaError_t sample_launch(const SampleLayout *layout, int64_t *indices, const void *logits,
-                          const Draws *draws, GatherFault fault, cudaStream_t stream) {
+                          void *workspace, const Draws *draws, GatherFault fault,
+                          cudaStream_t stream) {
+    Scratch scratch(*layout, workspace);
+    int64_t at_once = rows_at_once(*layout);
     return with_float_type(layout->dtype, [&](auto zero) {
         using T = decltype(zero);
-        overlap_launch(layout->greedy ? sample_rows<T, true> : sample_rows<T, false>,
-                       {grid_for(layout->rows * BLOCK_THREADS), THREADS, 0, stream, true}, *layout,
-                       indices, static_cast<const T *>(logits), draws, fault);
+        for (int64_t first = 0; first < layout->rows; first += at_once) {
+            unsigned rows = unsigned(std::min(at_once, layout->rows - first));
+            const T *some = static_cast<const T *>(logits) + first * layout->words;
+            OverlapLaunch sliced = {rows * scratch.slices, THREADS, 0, stream, true};
+            OverlapLaunch whole = {rows, unsigned(layout->greedy ? WARP : THREADS), 0, stream,
+                                   true};
+            overlap_launch(find_largest<T>, sliced, *layout, scratch, some);
+            if (!layout->greedy)
+                overlap_launch(tally_first_digits<T>, sliced, *layout, scratch, some);
+            overlap_launch(choose_word<T>, whole, *layout, scratch, some, first, indices, draws,
+                           fault);
+        }
     });
 }
