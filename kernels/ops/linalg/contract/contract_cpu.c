@@ -1,6 +1,7 @@
 /* Contract on the CPU: products by OpenBLAS, and the other strokes as plain loops. */
 #include <complex.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/core/util.h"
 #include "kernels/cpu/blas.h"
@@ -14,24 +15,44 @@ typedef struct Points {
     int64_t offsets[CHUNK][ROLE_COUNT];
 } Points;
 
-static void locate(const Loop *loops, int count, int64_t number, int64_t offsets[ROLE_COUNT]) {
-    for (int i = 0; i < count; number /= loops[i++].size)
+/* Walks the points of a nest of loops. */
+typedef struct Odometer {
+    const Loop *loops;
+    int count;
+    int64_t offsets[ROLE_COUNT];
+    int64_t turns[STROKE_MAX_LOOPS];
+} Odometer;
+
+static void odometer_start(Odometer *odometer, const Loop *loops, int count, int64_t point) {
+    odometer->loops = loops;
+    odometer->count = count;
+    for (int role = 0; role < ROLE_COUNT; role++)
+        odometer->offsets[role] = 0;
+    for (int i = 0; i < count; point /= loops[i++].size) {
+        odometer->turns[i] = point % loops[i].size;
         for (int role = 0; role < ROLE_COUNT; role++)
-            offsets[role] += number % loops[i].size * loops[i].strides[role];
+            odometer->offsets[role] += odometer->turns[i] * loops[i].strides[role];
+    }
 }
 
-static void list_points(const Loop *loops, int count, int64_t first, int64_t end, Points *points) {
-    points->count = (int)min_i64(end - first, CHUNK);
-    int64_t turn = 0, turns = count ? loops[0].size : 1;
-    for (int i = 0; i < points->count; i++) {
-        int64_t *offsets = points->offsets[i];
-        bool follows = i > 0 && ++turn < turns;
+/* After the last point it is back at the first. */
+static void odometer_advance(Odometer *odometer) {
+    for (int i = 0; i < odometer->count; i++) {
+        const Loop *loop = &odometer->loops[i];
+        int64_t move = odometer->turns[i] + 1 < loop->size ? 1 : -odometer->turns[i];
+        odometer->turns[i] += move;
         for (int role = 0; role < ROLE_COUNT; role++)
-            offsets[role] = follows ? points->offsets[i - 1][role] + loops[0].strides[role] : 0;
-        if (!follows) {
-            turn = (first + i) % turns;
-            locate(loops, count, first + i, offsets);
-        }
+            odometer->offsets[role] += move * loop->strides[role];
+        if (move == 1)
+            return;
+    }
+}
+
+static void list_points(Odometer *odometer, int64_t left, Points *points) {
+    points->count = (int)min_i64(left, CHUNK);
+    for (int i = 0; i < points->count; i++) {
+        memcpy(points->offsets[i], odometer->offsets, sizeof odometer->offsets);
+        odometer_advance(odometer);
     }
 }
 
@@ -79,13 +100,15 @@ static const Summer summers[DTYPE_END] = {
 static void run_loops(const Contraction *contraction, const Stroke *stroke,
                       char *const data[ROLE_COUNT]) {
     const Loop *loops = contraction->loops + stroke->first_loop;
+    Odometer outputs, terms;
+    odometer_start(&outputs, loops, stroke->kept_loops, 0);
+    odometer_start(&terms, loops + stroke->kept_loops, stroke->summed_loops, 0);
     Points kept, summed;
     for (int64_t output = 0; output < stroke->outputs; output += CHUNK) {
-        list_points(loops, stroke->kept_loops, output, stroke->outputs, &kept);
+        list_points(&outputs, stroke->outputs - output, &kept);
         for (int64_t term = 0; term == 0 || term < stroke->terms; term += CHUNK) {
             if (output == 0 || stroke->terms > CHUNK)
-                list_points(loops + stroke->kept_loops, stroke->summed_loops, term, stroke->terms,
-                            &summed);
+                list_points(&terms, stroke->terms - term, &summed);
             summers[contraction->dtype](data, &kept, &summed, stroke->adds || term > 0);
         }
     }
@@ -105,16 +128,14 @@ static Status run_wave(const Kernel *kernel, const Launch *launch, const Wave *w
     const Contraction *contraction = kernel->state;
     for (int i = 0; i < wave->stroke_count; i++) {
         const Stroke *stroke = &contraction->strokes[wave->first_stroke + i];
-        int64_t offsets[ROLE_COUNT] = {0};
-        if (stroke->slice_loops > 0)
-            locate(contraction->loops + stroke->first_loop + stroke->kept_loops +
-                       stroke->summed_loops,
-                   stroke->slice_loops, slice, offsets);
+        int first_cut = stroke->first_loop + stroke->kept_loops + stroke->summed_loops;
+        Odometer cuts;
+        odometer_start(&cuts, contraction->loops + first_cut, stroke->slice_loops, slice);
         char *data[ROLE_COUNT] = {NULL};
         for (int role = 0; role < ROLE_COUNT; role++)
             if (stroke->buffers[role] != NO_BUFFER)
                 data[role] = (char *)buffers[stroke->buffers[role]] +
-                             (size_t)(stroke->offsets[role] + offsets[role]) *
+                             (size_t)(stroke->offsets[role] + cuts.offsets[role]) *
                                  dtype_size(contraction->dtype);
         if (wave->matrices.m > 0)
             run_product(contraction->dtype, &wave->matrices, data);

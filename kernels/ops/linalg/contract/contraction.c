@@ -156,6 +156,7 @@ static Status finish(Draft *draft, Contraction *contraction, Error *error) {
 Status contraction_compile(const Assignment *assignment, Contraction *contraction, Error *error) {
     Draft draft = {assignment};
     *contraction = (Contraction){0};
+    text_reserve(&draft.loops, sizeof(Loop)); /* so that they have an address, if there are none */
     clear_outputs(&draft);
     for (int i = 0; i < assignment->network_count; i++)
         draft_network(&draft, &assignment->networks[i]);

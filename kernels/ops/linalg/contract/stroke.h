@@ -12,8 +12,9 @@ enum { ROLE_A, ROLE_B, ROLE_C, ROLE_COUNT };
 
 enum {
     STROKE_THREADS = 256,
-    STROKE_ITEMS = 4,  /* outputs for a thread */
-    WAVE_BUFFERS = 64, /* the most that one launch reaches */
+    STROKE_ITEMS = 4,      /* outputs for a thread */
+    WAVE_BUFFERS = 64,     /* the most that one launch reaches */
+    STROKE_MAX_LOOPS = 64, /* in a run: each has at least two turns */
     NO_BUFFER = -1,
 };
 

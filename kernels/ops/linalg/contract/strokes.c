@@ -11,7 +11,7 @@ enum {
 
 typedef struct Nest {
     int count;
-    Loop loops[2 * LEGS_MAX];
+    Loop loops[STROKE_MAX_LOOPS];
 } Nest;
 
 int64_t operand_stride(const Operand *operand, int64_t index) {
@@ -221,7 +221,8 @@ void draft_stroke(Draft *draft, const Operand *a, const Operand *b, const Operan
     gather(draft, operands, ROLE_B, (const Operand *[]){c, a}, &summed);
     DraftStroke drafted = {
         {.outputs = nest_size(&kept), .terms = nest_size(&summed), .lanes = 1, .parts = 1}};
-    if (!b && summed.count == 0)
+    bool is_laid_out = c->buffer == BUFFER_WORKSPACE && (b || summed.count > 0); /* to suit `a` */
+    if (!is_laid_out && drafted.stroke.outputs > STROKE_THREADS * STROKE_ITEMS)
         tile(&kept);
     if (matrices)
         drafted.matrices = *matrices;
