@@ -60,7 +60,9 @@ def test_held_out_scores_are_scikit_learns(server, name):
     assert len(Parts.of(fitted["forest"]).nodes) == pytest.approx(nodes, rel=0.1)
     importances = fitted["feature_importances"]
     assert importances.sum() == pytest.approx(1)
-    assert np.corrcoef(importances, expected.feature_importances_)[0, 1] > 0.7
+    by_tree = np.array([estimator.feature_importances_ for estimator in expected.estimators_])
+    by_chance = np.sqrt(2 * by_tree.var(0).sum() / trees)  # the distance between two forests
+    assert np.linalg.norm(importances - expected.feature_importances_) < 3 * by_chance
 
 
 def test_each_tree_draws_as_many_rows_as_there_are(server):

@@ -1,7 +1,5 @@
 #include "kernels/ops/learn/forest/cuda/grow_cuda.h"
 
-#include <stdlib.h>
-
 #include "kernels/core/util.h"
 #include "kernels/ops/learn/forest/cuda/launchers.h"
 #include "kernels/ops/learn/table_cuda.h"
@@ -168,13 +166,14 @@ static Status harvest_gains(Growth *growth) {
     const Batch *batch = &growth->batch;
     size_t features = batch->training.features,
            bytes = sizeof *batch->gains * batch->trees * features;
-    uint64_t *gains = malloc(bytes);
+    Region region = {0};
+    uint64_t *gains = region_allocate(&region, bytes, 1);
     if (!gains)
         return FAIL_NO_MEMORY(growth->procedure->error);
     Status status = procedure_copy(growth->procedure, gains, batch->gains, bytes);
     for (size_t tree = 0; status == STATUS_OK && tree < batch->trees; tree++)
         harvest_add_gains(growth->harvest, gains + tree * features, (uint32_t)features);
-    free(gains);
+    region_destroy(&region);
     return status;
 }
 
