@@ -98,6 +98,18 @@ def test_a_threshold_is_exact_though_it_lies_within_a_bin(server, task):
     assert splits["number"].tolist() == [12345.5]
 
 
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_few_rows_at_the_end_of_a_feature_are_seen(server, sign):
+    """Every feature has the three among its last twelve rows, but one has them last."""
+    random = np.random.default_rng(0)
+    x = np.tile(np.arange(20000, dtype=np.float32)[:, None], 9)
+    for column in range(8):
+        x[-12:, column] = random.permutation(x[-12:, column])
+    forest = fit_tree(server, sign * x, np.arange(20000) >= 19997)["forest"]
+    splits = Parts.of(forest).splits()
+    assert (splits["feature"] % MISSING_LEFT).tolist() == [8]
+
+
 @pytest.mark.parametrize("rows", [20, 600])
 def test_being_missing_can_be_the_only_signal(server, rows):
     y = np.arange(rows) % 3 == 0

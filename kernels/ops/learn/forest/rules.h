@@ -15,7 +15,6 @@
 enum {
     FOREST_MOST_ROWS = 1 << 30,
     EXACT_ROWS = 128, /* a branch of no more rows has every cut tried, and needs no bins */
-    BINS = 256,
     TARGET_BITS = 23, /* of a target within its branch's span, while cuts are compared */
 };
 
@@ -155,7 +154,7 @@ typedef struct Cut {
     uint32_t threshold; /* keys up to this go left */
     uint32_t slot : 24;
     uint32_t missing_left : 1;
-    uint32_t shift : 7; /* of the Window that found it; 0 if it is exact */
+    uint32_t shift : 7; /* the bins beside it were 2^shift keys wide; 0 if it is exact */
 } Cut;
 
 FOREST_INLINE Cut cut_none(void) {
@@ -211,74 +210,6 @@ FOREST_INLINE uint64_t gain_in_tree(const Training *training, double gain, int e
                                     int root_exponent) {
     int units = training->classes ? 0 : 2 * (exponent - root_exponent - TARGET_BITS);
     return gain > 0 ? (uint64_t)rint(ldexp(gain, units + 62 - bit_length(training->rows))) : 0;
-}
-
-/* Histograms. Bin b ends at the key lowest + (b << shift), and the outer two are open-ended. A
- * branch's window spans just the keys that it holds, so any two that differ are parted in time. */
-typedef struct Window {
-    uint32_t lowest;
-    int shift;
-} Window;
-
-FOREST_INLINE Window window_over(uint32_t lowest, uint32_t highest) {
-    Window window = {lowest, 0};
-    while (highest - lowest > (uint64_t)(BINS - 2) << window.shift)
-        window.shift++;
-    return window;
-}
-
-/* The ranks that a branch holds in one feature. */
-typedef struct Extent {
-    uint32_t lowest, beyond; /* of those that are not missing */
-    uint32_t has_missing;
-} Extent;
-
-FOREST_INLINE Extent extent_empty(void) {
-    Extent extent = {RANK_MISSING, 0, 0};
-    return extent;
-}
-
-FOREST_INLINE void extent_add(Extent *extent, uint32_t rank) {
-    extent->lowest = rank < extent->lowest ? rank : extent->lowest;
-    extent->beyond = rank + 1 > extent->beyond ? rank + 1 : extent->beyond;
-    extent->has_missing |= rank == RANK_MISSING;
-}
-
-FOREST_INLINE bool extent_varies(Extent extent) {
-    return extent.beyond > 0 && (extent.has_missing || extent.lowest + 1 < extent.beyond);
-}
-
-FOREST_INLINE Window window_of(Extent extent, Cut trial) {
-    return window_over(extent.lowest + trial.missing_left, extent.beyond - 1 + trial.missing_left);
-}
-
-/* A closer look at the bins on either side of a cut. */
-FOREST_INLINE Window window_around(Cut cut) {
-    uint32_t width = 1U << cut.shift;
-    return window_over(cut.threshold > width ? cut.threshold - width : 0, cut.threshold + width);
-}
-
-FOREST_INLINE uint32_t window_bin(Window window, uint32_t key) {
-    if (key <= window.lowest)
-        return 0;
-    uint32_t bin = ((key - window.lowest - 1) >> window.shift) + 1;
-    return bin < BINS ? bin : BINS - 1;
-}
-
-/* `trial` gives the slot and the side of missing values. */
-FOREST_INLINE Cut window_cut(Window window, uint32_t bin, double gain, Cut trial) {
-    trial.gain = gain;
-    trial.threshold = window.lowest + (bin << window.shift);
-    trial.shift = window.shift;
-    return trial;
-}
-
-/* The cut after a closer look, which found `closer`. */
-FOREST_INLINE Cut cut_refine(Cut cut, Cut closer) {
-    int shift = window_around(cut).shift;
-    Cut best = closer.gain > cut.gain ? closer : cut;
-    best.shift = shift;
-    return best;
 }
 
 /* The samples nearest to a cut, each as its key above its row. */

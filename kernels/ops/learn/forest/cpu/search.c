@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kernels/ops/learn/forest/bins.h"
 #include "kernels/ops/learn/forest/cpu/sort.h"
 
 void search_gather(const Search *search, uint32_t feature) {

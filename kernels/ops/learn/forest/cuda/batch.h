@@ -3,7 +3,7 @@
  * of it, so histograms never leave shared memory. */
 #pragma once
 
-#include "kernels/ops/learn/forest/rules.h"
+#include "kernels/ops/learn/forest/bins.h"
 
 /* Branches are listed by size, and each list gets blocks that suit it. */
 typedef enum Tier { TIER_SMALL, TIER_MEDIUM, TIER_LARGE, TIERS } Tier;

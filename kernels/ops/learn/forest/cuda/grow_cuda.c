@@ -15,6 +15,7 @@
 
 enum {
     TASKS_OF_SLICE = 1 << 20,
+    BYTES_OF_TASK = 64,       /* at most, for its cut and for sorting */
     ENOUGH_TASKS = 4096,      /* to fill the device */
     MOST_SLOTS_OF_TASK = 128, /* so that a block soon makes way for a short request */
 };
@@ -82,8 +83,8 @@ static Status size_batch(Growth *growth) {
     int64_t most = max_i64(1, (int64_t)min_size(budget / one_tree.bytes, MOST_VISITS / visits));
     batch->trees = (uint32_t)divide_up(training->trees, divide_up(training->trees, most));
 
-    size_t tasks =
-        min_size(most_branches(batch, TIER_SMALL) * training->max_features, TASKS_OF_SLICE);
+    size_t tasks = most_branches(batch, TIER_SMALL) * training->max_features;
+    tasks = min_size(tasks, min_size(TASKS_OF_SLICE, budget / 8 / BYTES_OF_TASK));
     growth->most_tasks = max_size(tasks, training->max_features);
     OrderLayout layout = task_layout(growth->most_tasks);
     size_t sort_bytes = 0, places = (size_t)batch->trees * training->rows + 1;
