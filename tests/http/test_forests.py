@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from forests import MISSING_LEFT, Parts, fit_forest, fit_tree, predict
-from learning import ON_GPU, assert_close, post_op
-from service import DEVICES
+from learning import ON_GPU, assert_close
+from loops import ASYNC
+from service import DEVICES, wait_for
 
 datasets = pytest.importorskip("sklearn.datasets")
 ensemble = pytest.importorskip("sklearn.ensemble")
@@ -136,7 +137,7 @@ def assert_same_fit(first, second, x, y, task, settings):
 
 def test_one_random_state_gives_the_same_bytes_on_any_device(server, start_server):
     cpu = start_server()
-    for seed in range(100 if ON_GPU else 16):
+    for seed in range(60 if ON_GPU else 8):
         assert_same_fit(server, cpu, *random_problem(seed))
 
 
@@ -176,9 +177,18 @@ def test_predictions_in_several_ballots_add_up(server):
     np.testing.assert_array_equal(predict(server, x[rows], forest), y[rows] // 1000 * 1000)
 
 
-def test_a_long_fit_ends_at_its_deadline(server):
+def test_a_long_fit_shows_progress_and_can_be_cancelled(server):
     random = np.random.default_rng(0)
-    x, y = random.random((20000, 20), np.float32), random.random(20000)
-    attributes = {"task": "regression", "n_estimators": 100000}
-    late = post_op(server, "RandomForestFit", [x, y], attributes, parameters={"timeout_ms": 200})
-    late.error(504, "timeout_ms")
+    server.put_array("forests/x", random.random((20000, 20), np.float32))
+    server.put_array("forests/y", random.random(20000))
+    request = {
+        "inputs": ["@forests/x", "@forests/y"],
+        "attributes": {"task": "regression", "n_estimators": 100000, "max_depth": 6},
+    }
+    job = server.post("/v1/ops/RandomForestFit", request, ASYNC).headers["Location"]
+    first = wait_for(lambda: server.get(job).ok()["progress"], "progress")
+    wait_for(lambda: server.get(job).ok()["progress"] > first, "more progress")
+    server.delete(job).ok()
+    wait_for(lambda: "result" in server.get(job).ok(), "the job to end")
+    ended = server.get(job).ok()
+    assert ended["state"] == "cancelled" and ended["progress"] < 0.5

@@ -66,7 +66,8 @@ FOREST_INLINE Window window_over(uint32_t lowest, uint32_t highest) {
     uint32_t half = highest - window.middle;
     for (window.shift = bit_length(half / (MIDDLE_BIN + 1));; window.shift++) {
         window.end_shift = clamp_int(window.shift - MOST_OCTAVES, 0, window.shift);
-        if (window_bins_to(window, half) <= MIDDLE_BIN)
+        /* The middle bin takes one key at most, or the two halves would share it. */
+        if (window_bins_to(window, half) + (window.shift > 0) <= MIDDLE_BIN)
             return window;
     }
 }
