@@ -48,7 +48,7 @@ Status table_check_range(const Node *node, const char *name, int64_t least, int6
 /* `random_state` lies in scikit-learn's range. */
 Status table_check_seed(const Node *node, Error *error);
 
-/* `random_state`, or a fresh seed when that is left out. For table_random.h. */
+/* `random_state`, or a fresh seed when that is left out. */
 uint32_t table_seed(const Node *node);
 
 /* An input of rank 2, or of rank 1 as a single column. */
