@@ -164,6 +164,11 @@ def test_concurrent_predictions_keep_their_own_answers(server):
     server.delete("/v1/tensors/kmeans/centres").ok()
 
 
+def test_an_endless_fit_ends_at_its_deadline(server):
+    attributes, parameters = {"n_init": 2**31 - 1}, {"timeout_ms": 100}
+    post_op(server, "KMeansFit", [blobs(500, 3)], attributes, parameters=parameters).error(504)
+
+
 def test_bad_input_is_named(server):
     x = blobs(10, 3)
 
