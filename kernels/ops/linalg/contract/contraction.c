@@ -146,11 +146,11 @@ static Status finish(Draft *draft, Contraction *contraction, Error *error) {
     if (draft->failed || draft->loops.failed || draft->strokes.failed || draft->temporaries.failed)
         return FAIL_NO_MEMORY(error);
     size_t limit = draft->assignment->workspace_limit;
-    TRY(draft_finish(draft, min_size(SPARE_BYTES, limit / 4), contraction, error));
+    TRY(draft_schedule(draft, min_size(SPARE_BYTES, limit / 4), contraction, error));
     if (contraction->workspace_bytes <= limit)
         return STATUS_OK;
     contraction_destroy(contraction);
-    return draft_finish(draft, 0, contraction, error);
+    return draft_schedule(draft, 0, contraction, error);
 }
 
 Status contraction_compile(const Assignment *assignment, Contraction *contraction, Error *error) {

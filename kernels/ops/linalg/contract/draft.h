@@ -66,4 +66,4 @@ Operand draft_contract(Draft *draft, const Operand *a, const Operand *b, const L
 /* waves.c */
 
 /* Strokes run early, beside others, while that takes at most `spare_bytes` more. */
-Status draft_finish(Draft *draft, size_t spare_bytes, Contraction *contraction, Error *error);
+Status draft_schedule(Draft *draft, size_t spare_bytes, Contraction *contraction, Error *error);

@@ -177,7 +177,7 @@ static bool cut_waves(const Draft *draft, const DraftStroke *strokes, Contractio
     return !waves.failed && !stages.failed;
 }
 
-Status draft_finish(Draft *draft, size_t spare_bytes, Contraction *contraction, Error *error) {
+Status draft_schedule(Draft *draft, size_t spare_bytes, Contraction *contraction, Error *error) {
     int count = DRAFTED_COUNT(draft, strokes, DraftStroke);
     Temporary *temporaries = DRAFTED(draft, temporaries, Temporary);
     DraftStroke *strokes = malloc(draft->strokes.length + 1);
