@@ -1,4 +1,4 @@
-"""A decoder of one layer in several exporters' spellings, and ONNX's own evaluator to judge it by."""
+"""A decoder of one layer in several spellings, and ONNX's own evaluator to judge it by."""
 
 import numpy as np
 import pytest

@@ -119,14 +119,18 @@ def test_the_last_position_fills_the_cache(server, masked):
 
 
 @pytest.mark.skipif(not ON_GPU, reason="takes too long without a GPU")
-def test_gpt2_small(server):
+def test_gpt2_small(server, tmp_path):
     net = disturbed(gpt2("sdpa", n_layer=12))
     decoder = store(server, net)
-    prompt = torch.randint(net.config.vocab_size, (3, 6))
+    prompt = torch.tensor([list(b"a text"), list(b"of six"), list(b"bytes.")])
     request = decoder.request(prompt, 50) | {"outputs": ["token"]}
     tokens = arrays(server.post("/v1/run", request).ok())["token"][:, :, 0].T
     expected = net.generate(prompt, max_new_tokens=50, min_new_tokens=50, do_sample=False)
     assert tokens.tolist() == expected[:, 6:].tolist()
+    words = [chr(token) if token < 128 else f" {token}" for token in range(net.config.vocab_size)]
+    (tmp_path / "words").write_text("".join(f"{word.encode().hex()}\n" for word in words))
+    printed = run(server.url, "example_gpt2", "decoder", tmp_path / "words", "a text", "50", "0")
+    assert printed.split() == "".join(words[token] for token in expected[0]).split()
     for batch, count, precision in [(1, 20, "fp16"), (16, 3, "fp16"), (2, 4, "bf16")]:
         reply = check(
             server, decoder, net, batch, count, TOLERANCES[precision], precision=precision

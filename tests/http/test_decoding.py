@@ -137,3 +137,29 @@ def test_stored_presents_continue_a_text(server):
         reply = server.post("/v1/run", request).ok()
         assert_cached(reply, 1)
         assert by_item(reply)[0].tolist() == whole[:, 5:].tolist()
+
+
+def test_a_table_of_the_requests_own_is_not_the_models_positions(server):
+    decoder = SmallDecoder(server)
+    request = decoder.request([[1, 2, 3]], 6)
+    request["inputs"]["forced"] = (1000 * np.eye(6, WORDS)).tolist()
+    sample = next(each for each in request["nodes"] if each.get("op") == "Sample")
+    sample["inputs"] = ["steered"]
+    request["nodes"][:0] = [
+        node("Gather", ["forced", "repeat.index"], "push"),
+        node("Add", ["scores", "push"], "steered"),
+    ]
+    reply = server.post("/v1/run", request).ok()
+    assert_cached(reply, 1)
+    assert by_item(reply)[0].tolist() == [list(range(6))]
+
+
+def test_a_present_that_also_feeds_another_input(server):
+    request = SmallDecoder(server).request([[1, 2, 3]], 4)
+    request["inputs"]["copy"] = request["inputs"]["past_key"]
+    request["repeat"]["feed"]["copy"] = "present_key"
+    request["nodes"].append(node("Max", ["past_key", "copy"], "either"))
+    request["nodes"][0]["inputs"]["past_key"] = "either"
+    reply = server.post("/v1/run", request).ok()
+    plain = server.post("/v1/run", SmallDecoder(server).request([[1, 2, 3]], 4)).ok()
+    assert_scores(by_item(reply)[1], by_item(plain)[1], 1e-5)

@@ -154,15 +154,18 @@ static bool cache_node(Builder *builder, const Node *fresh, const Value **result
     return true;
 }
 
+static const char *name_of(const Value *past) {
+    return past->name ? past->name : "";
+}
+
 static Status check_caches(const Graph *graph, const Growth *inputs, Error *error) {
     for (int n = 0; n < graph->node_count; n++) {
         const Node *node = graph->nodes[n];
         for (int i = 0; node->op != &cached_attention_op && i < node->input_count; i++) {
-            int id = node->inputs[i] ? node->inputs[i]->id : graph->input_count;
-            if (id < graph->input_count - 1 && inputs[id].cache != NOT_FED) /* inputs come first */
+            const Value *value = node->inputs[i]; /* the inputs have the first ids */
+            if (value && value->id < graph->input_count - 1 && inputs[value->id].cache != NOT_FED)
                 return FAIL(error, STATUS_UNSUPPORTED,
-                            "the past \"%.80s\" is read by more than attention",
-                            node->inputs[i]->name ? node->inputs[i]->name : "");
+                            "the past \"%.80s\" is read by more than attention", name_of(value));
         }
     }
     return STATUS_OK;
@@ -190,8 +193,7 @@ Status caching_run(const Graph *graph, const Growth *inputs, const Target *targe
             builder_fail(builder, STATUS_UNSUPPORTED, NULL,
                          "the past \"%.80s\" reaches no attention of one token, with heads of at "
                          "most %d in FP32, FP16 or BF16",
-                         graph->inputs[i]->name ? graph->inputs[i]->name : "",
-                         CACHED_ATTENTION_MAX_HEAD_SIZE);
+                         name_of(graph->inputs[i]), CACHED_ATTENTION_MAX_HEAD_SIZE);
     region_destroy(&scratch);
     TRY(rewrite_finish(&caching.rewrite, result));
     Status status = check_caches(*result, inputs, error);

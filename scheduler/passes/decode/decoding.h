@@ -14,6 +14,7 @@ typedef struct DecodingInput {
     int fed_by;     /* an output, or NOT_FED */
     bool varies;    /* from step to step, fed or not */
     bool is_rows;   /* of a minibatch */
+    bool is_own;    /* a model's weight */
 } DecodingInput;
 
 typedef struct DecodingRequest {

@@ -113,7 +113,7 @@ static bool carry_constants(Padder *padder, const Node *node, const Value **resu
             return false;
     for (int i = 0; i < node->output_count; i++) {
         const Value *known =
-            node->outputs[i] ? probes_value(padder->probes, 0, node->outputs[i]) : 0;
+            node->outputs[i] ? probes_value(padder->probes, 0, node->outputs[i]) : NULL;
         if (known)
             results[i] =
                 build_constant(padder->builder, known->dtype, &known->shape, known->constant);
@@ -181,8 +181,8 @@ static bool pad_node(Builder *builder, const Node *fresh, const Value **results,
 }
 
 static const Value *behind_identities(const Value *value) {
-    while (match_producer(value, "Identity") ||
-           (match_producer(value, "Concat") && value->producer->input_count == 1))
+    while (value && (match_producer(value, "Identity") ||
+                     (match_producer(value, "Concat") && value->producer->input_count == 1)))
         value = value->producer->inputs[0];
     return value;
 }
@@ -197,7 +197,7 @@ static const Value *find_present(const Padder *padder, int past) {
     const Value *present = behind_identities(request->graph->outputs[request->inputs[past].fed_by]);
     const Node *node = present->producer;
     const Value *extended =
-        match_op(node, "Concat") && node->input_count == 2 ? node->inputs[0] : 0;
+        match_op(node, "Concat") && node->input_count == 2 ? node->inputs[0] : NULL;
     for (int i = 0; i < 2 && match_op(node, "Attention"); i++)
         if (node->outputs[1 + i] == present)
             extended = node->inputs[ATTENTION_PAST + i];
@@ -227,8 +227,10 @@ static void pad_inputs(Padder *padder) {
                 build_constant(padder->builder, known->dtype, &known->shape, known->constant);
     }
     Value *length = graph_add_value(graph, NULL, VALUE_REQUEST);
-    if (!builder_has(padder->builder, length && graph_add_input(graph, length) ? length : NULL))
+    if (!length || !graph_add_input(graph, length)) {
+        builder_has(padder->builder, NULL);
         return;
+    }
     length->dtype = DTYPE_INT64;
     padder->length = length;
 }
@@ -247,6 +249,11 @@ static void pad_outputs(Padder *padder, Growth *outputs) {
         if (outputs[i].cache != NOT_FED)
             padder->rewrite.mapped[output->id] =
                 build_constant(builder, outputs[i].dtype, &SHAPE(0), "");
+    }
+    for (int i = 0; i < from->input_count; i++) {
+        int output = padder->probes->request->inputs[i].fed_by;
+        if (output != NOT_FED && outputs[output].cache != padder->probes->inputs[i].cache)
+            builder_fail(builder, STATUS_UNSUPPORTED, NULL, "a present feeds more than its past");
     }
 }
 

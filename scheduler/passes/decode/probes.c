@@ -157,7 +157,7 @@ bool probes_stretch(const Probes *probes, const Value *value, Stretch *stretch) 
 }
 
 /* What a value follows from. */
-enum { FROM_STEP = 1 << 0, FROM_TOKENS = 1 << 1 };
+enum { FROM_STEP = 1 << 0, FROM_TOKENS = 1 << 1, FROM_REQUEST = 1 << 2 };
 
 static unsigned node_sources(const Probes *probes, const Node *node, const unsigned *sources) {
     static const char *const measures[] = {"Shape", "Size", NULL};
@@ -172,7 +172,8 @@ static unsigned node_sources(const Probes *probes, const Node *node, const unsig
             op_port_at(node->op->inputs, i)->flags & PORT_HOST && !match_op(node, "Range");
         all |= node->inputs[i] && !steers ? sources[node->inputs[i]->id] : 0;
     }
-    bool looks_up = match_op(node, "Gather") && sources[node->inputs[1]->id];
+    const Value *indices = match_op(node, "Gather") ? node->inputs[1] : NULL;
+    bool looks_up = indices && sources[indices->id] & FROM_STEP;
     return all | (looks_up || node->op->flags & OP_RANDOM ? FROM_TOKENS : 0);
 }
 
@@ -182,7 +183,8 @@ static void trace_sources(const Probes *probes, unsigned *sources) {
     for (int i = 0; i < graph->input_count; i++) {
         const DecodingInput *input = &request->inputs[i];
         unsigned *own = &sources[graph->inputs[i]->id];
-        *own = (input->varies ? FROM_STEP : 0) | (input->is_rows ? FROM_TOKENS : 0);
+        *own = (input->varies ? FROM_STEP : 0) | (input->is_rows ? FROM_TOKENS : 0) |
+               (input->is_own ? 0 : FROM_REQUEST);
         if (input->fed_by != NOT_FED)
             *own |= sources[graph->outputs[input->fed_by]->id];
     }
@@ -195,8 +197,9 @@ static void trace_sources(const Probes *probes, unsigned *sources) {
     }
 }
 
-/* Such a table is indexed by what changes with the step but not with the tokens, once for each
- * item. One of relative positions is indexed for each key, and limits nothing. */
+/* Such a table is the model's own, and is indexed by what changes with the step but not with the
+ * tokens, once for each item. One of relative positions is indexed for each key, and limits
+ * nothing. */
 int64_t probes_position_limit(const Probes *probes, Region *scratch) {
     enum { ROUNDS = 3 }; /* a round for each feed that a token passes */
     const Graph *graph = probes->request->graph;
@@ -206,7 +209,8 @@ int64_t probes_position_limit(const Probes *probes, Region *scratch) {
     for (int n = 0; sources && n < graph->node_count; n++) {
         const Node *node = graph->nodes[n];
         if (!match_op(node, "Gather") || node_int(node, "axis") != 0 ||
-            sources[node->inputs[0]->id] || sources[node->inputs[1]->id] != FROM_STEP)
+            sources[node->inputs[0]->id] ||
+            (sources[node->inputs[1]->id] & (FROM_STEP | FROM_TOKENS)) != FROM_STEP)
             continue;
         const Value *table = probes_value(probes, 0, node->inputs[0]);
         Stretch stretch;

@@ -62,11 +62,13 @@ static Status describe_input(DecoderLoop *decoder, int index, bool decides, Deco
                              const void **data) {
     const Repetition *loop = &decoder->loop;
     const StepInput *supply = &loop->supplies[index];
+    const StoredTensor *stored = loop->inputs[index].stored;
     *input = (DecodingInput){
         .type = repetition_input_type(loop, index),
         .fed_by = supply->supply == SUPPLY_FED ? supply->output : NOT_FED,
         .varies = supply->supply != SUPPLY_FIXED,
         .is_rows = supply->supply == SUPPLY_ROWS,
+        .is_own = stored && stored_info(stored)->is_constant,
     };
     if (!decides)
         return STATUS_OK;

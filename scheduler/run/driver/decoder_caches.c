@@ -13,8 +13,10 @@ static Builder begin_graph(Run *run) {
 
 static const Value *add_input(Builder *builder, const Datum *datum) {
     Value *input = builder->graph ? graph_add_value(builder->graph, NULL, VALUE_STORED) : NULL;
-    if (!builder_has(builder, input && graph_add_input(builder->graph, input) ? input : NULL))
+    if (!input || !graph_add_input(builder->graph, input)) {
+        builder_has(builder, NULL);
         return build_scalar(builder, DTYPE_FP32, 0);
+    }
     input->dtype = datum->tensor.dtype;
     input->shape = datum->tensor.shape;
     return input;

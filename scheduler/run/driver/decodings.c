@@ -39,8 +39,8 @@ static void write_key(Text *key, const char *owner, const DecodingRequest *reque
     for (int i = 0; i < request->graph->input_count; i++) {
         const DecodingInput *input = &request->inputs[i];
         const Shape *shape = &input->type.shape;
-        const int32_t facts[] = {input->type.dtype, shape->rank, input->fed_by, input->varies,
-                                 input->is_rows};
+        const int32_t facts[] = {input->type.dtype, shape->rank,    input->fed_by,
+                                 input->varies,     input->is_rows, input->is_own};
         text_append(key, facts, sizeof facts);
         text_append(key, shape->dims, (size_t)shape->rank * sizeof *shape->dims);
         if (request->data[i])
