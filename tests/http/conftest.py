@@ -1,9 +1,12 @@
 """Fixtures for the tests over HTTP.
 
 TENSORPOSTD names the program (build/bin/tensorpostd), and TEST_DEVICES its devices (cpu).
+TEST_KERNEL_CACHE names a folder in which shared servers keep compiled kernels between runs.
 """
 
+import os
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from service import DEVICES, Server
@@ -12,7 +15,13 @@ from service import DEVICES, Server
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """The server that tests share, on TEST_DEVICES. Give stored tensors names of your own."""
-    shared = Server(tmp_path_factory.mktemp("shared"), devices=DEVICES)
+    directory = tmp_path_factory.mktemp("shared")
+    if cache := os.environ.get("TEST_KERNEL_CACHE"):
+        kernels = Path(cache).resolve() / "kernels"
+        kernels.mkdir(parents=True, exist_ok=True)
+        (directory / "data/cache").mkdir(parents=True)
+        (directory / "data/cache/kernels").symlink_to(kernels)
+    shared = Server(directory, devices=DEVICES)
     yield shared
     shared.stop()
 

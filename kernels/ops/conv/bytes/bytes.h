@@ -25,7 +25,7 @@ typedef struct ByteLayer {
 bool byte_conv_fits(const Node *conv);
 
 /* Adds it for a Conv that fits, with the layouts and padding that it needs. */
-const Value *byte_conv_build(Builder *builder, const Node *conv, const ByteLayer *layer);
+const Value *byte_conv_build(Builder *builder, const Node *node, const ByteLayer *layer);
 
 /* A Candidate's `prepare`, which makes the state a ByteConv at the start of `state_bytes`. */
 Status byte_conv_prepare(const Problem *problem, size_t state_bytes, Kernel *kernel, Error *error);
