@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 import pytest
 from binary import Raw, raw_outputs, run_raw
-from service import DEVICES
+from service import DEVICES, wait_for
 
 ON_GPU = DEVICES.startswith("cuda")
 TYPES = {
@@ -263,10 +263,14 @@ def test_requests_that_share_operands_batch(server, backward):
         operands = [own, *(f"@{name}" for name in names)]
         return post(server, TETRAHEDRON, operands, seed, ["x2.grad" if backward else "y"])
 
-    with ThreadPoolExecutor(len(owns)) as pool:
-        for _ in range(4):
-            for response, want in zip(pool.map(run, owns), wants, strict=True):
-                assert_close(arrays_of(response)[0], want)
+    def ran_in_a_batch():
+        with ThreadPoolExecutor(len(owns)) as pool:
+            responses = list(pool.map(run, owns))
+        for response, want in zip(responses, wants, strict=True):
+            assert_close(arrays_of(response)[0], want)
+        return any(response.ok()["report"]["batch_size"] > 1 for response in responses)
+
+    wait_for(ran_in_a_batch, "a batch")
 
 
 def test_empty_operands_give_zeros(server):

@@ -115,6 +115,7 @@ def test_expressions_and_their_derivatives(server, text, value):
         ("x q[0]; for int i in [0:5] if (i < 5) cx q[i], q[i + 1]; else x q[i];", "111110"),
         ("for int i in [1:0] x q[9]; if (false) if (true) x q; else x q; else x q[2];", "001000"),
         ("box[5ns] { x q[1]; delay[10dt] q; } barrier;\n#pragma a 'b\n@note c\nx q[2];", "011000"),
+        ("bit[0] d; qubit[0] r; h r; d = measure r; if (d == 0) x q[3];", "000100"),
         ("x q[0:1]; c[0:1] = measure q[0:1]; if (c == 3 && c[1]) x q[5];", "110001"),
         (
             'x q[1]; c = measure q; if (c != "000010" || (c >> 1) > 1) x q[4]; else x q[5];',

@@ -100,6 +100,8 @@ static Status read_cast(Reader *reader, Operand *result) {
 static Status read_bits(Reader *reader, Operand *result) {
     Selection bits;
     TRY(qasm_read_selection(reader, SYMBOL_BITS, &bits));
+    if (bits.count == 0)
+        return qasm_push_number(reader, 0);
     const int *members = reader->members.items + bits.first;
     for (int start = 0, end = 1; start < bits.count; start = end++) {
         while (end < bits.count && members[end] == members[end - 1] + 1)
