@@ -174,10 +174,10 @@ FORMULA_INLINE Dual formula_binary(int kind, Dual a, Dual b) {
 
 FORMULA_INLINE Dual formula_leaf(Token token, const double *angles, const uint8_t *bits, int by) {
     Dual leaf = {token.number, 0};
-    if (token.kind == TOKEN_INPUT) {
+    if (token.kind == TOKEN_INPUT && angles) {
         leaf.value = angles[token.index];
         leaf.slope = token.index == by;
-    } else if (token.kind == TOKEN_BITS) {
+    } else if (token.kind == TOKEN_BITS && bits) {
         leaf.value = 0;
         for (int bit = (int)token.number - 1; bit >= 0; bit--)
             leaf.value = 2 * leaf.value + bits[token.index + bit];

@@ -169,7 +169,8 @@ def standard_gates() -> Iterator[Export]:
         )
         circuit.append(gate, circuit.qubits)
         state = Statevector(circuit).data
-        for values in [angles, [f"t{i}" for i in range(len(angles))]][: 1 + bool(angles)]:
+        forms: list[list[Any]] = [angles, [f"t{i}" for i in range(len(angles))]]
+        for values in forms[: 1 + bool(angles)]:
             inputs = "".join(f"input float {v};\n" for v in values if isinstance(v, str))
             call = f"ctrl @ {name}({', '.join(map(str, values))})"
             qasm = f"{start}{inputs}{call} a[0], {operands};"

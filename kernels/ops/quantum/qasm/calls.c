@@ -6,7 +6,7 @@
 
 enum { MAX_MODIFIERS = 1000 };
 
-static Status refuse_unknown(Reader *reader, const Lexeme *name) {
+static void complain_of_unknown(Reader *reader, const Lexeme *name) {
     char typed[101];
     snprintf(typed, sizeof typed, "%.*s", QUOTED(name));
     char valid[2][101], *spare = valid[0];
@@ -20,9 +20,11 @@ static Status refuse_unknown(Reader *reader, const Lexeme *name) {
         spare = search.nearest == valid[0] ? valid[1] : valid[0];
     }
     if (search.nearest && search.distance <= 1)
-        return QASM_INVALID(reader, name, "unknown gate \"%s\"; the nearest is \"%s\"", typed,
-                            search.nearest);
-    return QASM_INVALID(reader, name, "unknown gate \"%s\"; define it before its first use", typed);
+        qasm_complain(reader, name, STATUS_INVALID_ARGUMENT,
+                      "unknown gate \"%s\"; the nearest is \"%s\"", typed, search.nearest);
+    else
+        qasm_complain(reader, name, STATUS_INVALID_ARGUMENT,
+                      "unknown gate \"%s\"; define it before its first use", typed);
 }
 
 static Status read_gate(Reader *reader, const Gate **gate) {
@@ -30,8 +32,10 @@ static Status read_gate(Reader *reader, const Gate **gate) {
         return QASM_EXPECTED(reader, "the name of a gate");
     Lexeme name = qasm_take(reader);
     const Symbol *symbol = qasm_find(reader, &name, true);
-    if (!symbol)
-        return refuse_unknown(reader, &name);
+    if (!symbol) {
+        complain_of_unknown(reader, &name);
+        return STATUS_INVALID_ARGUMENT;
+    }
     if (symbol->gate == reader->defining)
         return QASM_INVALID(reader, &name,
                             "the gate \"%.*s\" is recursive: a definition may not use itself",
