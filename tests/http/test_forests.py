@@ -15,7 +15,7 @@ MODELS = {
     "classification": (ensemble.RandomForestClassifier, metrics.accuracy_score),
     "regression": (ensemble.RandomForestRegressor, metrics.r2_score),
 }
-ROWS = 12000 if ON_GPU else 3000
+ROWS = 12000 if ON_GPU else 2000
 
 
 def with_holes(x, y):
