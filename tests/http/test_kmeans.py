@@ -120,6 +120,15 @@ def test_large(server, rows, columns, count):
     assert again["cluster_centers"].tobytes() == ours["cluster_centers"].tobytes()
 
 
+@pytest.mark.skipif(not ON_GPU, reason="slow on the CPU")
+def test_so_many_centres_that_rows_go_in_slabs(server):
+    x = blobs(200_000, 100).astype(np.float32)
+    ours = run_op(server, "KMeansFit", x, x[:20_000], max_iter=1)
+    sample = np.arange(5, len(x), 3001)
+    expected = [nearest(x[[row]], ours["cluster_centers"])[0] for row in sample]
+    np.testing.assert_array_equal(ours["labels"][sample], expected)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
 def test_predictions_far_from_zero(server, dtype):
     x = (blobs(333, 70) + 1e6).astype(dtype)

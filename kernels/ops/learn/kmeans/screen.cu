@@ -7,13 +7,7 @@
 
 namespace {
 
-#ifndef SCREEN_ROWS
-#define SCREEN_ROWS 4
-#define SCREEN_TILES 4
-#define SCREEN_THREADS 128
-#define SCREEN_BLOCKS 3
-#endif
-constexpr int ROWS = SCREEN_ROWS, TILES = SCREEN_TILES, THREADS = SCREEN_THREADS;
+constexpr int ROWS = 4, TILES = 4, THREADS = 128;
 
 // A lane's four numbers in BF16.
 using Halves = uint2;
@@ -169,7 +163,7 @@ __device__ void list_doubtful(const Labelling &labelling, bool doubtful, int row
 }
 
 template <int STEPS, typename T>
-__global__ void __launch_bounds__(THREADS, SCREEN_BLOCKS)
+__global__ void __launch_bounds__(THREADS, 3)
     screen_centres(const T *data, Table x, Packed packed, Labelling labelling) {
     static_assert(ROWS == MEMBERS, "each lane ends with one row");
     int64_t first_row = warp_index() * WARP;
