@@ -94,9 +94,11 @@ def check(got: torch.Tensor, want: torch.Tensor) -> str:
 
 
 def copy_ms(bench: Bench, qubits: int) -> float:
-    source = torch.ones(1 << qubits, dtype=torch.complex64, device=bench.torch_device)
+    """At this size the driver's own copy is slower than a kernel that reads and writes as much."""
+    source = torch.ones(2 << qubits, dtype=torch.float32, device=bench.torch_device)
     target = torch.empty_like(source)
-    return time_torch_us(bench.on_gpu, lambda: target.copy_(source)) / 1000
+    forms = [partial(target.copy_, source), partial(torch.neg, source, out=target)]
+    return min(time_torch_us(bench.on_gpu, form) for form in forms) / 1000
 
 
 def one_gate(bench: Bench) -> list[Row]:
