@@ -61,8 +61,8 @@ class Peer:
     def __init__(self, device: str, height: int, width: int, side: int) -> None:
         self.pictures = torch.zeros(BATCHES[-1], height, width, 3, dtype=torch.uint8, device=device)
         dtype = torch.float16 if self.pictures.is_cuda else torch.float32
-        classify = Classifier(device, side, dtype)
-        self.runs = {size: captured(classify, self.pictures[:size]) for size in BATCHES}
+        self.model = Classifier(device, side, dtype)  # the graphs do not keep its weights alive
+        self.runs = {size: captured(self.model, self.pictures[:size]) for size in BATCHES}
         self.decoders = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         self.waiting: queue.SimpleQueue[Waiting] = queue.SimpleQueue()
         threading.Thread(target=self.run_batches, daemon=True).start()

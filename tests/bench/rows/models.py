@@ -20,6 +20,7 @@ SPEEDUP, INT8_SPEEDUP = 1.2, 1.3
 FIRST_ANSWER_S, MOST_GROWTH, MOST_SLACK = 5, 1.5, 1.2
 TOLERANCES = {"fp16": 1e-2, "int8": 5e-2}  # of the norm, from PyTorch's FP32 answer
 SLOWEST_STEPS, SAMPLES = 12, 4
+OTHER_SIZE = 160, 160
 MODEL, INPUT, OUTPUT = "/v1/models/bench", "bench/x", "bench/y"
 
 
@@ -40,14 +41,14 @@ def at_most(work: str, unit: str, value: float, most: float, notes: list[str]) -
 def other_model() -> bytes:
     import torchvision  # only these rows need it
 
-    return export(torchvision.models.resnet18().eval(), torch.randn(2, 3, 64, 64))
+    return export(torchvision.models.resnet18().eval(), torch.randn(2, 3, *OTHER_SIZE))
 
 
 def warm_up(server: Service) -> None:
     """Has the libraries load their code, by work that shares no shape with the models measured."""
     path, fp16 = "/v1/models/other", {"precision": "fp16"}
     server.send(Request(path, [other_model()], method="PUT"))
-    server.send(run_request(f"{path}/run", {"x": torch.randn(1, 3, 160, 160)}, parameters=fp16))
+    server.send(run_request(f"{path}/run", {"x": torch.randn(1, 3, *OTHER_SIZE)}, parameters=fp16))
     x = torch.randn(1, 2, 24, 64).half()
     server.send(run_request("/v1/ops/Attention", {"Q": x, "K": x, "V": x}))
 
