@@ -24,29 +24,32 @@ template <typename T, bool ALIGNED> struct Part {
     };
     int first, count;
 
-    __device__ Vectors load(const T *row, bool wanted) const {
-        Vectors vectors = {};
+    // Leaves `vectors` alone unless the row is wanted.
+    __device__ void load(Vectors &vectors, const T *row, bool wanted) const {
+        if (!wanted || count <= 0)
+            return;
         if constexpr (ALIGNED) {
 #pragma unroll
             for (int i = 0; i < VECTORS; i++)
-                if (wanted && count > 0)
-                    vectors.bits[i] = __ldcg(reinterpret_cast<const uint4 *>(row + first) + i);
-            return vectors;
+                vectors.bits[i] = __ldcg(reinterpret_cast<const uint4 *>(row + first) + i);
         } else {
             Piece<T> piece;
 #pragma unroll
             for (int i = 0; i < PIECE; i++)
-                piece.numbers[i] = wanted && i < count ? row[first + i] : T(0.0F);
-            return same_bits<Vectors>(piece);
+                piece.numbers[i] = i < count ? __ldcg(row + first + i) : T(0.0F);
+            vectors = same_bits<Vectors>(piece);
         }
     }
 
     __device__ void store(T *row, Vectors vectors) const {
         Piece<T> piece = same_bits<Piece<T>>(vectors);
 #pragma unroll
-        for (int i = 0; i < PIECE; i++)
-            if (i < count)
+        for (int i = 0; i < (ALIGNED ? VECTORS : PIECE); i++) {
+            if (ALIGNED && count > 0)
+                reinterpret_cast<uint4 *>(row + first)[i] = vectors.bits[i % VECTORS];
+            else if (i < count)
                 row[first + i] = piece.numbers[i];
+        }
     }
 };
 
@@ -142,56 +145,85 @@ template <typename T> __device__ void prefetch(const T *keys, const T *values, i
     }
 }
 
-template <typename T, bool ALIGNED>
-__global__ void __launch_bounds__(MOST_WARPS *WARP)
-    attend_to_cache(CachedAttention layout, CachedTensors tensors, int lanes) {
-    overlap_allow();
-    int64_t item = blockIdx.x / layout.heads, size = layout.head_size;
-    int head = blockIdx.x % layout.heads, sharing = layout.heads / layout.key_heads;
-    auto new_head = [=](const void *tensor, HeadsPlace place, int which) {
-        return static_cast<const T *>(tensor) + item * place.stride + place.offset + which * size;
-    };
-    const T *new_key = new_head(tensors.k, layout.k, head / sharing);
-    const T *new_value = new_head(tensors.v, layout.v, head / sharing);
-    int64_t cached = (item * layout.key_heads + head / sharing) * layout.capacity * size;
-    T *keys = static_cast<T *>(tensors.keys) + cached;
-    T *values = static_cast<T *>(tensors.values) + cached;
-    int64_t bias_row = item * layout.bias_item_stride + head * layout.bias_head_stride;
-    int group = threadIdx.x / lanes, groups = blockDim.x / lanes,
-        first = threadIdx.x % lanes * PIECE;
-    Part<T, ALIGNED> part = {first, layout.head_size - first};
-    prefetch(keys, values, read_length(layout, tensors) * size);
+// One head of one item, as a thread sees it. In a round, each group of lanes takes a few rows.
+template <typename T, bool ALIGNED> struct Head {
+    using Vectors = typename Part<T, ALIGNED>::Vectors;
+    const CachedAttention &layout;
+    int lanes, group, groups;
+    Part<T, ALIGNED> part;
+    const T *new_query, *new_key, *new_value;
+    T *keys, *values;
+    const float *bias;
+    bool appends; // of the heads that share a cache, the first does
+    Vectors query, key[KEYS_IN_FLIGHT], value[KEYS_IN_FLIGHT];
+    float biases[KEYS_IN_FLIGHT];
 
-    overlap_wait();
-    auto query = part.load(new_head(tensors.q, layout.q, head), true);
-    int length = read_length(layout, tensors);
-    Mixture mixture;
-    for (int start = 0; start <= length; start += KEYS_IN_FLIGHT * groups) {
-        decltype(query) key[KEYS_IN_FLIGHT], value[KEYS_IN_FLIGHT];
-        float scores[KEYS_IN_FLIGHT], sums[KEYS_IN_FLIGHT], top = -INFINITY;
+    __device__ Head(const CachedAttention &whole, const CachedTensors &tensors, int lanes_of_row)
+        : layout(whole), lanes(lanes_of_row), group(threadIdx.x / lanes),
+          groups(blockDim.x / lanes) {
+        int64_t item = blockIdx.x / layout.heads, size = layout.head_size;
+        int head = blockIdx.x % layout.heads, sharing = layout.heads / layout.key_heads;
+        auto new_head = [=](const void *tensor, HeadsPlace place, int which) {
+            return static_cast<const T *>(tensor) + item * place.stride + place.offset +
+                   which * size;
+        };
+        int first = threadIdx.x % lanes * PIECE;
+        part = {first, layout.head_size - first};
+        new_query = new_head(tensors.q, layout.q, head);
+        new_key = new_head(tensors.k, layout.k, head / sharing);
+        new_value = new_head(tensors.v, layout.v, head / sharing);
+        int64_t cached = (item * layout.key_heads + head / sharing) * layout.capacity * size;
+        keys = static_cast<T *>(tensors.keys) + cached;
+        values = static_cast<T *>(tensors.values) + cached;
+        int64_t bias_row = item * layout.bias_item_stride + head * layout.bias_head_stride;
+        bias = tensors.bias ? tensors.bias + bias_row : nullptr;
+        appends = head % sharing == 0;
+    }
+
+    __device__ int64_t offset_of(int row) const {
+        return int64_t(row) * layout.head_size;
+    }
+
+    // What earlier steps left. Rows from `length` on are zeros.
+    __device__ void load_cached(int start, int length) {
 #pragma unroll
         for (int i = 0; i < KEYS_IN_FLIGHT; i++) {
             int row = start + i * groups + group;
-            key[i] = part.load(row < length ? keys + row * size : new_key, row <= length);
-            value[i] = part.load(row < length ? values + row * size : new_value, row <= length);
-            scores[i] = row <= length && tensors.bias ? __ldcg(tensors.bias + bias_row + row) : 0;
+            key[i] = value[i] = {};
+            part.load(key[i], keys + offset_of(row), row < length);
+            part.load(value[i], values + offset_of(row), row < length);
         }
+    }
+
+    // What this step made.
+    __device__ void load_fresh(int start, int length) {
+#pragma unroll
+        for (int i = 0; i < KEYS_IN_FLIGHT; i++) {
+            int row = start + i * groups + group;
+            part.load(key[i], new_key, row == length);
+            part.load(value[i], new_value, row == length);
+            biases[i] = row <= length && bias ? __ldcg(bias + row) : 0;
+        }
+    }
+
+    __device__ void attend(int start, int length, Mixture &mixture) const {
+        float scores[KEYS_IN_FLIGHT], top = -INFINITY;
 #pragma unroll
         for (int i = 0; i < KEYS_IN_FLIGHT; i++)
-            sums[i] = dot(same_bits<Piece<T>>(query), same_bits<Piece<T>>(key[i]));
+            scores[i] = dot(same_bits<Piece<T>>(query), same_bits<Piece<T>>(key[i]));
         for (int distance = 1; distance < lanes; distance *= 2) {
 #pragma unroll
             for (int i = 0; i < KEYS_IN_FLIGHT; i++)
-                sums[i] += __shfl_xor_sync(~0U, sums[i], distance);
+                scores[i] += __shfl_xor_sync(~0U, scores[i], distance);
         }
 #pragma unroll
         for (int i = 0; i < KEYS_IN_FLIGHT; i++) {
             int row = start + i * groups + group;
-            scores[i] = row <= length ? fmaf(sums[i], layout.scale, scores[i]) : -INFINITY;
+            scores[i] = row <= length ? fmaf(scores[i], layout.scale, biases[i]) : -INFINITY;
             top = fmaxf(top, scores[i]);
-            if (row == length && head % sharing == 0) {
-                part.store(keys + row * size, key[i]);
-                part.store(values + row * size, value[i]);
+            if (row == length && appends) {
+                part.store(keys + offset_of(row), key[i]);
+                part.store(values + offset_of(row), value[i]);
             }
         }
         mixture.raise_top(top);
@@ -199,7 +231,34 @@ __global__ void __launch_bounds__(MOST_WARPS *WARP)
         for (int i = 0; i < KEYS_IN_FLIGHT; i++)
             mixture.add(scores[i], same_bits<Piece<T>>(value[i]));
     }
-    merge_block(layout, mixture, lanes, static_cast<T *>(tensors.y) + blockIdx.x * size);
+};
+
+// Rows below any length that has been stored are final. So the first round's are fetched before
+// the wait, by a length that may be the last step's, and again only if it was.
+template <typename T, bool ALIGNED>
+__global__ void __launch_bounds__(MOST_WARPS *WARP)
+    attend_to_cache(CachedAttention layout, CachedTensors tensors, int lanes) {
+    overlap_allow();
+    Head<T, ALIGNED> head(layout, tensors, lanes);
+    int guess = read_length(layout, tensors), round = KEYS_IN_FLIGHT * head.groups;
+    head.load_cached(0, guess);
+    prefetch(head.keys + head.offset_of(round), head.values + head.offset_of(round),
+             head.offset_of(max(guess - round, 0)));
+    head.query = {};
+
+    overlap_wait();
+    head.part.load(head.query, head.new_query, true);
+    head.load_fresh(0, guess);
+    int length = read_length(layout, tensors);
+    Mixture mixture;
+    for (int start = 0; start <= length; start += round) {
+        if (start > 0 || length != guess) {
+            head.load_cached(start, length);
+            head.load_fresh(start, length);
+        }
+        head.attend(start, length, mixture);
+    }
+    merge_block(layout, mixture, lanes, static_cast<T *>(tensors.y) + head.offset_of(blockIdx.x));
 }
 
 template <typename T>

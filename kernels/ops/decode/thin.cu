@@ -13,7 +13,8 @@ constexpr int RESULTS_PER_THREAD = 2;
 
 // A thread's results within a group of FEATURES features.
 template <typename T, int FEATURES> struct Results {
-    float addends[RESULTS_PER_THREAD];
+    // As bits, since converting them would wait for the loads.
+    uint32_t biases[RESULTS_PER_THREAD], residuals[RESULTS_PER_THREAD];
 
     // Calls visit(i, place in the group, feature, index in Y) for each.
     template <typename Visit>
@@ -34,10 +35,22 @@ template <typename T, int FEATURES> struct Results {
             overlap_prefetch(static_cast<const char *>(data.addends.bias) + feature * size);
     }
 
+    static __device__ uint32_t load_bits(const ThinLayout &layout, const void *addend,
+                                         int64_t index) {
+        if (!addend)
+            return 0;
+        return layout.wide_y ? __ldcg(static_cast<const uint32_t *>(addend) + index)
+                             : __ldcg(static_cast<const uint16_t *>(addend) + index);
+    }
+
+    static __device__ float number(const ThinLayout &layout, uint32_t bits) {
+        return layout.wide_y ? same_bits<float>(bits) : float(same_bits<T>(uint16_t(bits)));
+    }
+
     __device__ void load(const ThinLayout &layout, const ThinData &data, int group) {
         each(layout, group, [&](int i, int, int feature, int64_t index) {
-            addends[i] = layout.wide_y ? epilogue_addend<float, float>(data.addends, feature, index)
-                                       : epilogue_addend<T, float>(data.addends, feature, index);
+            biases[i] = load_bits(layout, data.addends.bias, feature);
+            residuals[i] = load_bits(layout, data.addends.residual, index);
         });
     }
 
@@ -50,7 +63,8 @@ template <typename T, int FEATURES> struct Results {
             for (int warp = 0; warp < MOST_WARPS; warp++)
                 if (warp < int(blockDim.x / WARP))
                     sum += sums[warp * layout.rows * FEATURES + place];
-            sum = epilogue_activate<float>(layout.activation, fmaf(layout.alpha, sum, addends[i]));
+            float addend = number(layout, biases[i]) + number(layout, residuals[i]);
+            sum = epilogue_activate<float>(layout.activation, fmaf(layout.alpha, sum, addend));
             if (layout.wide_y)
                 static_cast<float *>(data.y)[index] = sum;
             else
@@ -99,13 +113,13 @@ __global__ void __launch_bounds__(MOST_WARPS *WARP)
         stage_affine(layout, data, thin_memory);
 
     overlap_wait();
+    results.load(layout, data, blockIdx.x);
     if constexpr (NORMED)
         load_normed(layout, data, thin_memory, rows);
     else
         rows.load(layout, data, 0);
-    for (int group = blockIdx.x; group < groups; group += gridDim.x) {
+    for (int group = blockIdx.x;; group += gridDim.x) {
         TileSums tiles[TILES] = {};
-        results.load(layout, data, group);
         for (int pass = 0; pass < passes; pass++) {
 #pragma unroll
             for (int piece = 0; piece < CHUNKS * TILES; piece++) {
@@ -125,8 +139,10 @@ __global__ void __launch_bounds__(MOST_WARPS *WARP)
         share_sums<TILES, HALVES>(layout, tiles, sums);
         __syncthreads();
         results.store(layout, data, group, sums);
-        if (group + int(gridDim.x) < groups)
-            __syncthreads();
+        if (group + int(gridDim.x) >= groups)
+            break;
+        results.load(layout, data, group + int(gridDim.x));
+        __syncthreads();
     }
 }
 
