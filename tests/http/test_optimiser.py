@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from model_runs import assert_near, put_model, run_model
+from service import DEVICES
 
 onnx = pytest.importorskip("onnx")
 reference = pytest.importorskip("onnx.reference")
@@ -208,6 +209,18 @@ def test_batch_norm_folds(server, m, filters):
     normed, sums = convolve(m, m.input(m.normal(1, 16, 2, 2)), 16, filters)
     assert m.check(server, m.Relu(normed)).steps == [["Conv", "BatchNormalization", "Relu"]]
     assert m.check(server, normed, sums).count("Conv") == 1
+
+
+STEMS = [((3, 511, 516), (7, 7), [3] * 4), ((1, 518, 521), (6, 5), [0, 2, 1, 0])]
+
+
+@pytest.mark.parametrize(("image", "kernel", "pads"), STEMS)
+def test_a_stem_takes_blocks_of_pixels(server, start_server, m, image, kernel, pads):
+    w = m.normal(2, image[0], *kernel, scale=0.1)
+    y = m.Conv(m.input(m.normal(1, *image)), w, m.normal(2), pads=pads, strides=[2, 2])
+    device = start_server(devices="cpu-sim") if DEVICES == "cpu" else server
+    run = m.check(device, y, precision="fp16", tolerance=2e-3)
+    assert "copy" in run.algorithms  # the padding
 
 
 def test_one_layout_is_carried(start_server, m):

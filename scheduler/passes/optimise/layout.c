@@ -170,6 +170,13 @@ static bool run_slice_last(Optimiser *optimiser, const Node *node) {
     return true;
 }
 
+static bool run_stem(Optimiser *optimiser, const Node *node) {
+    const Value *last = reads_last(optimiser, node, 1) ? NULL : stem_build(optimiser, node);
+    if (last)
+        set_result(optimiser, node->outputs[0], last);
+    return last != NULL;
+}
+
 bool rule_channels_last(Optimiser *optimiser, const Node *node) {
     const Value *result = node->outputs[0];
     if (result->shape.rank != RANK || optimiser->fixed[result->id])
@@ -177,7 +184,8 @@ bool rule_channels_last(Optimiser *optimiser, const Node *node) {
     if (match_any_op(node, either_layout)) {
         return (leads(optimiser, node) || reads_last(optimiser, node, 1)) && !node->algorithm &&
                !node_int(node, "channels_last") && has_one_image(node) &&
-               run_last(optimiser, node, 1, SETTINGS(SET_INT("channels_last", 1)));
+               (run_stem(optimiser, node) ||
+                run_last(optimiser, node, 1, SETTINGS(SET_INT("channels_last", 1))));
     }
     bool splits = match_op(node, "Split");
     int moved = splits || converts(node) ? 1 : node->input_count;

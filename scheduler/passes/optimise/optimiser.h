@@ -45,6 +45,9 @@ bool rule_token(Optimiser *optimiser, const Node *node);
 /* Whether the graph is a decoder's step, which rule_token is for. */
 bool token_is_decoded(const Graph *graph);
 
+/* stem.c. A quicker way to a 2-D convolution's result, channels last; NULL if it has none. */
+const Value *stem_build(Optimiser *optimiser, const Node *node);
+
 /* training.c. Whether a graph with gradients has several nodes, and asks only for its inputs'. */
 bool training_allows_rewrites(const Graph *graph);
 bool training_has_step(const Graph *graph);
