@@ -138,6 +138,7 @@ LARGE = [
     ("ij,jk->ik", {"i": 170, "j": 190, "k": 150}),
     ("ji,kj->ki", {"i": 170, "j": 190, "k": 150}),
     ("aibj,jcka,kd->dbcia", {"a": 3, "i": 21, "b": 9, "j": 70, "c": 5, "k": 31, "d": 40}),
+    ("ajbi,jicd,c->bda", {"a": 40, "j": 12, "b": 35, "i": 16, "c": 5, "d": 6}),
     ("i,i,i->", {"i": 100_003}),
     ("ijk,kjl,l->i", {"i": 3, "j": 211, "k": 97, "l": 2}),
     ("ij,j,i->i", {"i": 1031, "j": 130}),
@@ -146,12 +147,24 @@ LARGE = [
 ]
 
 
-@pytest.mark.parametrize("datatype", ["COMPLEX64", "COMPLEX128"])
+@pytest.mark.parametrize("datatype", ["FP32", "COMPLEX64", "COMPLEX128"])
 @pytest.mark.parametrize(("equation", "sizes"), LARGE)
 def test_each_kind_of_step(server, equation, sizes, datatype):
     operands = operands_of(np.random.default_rng(3), equation, sizes, datatype)
     (got,) = arrays_of(post(server, equation, operands))
     assert_close(got, expected(equation, operands), datatype)
+
+
+@pytest.mark.parametrize("datatype", ["COMPLEX64", "COMPLEX128"])
+def test_large_permutations(server, datatype):
+    """A GPU takes them in tiles, unless their sizes are primes."""
+    rng = np.random.default_rng(13)
+    shapes = [(600, 500), (4099, 67), (2,) * 12 + (3, 5, 7), (6, 9, 5, 7, 4, 8, 5), (3, 128, 700)]
+    for shape in shapes * (4 if ON_GPU else 1):
+        x, order = random(rng, shape, datatype), rng.permutation(len(shape))
+        letters = [symbol(axis) for axis in range(len(shape))]
+        equation = f"{''.join(letters)}->{''.join(letters[axis] for axis in order)}"
+        np.testing.assert_array_equal(arrays_of(post(server, equation, [x]))[0], x.transpose(order))
 
 
 def test_a_ring_of_300_matrices_in_any_order(server):
@@ -215,7 +228,7 @@ EDGES = {"a": 12, "b": 13, "c": 16, "d": 9, "e": 10, "f": 14, "x": 2, "y": 3}
 
 
 @pytest.mark.parametrize("datatype", ["FP32", "COMPLEX128"])
-@pytest.mark.parametrize("limit", [100_000, 8192])
+@pytest.mark.parametrize("limit", [50_000, 8192])
 def test_a_workspace_limit_slices(server, datatype, limit):
     operands = operands_of(np.random.default_rng(7), TETRAHEDRON, EDGES, datatype)
     whole = contraction_of(post(server, TETRAHEDRON, operands))

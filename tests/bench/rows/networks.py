@@ -34,6 +34,8 @@ def race(
         f"t{i}": torch.randn(shape, dtype=dtype, device=bench.torch_device)
         for i, shape in enumerate(shapes)
     }
+    for tensor in tensors.values():
+        tensor *= tensor.numel() ** -0.25  # so that the result is of the order of 1
     contract = opt_einsum.contract_expression(equation, *shapes, optimize=greedy.path)
     peer = time_forms(bench, {"opt_einsum": lambda: [contract(*tensors.values())]})
     with stored(bench, tensors) as ours:

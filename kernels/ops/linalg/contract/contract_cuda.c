@@ -109,13 +109,17 @@ static Status run_wave(const Kernel *kernel, const Launch *launch, const Wave *w
     if (state->gemms[wave - contraction->waves])
         return run_product(state, launch, wave, buffers, error);
     const Stroke *strokes = buffer_data(state->tables);
-    WaveArguments arguments = {strokes + wave->first_stroke,
-                               (const Loop *)(strokes + contraction->stroke_count),
-                               wave->stroke_count, slice};
+    WaveArguments arguments = {
+        strokes + wave->first_stroke, (const Loop *)(strokes + contraction->stroke_count),
+        wave->stroke_count,           slice,
+        wave != contraction->waves,   contraction->strokes[wave->first_stroke]};
     for (int i = 0; i < wave->buffer_count; i++)
         arguments.buffers[i] = buffers[i];
-    cudaError_t result = wave_launch(contraction->dtype, wave->wide, wave->blocks, &arguments,
-                                     cuda_stream(launch->stream)->handle);
+    cudaStream_t stream = cuda_stream(launch->stream)->handle;
+    cudaError_t result =
+        arguments.first.tile_size > 0
+            ? permute_launch(dtype_size(contraction->dtype), &arguments, stream)
+            : wave_launch(contraction->dtype, wave->wide, wave->blocks, &arguments, stream);
     return cuda_check(launch->stream->device, result, "launching a contraction", error);
 }
 

@@ -11,6 +11,8 @@
 enum { ROLE_A, ROLE_B, ROLE_C, ROLE_COUNT };
 
 enum {
+    WARP = 32,
+    TILE_MAX_SIZE = 2048,
     STROKE_THREADS = 256,
     STROKE_ITEMS = 4,      /* outputs for a thread */
     WAVE_BUFFERS = 64,     /* the most that one launch reaches */
@@ -36,6 +38,9 @@ typedef struct Stroke {
     /* On a GPU. */
     int32_t lanes; /* threads that share a sum: a power of two */
     int32_t parts; /* blocks that share one; each writes its own result, `outputs` further on */
+    /* A large permutation is a wave alone. Its first loops make a tile, and their strides for `b`
+     * give the places in the tile, in the order of `a`. Else these are 0. */
+    int32_t tile_loops, tile_size;
     int64_t first_block;
 } Stroke;
 

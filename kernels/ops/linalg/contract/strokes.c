@@ -1,18 +1,15 @@
 /* From operands to a stroke: its loops, their order, and how a GPU shares out its sums. */
 #include "kernels/core/util.h"
 #include "kernels/ops/linalg/contract/draft.h"
+#include "kernels/ops/linalg/contract/nest.h"
 
 enum {
-    WARP = 32,
     BUSY_THREADS = 1 << 16, /* about what it takes to fill a GPU */
     BUSY_BLOCKS = 1 << 10,
-    LEAST_TERMS = 16, /* for a thread that shares a sum */
+    LEAST_TERMS = 4,       /* for a thread that shares a sum */
+    TERMS_FOR_A_PART = 16, /* likewise, where that takes a second stroke */
+    LEAST_TILED = 1 << 18, /* a smaller permutation is not worth a launch of its own */
 };
-
-typedef struct Nest {
-    int count;
-    Loop loops[STROKE_MAX_LOOPS];
-} Nest;
 
 int64_t operand_stride(const Operand *operand, int64_t index) {
     for (int i = 0; operand && i < operand->axis_count; i++)
@@ -47,26 +44,6 @@ Operand draft_temporary(Draft *draft, const Legs *order) {
                      axes};
 }
 
-static int64_t nest_size(const Nest *nest) {
-    int64_t size = 1;
-    for (int i = 0; i < nest->count; i++)
-        size *= nest->loops[i].size;
-    return size;
-}
-
-static void nest_insert(Nest *nest, int at, Loop loop) {
-    for (int i = nest->count++; i > at; i--)
-        nest->loops[i] = nest->loops[i - 1];
-    nest->loops[at] = loop;
-}
-
-static Loop nest_remove(Nest *nest, int at) {
-    Loop loop = nest->loops[at];
-    for (nest->count--; at < nest->count; at++)
-        nest->loops[at] = nest->loops[at + 1];
-    return loop;
-}
-
 /* Adds the loops over an operand's indices, fastest first, but for those in either of `others`. */
 static void gather(const Draft *draft, const Operand *const operands[ROLE_COUNT], int role,
                    const Operand *const others[2], Nest *nest) {
@@ -88,45 +65,15 @@ static void gather(const Draft *draft, const Operand *const operands[ROLE_COUNT]
     }
 }
 
-/* Splits a loop so that its inner part has about `wanted` turns, if its size has such a factor. */
-static void split(Nest *nest, int at, int64_t wanted) {
-    Loop outer = nest->loops[at];
-    int64_t factor = wanted;
-    while (factor < 4 * wanted && outer.size % factor != 0)
-        factor++;
-    if (factor >= outer.size || outer.size % factor != 0)
-        return;
-    nest->loops[at].size = factor;
-    outer.size /= factor;
-    for (int role = 0; role < ROLE_COUNT; role++)
-        outer.strides[role] *= factor;
-    nest_insert(nest, at + 1, outer);
-}
-
-/* Orders a permutation's loops so that a warp writes one run, and its block goes on along the
- * source's fastest axes. The block then uses whole cache lines of the source while L1 has them. */
-static void tile(Nest *nest) {
-    int64_t covered = 1;
-    for (int at = 0; at < nest->count && covered < STROKE_THREADS * STROKE_ITEMS; at++) {
-        int best = at;
-        for (int i = at; covered >= WARP && i < nest->count; i++)
-            if (nest->loops[i].strides[ROLE_A] < nest->loops[best].strides[ROLE_A])
-                best = i;
-        nest_insert(nest, at, nest_remove(nest, best));
-        split(nest, at, divide_up(covered < WARP ? WARP : STROKE_THREADS * STROKE_ITEMS, covered));
-        covered *= nest->loops[at].size;
-    }
-}
-
 /* Lanes share a sum where the outputs are too few to fill the GPU, or the sum runs along memory. */
 static void share_sums(Stroke *stroke, const Nest *summed) {
     bool along = summed->count > 0 && summed->loops[0].strides[ROLE_A] == 1;
     int64_t run = along ? min_i64(summed->loops[0].size / 4, WARP) : 1;
     while (stroke->lanes < STROKE_THREADS &&
            (2 * stroke->lanes <= run || (stroke->outputs * stroke->lanes < BUSY_THREADS &&
-                                         stroke->terms / stroke->lanes >= LEAST_TERMS)))
+                                         stroke->terms / stroke->lanes >= 2 * LEAST_TERMS)))
         stroke->lanes *= 2;
-    int64_t most = stroke->terms / stroke->lanes / LEAST_TERMS;
+    int64_t most = stroke->terms / stroke->lanes / TERMS_FOR_A_PART;
     if (most >= 8)
         stroke->parts = (int32_t)max_i64(min_i64(BUSY_BLOCKS / STROKE_BLOCKS(stroke), most), 1);
 }
@@ -211,6 +158,19 @@ static void add_in_parts(Draft *draft, DraftStroke *first,
                &over_parts);
 }
 
+static void order_outputs(const Draft *draft, const Operand *const operands[ROLE_COUNT],
+                          Stroke *stroke, Nest *kept) {
+    bool permutes = !operands[ROLE_B] && stroke->terms == 1;
+    bool is_temporary = operands[ROLE_C]->buffer == BUFFER_WORKSPACE;
+    if (is_temporary && !permutes) /* it was laid out to suit `a` */
+        return;
+    bool may_tile = permutes && draft->assignment->device != DEVICE_CPU &&
+                    stroke->outputs >= LEAST_TILED && (is_temporary || draft->cut_count == 0);
+    if (!(may_tile && nest_tile(kept, stroke)) &&
+        stroke->outputs > (int64_t)STROKE_THREADS * STROKE_ITEMS)
+        nest_interleave(kept);
+}
+
 void draft_stroke(Draft *draft, const Operand *a, const Operand *b, const Operand *c,
                   const Matrices *matrices) {
     const Operand *operands[ROLE_COUNT] = {a, b, c};
@@ -221,9 +181,8 @@ void draft_stroke(Draft *draft, const Operand *a, const Operand *b, const Operan
     gather(draft, operands, ROLE_B, (const Operand *[]){c, a}, &summed);
     DraftStroke drafted = {
         {.outputs = nest_size(&kept), .terms = nest_size(&summed), .lanes = 1, .parts = 1}};
-    bool is_laid_out = c->buffer == BUFFER_WORKSPACE && (b || summed.count > 0); /* to suit `a` */
-    if (!is_laid_out && drafted.stroke.outputs > STROKE_THREADS * STROKE_ITEMS)
-        tile(&kept);
+    if (!matrices)
+        order_outputs(draft, operands, &drafted.stroke, &kept);
     if (matrices)
         drafted.matrices = *matrices;
     else if (draft->assignment->device != DEVICE_CPU)

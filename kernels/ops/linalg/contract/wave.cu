@@ -1,14 +1,12 @@
 // Runs a wave of strokes, each in a run of blocks. A thread makes four outputs, so that it has four
 // loads in flight and reads each loop once for all of them. The offsets of a sum's terms are the
 // same for every output, so a block works them out together, into shared memory.
-#include "kernels/cuda/common.cuh"
-#include "kernels/ops/linalg/contract/launcher.h"
+#include "kernels/ops/linalg/contract/loops.cuh"
 
 namespace {
 
 constexpr int ITEMS = STROKE_ITEMS;
 constexpr int TERMS_AT_ONCE = STROKE_THREADS * ITEMS;
-constexpr int WARP = 32;
 
 template <typename Real> struct alignas(2 * sizeof(Real)) Complex {
     Real real, imaginary;
@@ -36,42 +34,17 @@ template <typename Real> __device__ Complex<Real> from_lane(Complex<Real> value,
     return {from_lane(value.real, distance), from_lane(value.imaginary, distance)};
 }
 
-__device__ uint32_t quotient(uint32_t number, const Loop &loop) {
-    return (__umulhi(number, loop.multiplier) + number) >> loop.shift;
-}
-
-__device__ uint64_t quotient(uint64_t number, const Loop &loop) {
-    bool narrow = (number | loop.size) <= INT32_MAX;
-    return narrow ? quotient(uint32_t(number), loop) : number / loop.size;
-}
-
-// The offsets of the points first, first + step, ... of a nest of loops.
-template <int COUNT, typename Index>
-__device__ void locate(const Loop *loops, int loop_count, Index first, Index step,
-                       Index (&offsets)[COUNT][ROLE_COUNT]) {
-    Index numbers[COUNT];
-    for (int item = 0; item < COUNT; item++) {
-        numbers[item] = first + item * step;
-        for (int role = 0; role < ROLE_COUNT; role++)
-            offsets[item][role] = 0;
-    }
-    for (int i = 0; i < loop_count; i++) {
-        const Loop loop = loops[i];
-        for (int item = 0; item < COUNT; item++) {
-            Index rest = quotient(numbers[item], loop);
-            Index turn = numbers[item] - rest * Index(loop.size);
-            numbers[item] = rest;
-            for (int role = 0; role < ROLE_COUNT; role++)
-                offsets[item][role] += turn * Index(loop.strides[role]);
-        }
-    }
-}
-
-__device__ const Stroke &find_stroke(const WaveArguments &wave) {
+// Each thread tries one place, so that a round trip to memory narrows the search 256 times.
+__device__ Stroke find_stroke(const WaveArguments &wave) {
+    if (wave.stroke_count == 1)
+        return wave.first;
     int low = 0;
-    for (int end = wave.stroke_count; end - low > 1;) {
-        int middle = (low + end) / 2;
-        (wave.strokes[middle].first_block <= blockIdx.x ? low : end) = middle;
+    for (int span = wave.stroke_count; span > 1;) {
+        span = (span + STROKE_THREADS - 1) / STROKE_THREADS;
+        const int tried = low + int(threadIdx.x) * span;
+        const bool before =
+            tried < wave.stroke_count && wave.strokes[tried].first_block <= blockIdx.x;
+        low += (__syncthreads_count(before) - 1) * span;
     }
     return wave.strokes[low];
 }
@@ -94,7 +67,7 @@ template <typename T, typename Index> __device__ void permute(Outputs<T, Index> 
 template <bool HAS_B, typename T, typename Index>
 __device__ void add_terms(Outputs<T, Index> &outputs, const Index (*terms)[2], int count,
                           int lanes) {
-#pragma unroll 2
+#pragma unroll(sizeof(T) < 16 ? 4 : 2)
     for (int k = threadIdx.x & (lanes - 1); k < count; k += lanes) {
         const Index at_a = terms[k][ROLE_A], at_b = terms[k][ROLE_B];
         T a[ITEMS] = {}, b[ITEMS] = {};
@@ -153,27 +126,14 @@ template <typename T> __device__ void join_lanes(T (&sums)[ITEMS], int lanes) {
 }
 
 template <typename T, typename Index>
-__device__ void find_operands(const WaveArguments &wave, const Stroke &stroke, const Loop *cuts,
-                              Outputs<T, Index> &outputs) {
-    uint64_t slice[1][ROLE_COUNT];
-    locate(cuts, stroke.slice_loops, uint64_t(wave.slice), uint64_t(0), slice);
-    T *data[ROLE_COUNT] = {};
-    for (int role = 0; role < ROLE_COUNT; role++)
-        if (stroke.buffers[role] != NO_BUFFER)
-            data[role] = static_cast<T *>(wave.buffers[stroke.buffers[role]]) +
-                         stroke.offsets[role] + slice[0][role];
-    outputs.a = data[ROLE_A];
-    outputs.b = data[ROLE_B];
-    outputs.c = data[ROLE_C];
-}
-
-template <typename T, typename Index>
 __global__ void __launch_bounds__(STROKE_THREADS)
     wave_kernel(const __grid_constant__ WaveArguments wave) {
+    overlap_allow();
     const Stroke stroke = find_stroke(wave);
-    const Loop *kept = wave.loops + stroke.first_loop, *summed = kept + stroke.kept_loops;
-    Outputs<T, Index> outputs = {};
-    find_operands(wave, stroke, summed + stroke.summed_loops, outputs);
+    const Loop *kept = fetch_loops(wave.loops, stroke), *summed = kept + stroke.kept_loops;
+    T *data[ROLE_COUNT];
+    find_operands(wave, stroke, kept, data);
+    Outputs<T, Index> outputs = {data[ROLE_A], data[ROLE_B], data[ROLE_C]};
 
     Index block = Index(blockIdx.x - stroke.first_block), first_term = 0,
           end_term = Index(stroke.terms);
@@ -192,6 +152,7 @@ __global__ void __launch_bounds__(STROKE_THREADS)
     if (outputs.count > 0)
         locate(kept, stroke.kept_loops, first, step, outputs.offsets);
 
+    overlap_wait();
     if (stroke.terms == 1 && !outputs.b) {
         permute(outputs);
     } else {
@@ -210,11 +171,8 @@ __global__ void __launch_bounds__(STROKE_THREADS)
 
 template <typename T>
 cudaError_t launch(bool wide, unsigned blocks, const WaveArguments &wave, cudaStream_t stream) {
-    if (wide)
-        wave_kernel<T, uint64_t><<<blocks, STROKE_THREADS, 0, stream>>>(wave);
-    else
-        wave_kernel<T, uint32_t><<<blocks, STROKE_THREADS, 0, stream>>>(wave);
-    return cudaGetLastError();
+    return overlap_launch(wide ? wave_kernel<T, uint64_t> : wave_kernel<T, uint32_t>,
+                          {blocks, STROKE_THREADS, 0, stream, wave.overlaps}, wave);
 }
 
 } // namespace

@@ -36,13 +36,17 @@ static void assign_levels(DraftStroke *strokes, int count, Temporary *temporarie
     }
 }
 
-/* Within a level the products come last, so that the other strokes make one wave. */
+static bool runs_alone(const DraftStroke *drafted) {
+    return drafted->matrices.m > 0 || drafted->stroke.tile_size > 0;
+}
+
+/* Within a level those that run alone come last, so that the others make one wave. */
 static int compare_strokes(const void *first, const void *second) {
     const DraftStroke *a = first, *b = second;
     if (a->level != b->level)
         return a->level - b->level;
-    int products = (a->matrices.m > 0) - (b->matrices.m > 0);
-    return products ? products : a->number - b->number;
+    int alone = runs_alone(a) - runs_alone(b);
+    return alone ? alone : a->number - b->number;
 }
 
 typedef struct Gap {
@@ -150,7 +154,7 @@ static Wave fill_wave(const Draft *draft, const DraftStroke *strokes, int first,
         enter_stroke(draft, &strokes[next], &wave, &contraction->strokes[next]);
         next++;
     } while (next < contraction->stroke_count && strokes[next].level == strokes[first].level &&
-             strokes[next].matrices.m == 0 && wave.buffer_count + ROLE_COUNT <= WAVE_BUFFERS);
+             !runs_alone(&strokes[next]) && wave.buffer_count + ROLE_COUNT <= WAVE_BUFFERS);
     return wave;
 }
 
