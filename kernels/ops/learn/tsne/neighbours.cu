@@ -1,4 +1,4 @@
-// Exact nearest neighbours. A warp owns 16 rows and meets the others a tile at a time, four to a
+// Exact nearest neighbours. A warp owns 8 rows and meets the others a tile at a time, four to a
 // lane, so it needs no barrier and no atomic, and nothing of size rows by rows is ever stored.
 // Distances are sums of squared differences: the cheaper |a|^2 - 2ab + |b|^2 cancels badly in a
 // tight cluster far from the others.
@@ -9,9 +9,9 @@
 
 namespace {
 
-constexpr int WARP_ROWS = 16;
+constexpr int WARP_ROWS = 8;
 constexpr int LANE_ROWS = TSNE_TILE_ROWS / LANES;
-constexpr int SEARCH_THREADS = 128;
+constexpr int SEARCH_THREADS = 256;
 
 // Doubles that are not negative order as their bits do.
 __global__ void find_largest(TsneTiles tiles, const void *x, bool is_double, double *largest) {
@@ -34,9 +34,12 @@ __global__ void fill_tiles(TsneTiles tiles, const void *x, bool is_double, const
 __device__ int count_below(const TsneEdge *list, int length, unsigned bound) {
     int count = 0;
 #pragma unroll 4
-    for (int at = lane_index(); at < length; at += LANES)
-        count += __float_as_uint(list[at].value) < bound;
-    return warp_sum(count);
+    for (int start = 0; start < length; start += LANES) {
+        int at = start + lane_index();
+        bool is_below = at < length && __float_as_uint(list[at].value) < bound;
+        count += __popc(__ballot_sync(ALL_LANES, is_below));
+    }
+    return count;
 }
 
 // Cuts a list down to its `wanted` nearest, earlier ones winning ties, and returns a distance that
@@ -75,12 +78,10 @@ __device__ __forceinline__ void measure_tile(const float4 *__restrict__ own,
                                              const float4 *__restrict__ others, int64_t columns,
                                              Distances &distances) {
     constexpr int COLUMN = TSNE_TILE_ROWS / 4;
-    float4 next = __ldg(others);
-#pragma unroll 2
-    for (int64_t left = columns; left > 0; left--, own += COLUMN) {
-        const float theirs[LANE_ROWS] = {next.x, next.y, next.z, next.w};
-        others += left > 1 ? COLUMN : 0;
-        next = __ldg(others);
+#pragma unroll 4
+    for (int left = int(columns); left > 0; left--, own += COLUMN, others += COLUMN) {
+        float4 loaded = __ldg(others);
+        const float theirs[LANE_ROWS] = {loaded.x, loaded.y, loaded.z, loaded.w};
 #pragma unroll
         for (int quad = 0; quad < WARP_ROWS / 4; quad++) {
             float4 four = __ldg(own + quad);
@@ -92,6 +93,12 @@ __device__ __forceinline__ void measure_tile(const float4 *__restrict__ own,
             }
         }
     }
+}
+
+// One store of 8 bytes would tie each distance to a pair of registers, and so double their number.
+__device__ __forceinline__ void store_in_halves(volatile TsneEdge *edge, int row, float distance) {
+    edge->row = row;
+    edge->value = distance;
 }
 
 // The lists of a warp's rows. Lane r holds the bounds and the limit of row r's.
@@ -117,7 +124,7 @@ struct Lists {
                 bool is_near = four[i] < row_limit && ahead != r - i;
                 unsigned near = __ballot_sync(ALL_LANES, is_near);
                 if (is_near)
-                    edges[row_end + lanes_before(near)] = {first_other + i, four[i]};
+                    store_in_halves(edges + row_end + lanes_before(near), first_other + i, four[i]);
                 row_end += __popc(near);
             }
             end = lane_index() == r ? row_end : end;

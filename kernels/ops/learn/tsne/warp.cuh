@@ -14,9 +14,10 @@ static __device__ __forceinline__ int lane_index() {
     return int(threadIdx.x % LANES);
 }
 
-// In the whole grid.
+// In the whole grid. The shuffle shows the compiler that lanes agree on it, so that it need not
+// prepare for their parting at every branch that follows from it.
 static __device__ __forceinline__ int warp_index() {
-    return int(blockIdx.x * (blockDim.x / LANES) + threadIdx.x / LANES);
+    return int(blockIdx.x * (blockDim.x / LANES) + __shfl_sync(ALL_LANES, threadIdx.x / LANES, 0));
 }
 
 // How many of the lanes in `mask` come before this one.
