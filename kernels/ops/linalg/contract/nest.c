@@ -66,7 +66,7 @@ void nest_interleave(Nest *nest) {
 
 static int64_t factor_up_to(int64_t size, int64_t most) {
     int64_t factor = max_i64(min_i64(most, size), 1);
-    while (size % factor != 0)
+    while (factor > 1 && size % factor != 0)
         factor--;
     return factor;
 }

@@ -14,7 +14,9 @@ __device__ uint32_t padded(uint32_t place) {
 }
 
 template <typename T>
-__global__ void __launch_bounds__(STROKE_THREADS)
+__global__ void __launch_bounds__(STROKE_THREADS, sizeof(T) == 4   ? 4
+                                                  : sizeof(T) == 8 ? 3
+                                                                   : 2)
     permute_kernel(const __grid_constant__ WaveArguments wave) {
     __shared__ T tile[TILE_MAX_SIZE + TILE_MAX_SIZE / 32];
     overlap_allow();
