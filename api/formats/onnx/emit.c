@@ -4,7 +4,22 @@
 #include "api/formats/onnx/reader.h"
 #include "kernels/core/util.h"
 
-static const char *const own_ops[] = {"AdaptiveAveragePool", "AdaptiveMaxPool", "Linear", "Silu",
+static const char *const own_ops[] = {"AdaptiveAveragePool",
+                                      "AdaptiveMaxPool",
+                                      "Circuit",
+                                      "DecisionTreeFit",
+                                      "ForestPredict",
+                                      "KMeansFit",
+                                      "KMeansPredict",
+                                      "Linear",
+                                      "LinearRegressionFit",
+                                      "LinearRegressionPredict",
+                                      "PCAFit",
+                                      "PCATransform",
+                                      "RandomForestFit",
+                                      "Sample",
+                                      "Silu",
+                                      "TSNE",
                                       NULL};
 static const char *const own_attributes[] = {"channels_last", "gate_order", NULL};
 

@@ -11,8 +11,15 @@ template <typename T> struct Paired { using Type = T; };
 template <> struct Paired<__half> { using Type = __half2; };
 template <> struct Paired<__nv_bfloat16> { using Type = __nv_bfloat162; };
 
+// Bytes go four at a time.
+template <bool SIGNED> struct Quad { unsigned bits; };
+template <> struct Paired<int8_t> { using Type = Quad<true>; };
+template <> struct Paired<uint8_t> { using Type = Quad<false>; };
+
 template <typename T> __device__ T lowest() {
-    if constexpr (std::is_integral_v<T>)
+    if constexpr (std::is_same_v<T, Quad<true>> || std::is_same_v<T, Quad<false>>)
+        return {std::is_same_v<T, Quad<true>> ? 0x80808080U : 0};
+    else if constexpr (std::is_integral_v<T>)
         return std::is_signed_v<T> ? T(INT8_MIN) : T(0);
     else if constexpr (std::is_same_v<T, __half2> || std::is_same_v<T, __nv_bfloat162>)
         return T(-INFINITY, -INFINITY);
@@ -26,6 +33,10 @@ template <typename T> __device__ T larger(T a, T b) {
         return __hmax2_nan(a, b);
     else
         return b > a || b != b ? b : a;
+}
+
+template <bool SIGNED> __device__ Quad<SIGNED> larger(Quad<SIGNED> a, Quad<SIGNED> b) {
+    return {SIGNED ? __vmaxs4(a.bits, b.bits) : __vmaxu4(a.bits, b.bits)};
 }
 
 template <typename T, int LANES> struct Maximum {

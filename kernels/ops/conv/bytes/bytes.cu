@@ -131,7 +131,8 @@ __global__ void __launch_bounds__(T::THREADS, 512 / T::THREADS)
     for (int slice = 0; slice < STAGES - 1; slice++)
         load(slice);
     Share<GROUPS, 16> share = {};
-    share.start(a, first_pixel + row, first_filter);
+    share.start(first_pixel + row, first_filter);
+    share.prefetch_residual(a, 0);
     for (int slice = 0; slice < slices; slice++) {
         await_copy_groups<STAGES - 2>();
         __syncthreads(); // this slice has come, and all have left the one whose place is refilled
@@ -144,7 +145,9 @@ __global__ void __launch_bounds__(T::THREADS, 512 / T::THREADS)
 
 template <typename T> cudaError_t launch_tiles(const Arguments &a, cudaStream_t stream) {
     auto kernel = a.conv.x.dtype == DTYPE_INT8 ? convolve_bytes<T, true> : convolve_bytes<T, false>;
-    kernel<<<blocks_for(a, T::PIXELS), T::THREADS, 0, stream>>>(a);
+    // Blocks that read the same pixels are neighbours, so that all but the first find them cached.
+    unsigned blocks = (a.pixels + T::PIXELS - 1) / T::PIXELS * unsigned(a.filter_tiles);
+    kernel<<<blocks, T::THREADS, 0, stream>>>(a);
     return cudaGetLastError();
 }
 

@@ -10,6 +10,9 @@
 enum { HOPPER = 90, BAND = 64, LEAST_DEPTH = 32, MOST_DEPTH = 128 };
 enum { MOST_STRIDE = 8, MOST_REACH = 127 }; /* of the copy engine */
 
+/* Of a multiprocessor's shared memory; the rest serves as a cache for scales and biases. */
+enum { STAGE_MEMORY = 200 * 1024 };
+
 /* Drivers up to CUDA 13.1 encode a faulty map for a smaller tensor. */
 #define LEAST_MAPPED_BYTES (128 * KIB)
 
@@ -20,19 +23,18 @@ typedef struct Step {
     PFN_cuTensorMapEncodeTiled_v12000 encode_boxes;
 } Step;
 
-/* A tile, and the shared memory that leaves room for as many blocks as its registers do. */
+/* A tile, and how many blocks of it a multiprocessor's registers hold. */
 typedef struct Form {
     int warpgroups, pixels, filters;
-    int kibibytes;
+    int blocks;
 } Form;
 
-enum { NARROW, SQUARE, TALL, SHORT, SQUARE_SPLIT, SQUARE_DEEP, SMALL, NARROW_TALL, FORM_COUNT };
+enum { SQUARE, SQUARE_DEEP, NARROW, NARROW_TALL, SHORT, SMALL, TALL, FORM_COUNT };
 
 static const Form forms[FORM_COUNT] = {
-    [NARROW] = {1, 128, 64, 52},         [SQUARE] = {1, 128, 128, 108},
-    [TALL] = {2, 256, 128, 200},         [SHORT] = {1, 64, 128, 52},
-    [SQUARE_SPLIT] = {2, 128, 128, 108}, [SQUARE_DEEP] = {2, 128, 128, 200},
-    [SMALL] = {1, 64, 64, 42},           [NARROW_TALL] = {2, 256, 64, 108},
+    [SQUARE] = {2, 128, 128, 2},     [SQUARE_DEEP] = {2, 128, 128, 1}, [NARROW] = {1, 128, 64, 4},
+    [NARROW_TALL] = {2, 256, 64, 2}, [SHORT] = {1, 64, 128, 4},        [SMALL] = {1, 64, 64, 5},
+    [TALL] = {2, 256, 128, 1},
 };
 
 static bool engine_reaches(const WindowAxis *axis) {
@@ -59,22 +61,23 @@ static const char *unfit_reason(const Problem *problem, const ByteConv *conv) {
 }
 
 static int likely_form(const ByteConv *conv, int multiprocessors) {
-    const Form *square = &forms[SQUARE_SPLIT];
+    const Form *square = &forms[SQUARE];
     int64_t tiles = byte_conv_pixels(conv) * conv->filters / square->pixels / square->filters;
     if (tiles < multiprocessors / 2)
         return SMALL;
-    return conv->filters % square->filters == 0 ? SQUARE_SPLIT : NARROW;
+    if (conv->filters % square->filters != 0)
+        return NARROW_TALL;
+    return tiles <= multiprocessors ? SQUARE_DEEP : SQUARE;
 }
 
-static HopperTile tile_of(const ByteConv *conv, const Form *form) {
+static HopperTile tile_of(const ByteConv *conv, const Form *form, int multiprocessors) {
     HopperTile tile = {form->warpgroups, form->pixels, form->filters, MOST_DEPTH};
-    int64_t rows = form->kibibytes * (int64_t)KIB / (form->pixels + form->filters);
+    int depth_in_all = STAGE_MEMORY / form->blocks / (form->pixels + form->filters);
     /* One stage is being read and one is being refilled, so a third is the first that is ready. */
-    while (conv->window.channels % tile.depth != 0 ||
-           rows / tile.depth < min_i64(3, byte_conv_terms(conv) / tile.depth))
+    while (conv->window.channels % tile.depth != 0 || depth_in_all / tile.depth < 3)
         tile.depth /= 2;
-    int64_t slices = byte_conv_terms(conv) / tile.depth;
-    tile.stages = (int)min_i64(min_i64(rows / tile.depth, slices), HOPPER_MOST_STAGES);
+    tile.stages = (int)min_i64(depth_in_all / tile.depth, HOPPER_MOST_STAGES);
+    tile.blocks = form->blocks * multiprocessors;
     return tile;
 }
 
@@ -96,8 +99,10 @@ static Status prepare(const Problem *problem, Kernel *kernel, Error *error) {
         free(step);
         return FAIL(error, STATUS_UNSUPPORTED, "%s", reason);
     }
-    int likely = likely_form(&step->conv, cuda_device(problem->device)->multiprocessors);
-    step->tile = tile_of(&step->conv, &forms[(likely + problem->choice) % FORM_COUNT]);
+    int multiprocessors = cuda_device(problem->device)->multiprocessors;
+    int likely = likely_form(&step->conv, multiprocessors);
+    step->tile =
+        tile_of(&step->conv, &forms[(likely + problem->choice) % FORM_COUNT], multiprocessors);
     return STATUS_OK;
 }
 

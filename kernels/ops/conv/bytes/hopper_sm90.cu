@@ -1,6 +1,9 @@
 // ConvolveBytes on Hopper. One thread has the copy engine gather each slice's windows and filters,
 // and the warpgroups multiply straight from shared memory, so the loop over terms takes almost no
-// instructions. A multiprocessor holds several blocks, whose loads, products and epilogues overlap.
+// instructions. A block keeps its filters and goes down the pixels, tile after tile, and the copies
+// run ahead across tiles: for few terms, waiting for them would be most of a tile's time.
+#include <algorithm>
+
 #include "kernels/ops/conv/bytes/share.cuh"
 #include "kernels/ops/conv/bytes/warpgroup.cuh"
 
@@ -15,51 +18,49 @@ constexpr int SWIZZLE_PERIOD = 1024;
 
 // The stages and their barriers, and the place in them that one party has reached.
 struct Ring {
-    uint32_t memory, barriers, stage_bytes;
-    int count, stage = 0;
-    uint32_t parity = 0;
+    uint32_t memory, barriers;
+    int stage;
+    uint32_t parity;
 
-    __device__ uint32_t data() const {
-        return memory + stage * stage_bytes;
+    __device__ uint32_t data(const HopperTile &tile) const {
+        return memory + stage * (tile.pixels + tile.filters) * tile.depth;
     }
 
     __device__ uint32_t barrier() const {
         return barriers + stage * uint32_t(sizeof(uint64_t));
     }
 
-    __device__ void advance() {
-        parity ^= ++stage == count;
-        stage = stage == count ? 0 : stage;
+    __device__ void advance(const HopperTile &tile) {
+        parity ^= ++stage == tile.stages;
+        stage = stage == tile.stages ? 0 : stage;
     }
+};
+
+struct Work {
+    HopperMaps maps;
+    Arguments a;
+    HopperTile tile;
+    int pixel_step; // from one of a block's tiles to the next
 };
 
 struct Producer {
     Ring ring;
+    int band, pixel;
     int4 first;
-    int band, term = 0, beside = 0, below = 0;
+    int term, beside, below;
 
-    __device__ Producer(const Arguments &a, Ring stages, unsigned pixel, int filter)
-        : ring(stages), band(filter / BAND) {
-        const WindowAxis &down = a.conv.window.axes[1], &across = a.conv.window.axes[2];
+    __device__ void start_tile(const Work &work) {
+        const WindowAxis &down = work.a.conv.window.axes[1], &across = work.a.conv.window.axes[2];
         unsigned line = pixel / unsigned(across.output), image = line / unsigned(down.output);
         int column = int(pixel - line * unsigned(across.output));
         int row = int(line - image * unsigned(down.output));
         first = make_int4(0, column * int(across.stride) - int(across.pad_begin),
                           row * int(down.stride) - int(down.pad_begin), int(image));
+        term = beside = below = 0;
     }
 
-    __device__ void load_next(const Arguments &a, const HopperTile &tile, const HopperMaps &maps) {
-        if (term == a.terms)
-            return;
-        barrier_expect(ring.barrier(), ring.stage_bytes);
-        copy_windows(ring.data(), ring.barrier(), &maps.pixels, first, beside, below);
-        copy_box(ring.data() + tile.pixels * tile.depth, ring.barrier(), &maps.filters, term, band);
-        ring.advance();
-        term += tile.depth;
-        first.x += tile.depth;
-        if (first.x < int(a.conv.window.channels))
-            return;
-        const WindowAxis &down = a.conv.window.axes[1], &across = a.conv.window.axes[2];
+    __device__ void start_tap(const Window &window) {
+        const WindowAxis &down = window.axes[1], &across = window.axes[2];
         first.x = 0;
         beside += int(across.dilation);
         if (beside == int(across.kernel) * int(across.dilation)) {
@@ -67,7 +68,44 @@ struct Producer {
             below += int(down.dilation);
         }
     }
+
+    __device__ void load_next(const Work &work) {
+        const HopperTile &tile = work.tile;
+        if (pixel >= work.a.pixels)
+            return;
+        uint32_t data = ring.data(tile), barrier = ring.barrier();
+        barrier_expect(barrier, (tile.pixels + tile.filters) * tile.depth);
+        copy_windows(data, barrier, &work.maps.pixels, first, beside, below);
+        copy_box(data + tile.pixels * tile.depth, barrier, &work.maps.filters, term, band);
+        ring.advance(tile);
+        term += tile.depth;
+        first.x += tile.depth;
+        if (term == work.a.terms) {
+            pixel += work.pixel_step;
+            start_tile(work);
+        } else if (first.x == int(work.a.conv.window.channels)) {
+            start_tap(work.a.conv.window);
+        }
+    }
 };
+
+// Fills every stage but one, which stands for the slice before the first.
+__device__ Producer start_producing(const Work &work, Ring ring, int pixel, int filter) {
+    Producer producer = {};
+    producer.ring = ring;
+    producer.band = filter / BAND;
+    producer.pixel = pixel;
+    producer.start_tile(work);
+    map_prefetch(&work.maps.pixels);
+    map_prefetch(&work.maps.filters);
+    for (int stage = 0; stage < work.tile.stages; stage++)
+        barrier_create(ring.barriers + stage * sizeof(uint64_t));
+    barriers_publish();
+    overlap_wait();
+    for (int stage = 1; stage < work.tile.stages; stage++)
+        producer.load_next(work);
+    return producer;
+}
 
 template <int GROUPS, int BANDS> struct Sums {
     Share<GROUPS, GROUP_PIXELS> bands[BANDS];
@@ -78,8 +116,7 @@ template <int GROUPS, int BANDS> struct Sums {
             pin_sums(bands[i / GROUPS].sums[i % GROUPS]);
     }
 
-    template <bool SIGNED, int DEPTH>
-    __device__ void add_slice(uint32_t pixels, uint32_t filters, bool is_first) {
+    template <bool SIGNED, int DEPTH> __device__ void add_slice(uint32_t pixels, uint32_t filters) {
         uint64_t a = describe_matrix(pixels, DEPTH), b = describe_matrix(filters, DEPTH);
         products_begin();
 #pragma unroll
@@ -88,26 +125,34 @@ template <int GROUPS, int BANDS> struct Sums {
             for (int i = 0; i < GROUPS; i++)
                 multiply_bands<SIGNED, BANDS>(bands[0].sums[i], bands[BANDS - 1].sums[i],
                                               a + (i * GROUP_PIXELS * DEPTH + term) / 16,
-                                              b + term / 16, term > 0 || !is_first);
+                                              b + term / 16);
         }
     }
 
-    // `row` is the warpgroup's first pixel in the tile, and `filter_row` the first after them all.
-    template <bool SIGNED, int DEPTH, typename Refill>
-    __device__ void add_slices(Ring ring, int terms, int row, int filter_row, Refill refill) {
+    // `row` is the warpgroup's first pixel in the tile. The producer is kept in shared memory
+    // between tiles, when the epilogue needs every register.
+    template <bool SIGNED, int DEPTH>
+    __device__ void add_slices(const Work &work, Ring &ring, int row, Producer &kept) {
+        bool produces = threadIdx.x == 0;
+        Producer producer = {};
+        if (produces)
+            producer = kept;
+        pin();
         int term = 0;
 #pragma unroll 1
         do {
             barrier_wait(ring.barrier(), ring.parity);
-            add_slice<SIGNED, DEPTH>(ring.data() + row * DEPTH, ring.data() + filter_row * DEPTH,
-                                     term == 0);
+            uint32_t data = ring.data(work.tile);
+            add_slice<SIGNED, DEPTH>(data + row * DEPTH, data + work.tile.pixels * DEPTH);
             products_end();
             products_await<1>();
             __syncthreads(); // all have done with the slice before, so its stage can be refilled
-            if (term > 0)
-                refill();
-            ring.advance();
-        } while ((term += DEPTH) < terms);
+            if (produces)
+                producer.load_next(work);
+            ring.advance(work.tile);
+        } while ((term += DEPTH) < work.a.terms);
+        if (produces)
+            kept = producer;
         products_await<0>();
         pin();
     }
@@ -121,54 +166,47 @@ constexpr int resident_threads(int sums) {
 template <int WARPGROUPS, int GROUPS, int BANDS, bool SIGNED>
 __global__ void __launch_bounds__(WARPGROUPS *WARPGROUP,
                                   resident_threads(32 * GROUPS * BANDS) / (WARPGROUPS * WARPGROUP))
-    convolve_bytes_hopper(const __grid_constant__ HopperMaps maps,
-                          const __grid_constant__ Arguments a, HopperTile tile) {
+    convolve_bytes_hopper(const __grid_constant__ Work work) {
     extern __shared__ char memory[];
     __shared__ uint64_t barriers[HOPPER_MOST_STAGES];
+    __shared__ Producer producer;
+    const Arguments &a = work.a;
+    const HopperTile &tile = work.tile;
     overlap_allow();
     auto unaligned = uint32_t(__cvta_generic_to_shared(memory));
     Ring ring = {(unaligned + SWIZZLE_PERIOD - 1) / SWIZZLE_PERIOD * SWIZZLE_PERIOD,
-                 uint32_t(__cvta_generic_to_shared(barriers)),
-                 uint32_t((tile.pixels + tile.filters) * tile.depth), tile.stages};
-    int first_pixel = int(blockIdx.x) / a.filter_tiles * tile.pixels;
-    int first_filter = int(blockIdx.x) % a.filter_tiles * tile.filters;
-    Producer producer(a, ring, first_pixel, first_filter);
-    bool produces = threadIdx.x == 0;
-    if (produces) {
-        map_prefetch(&maps.pixels);
-        map_prefetch(&maps.filters);
-        for (int stage = 0; stage < tile.stages; stage++)
-            barrier_create(ring.barriers + stage * sizeof(uint64_t));
-        barriers_publish();
-    }
+                 uint32_t(__cvta_generic_to_shared(barriers)), 0, 0};
+    int pixel = int(blockIdx.x) / a.filter_tiles * tile.pixels;
+    int filter = int(blockIdx.x) % a.filter_tiles * tile.filters;
+    if (threadIdx.x == 0)
+        producer = start_producing(work, ring, pixel, filter);
     overlap_wait();
-    for (int stage = 0; produces && stage < tile.stages; stage++)
-        producer.load_next(a, tile, maps);
+    __syncthreads();
 
     int warp = __shfl_sync(~0U, int(threadIdx.x) / 32, 0); // so that it is known to be uniform
     int row = warp / 4 * GROUPS * GROUP_PIXELS;
-    Sums<GROUPS, BANDS> sums; // clearing them would make the compiler wait for every product
+    for (bool is_first = true; pixel < a.pixels; pixel += work.pixel_step, is_first = false) {
+        Sums<GROUPS, BANDS> sums = {};
 #pragma unroll
-    for (int band = 0; band < BANDS; band++)
-        sums.bands[band].start(a, first_pixel + row + warp % 4 * 16, first_filter + band * BAND);
-    __syncthreads();
-
-    auto refill = [&] {
-        if (produces)
-            producer.load_next(a, tile, maps);
-    };
-    if (tile.depth == 128)
-        sums.template add_slices<SIGNED, 128>(ring, a.terms, row, tile.pixels, refill);
-    else if (tile.depth == 64)
-        sums.template add_slices<SIGNED, 64>(ring, a.terms, row, tile.pixels, refill);
-    else
-        sums.template add_slices<SIGNED, 32>(ring, a.terms, row, tile.pixels, refill);
+        for (int band = 0; band < BANDS; band++) {
+            sums.bands[band].start(pixel + row + warp % 4 * 16, filter + band * BAND);
+            if (is_first)
+                sums.bands[band].prefetch_residual(a, 0);
+            sums.bands[band].prefetch_residual(a, work.pixel_step);
+        }
+        if (tile.depth == 128)
+            sums.template add_slices<SIGNED, 128>(work, ring, row, producer);
+        else if (tile.depth == 64)
+            sums.template add_slices<SIGNED, 64>(work, ring, row, producer);
+        else
+            sums.template add_slices<SIGNED, 32>(work, ring, row, producer);
 #pragma unroll
-    for (int band = 0; band < BANDS; band++)
-        sums.bands[band].finish(a);
+        for (int band = 0; band < BANDS; band++)
+            sums.bands[band].finish(a);
+    }
 }
 
-using HopperKernel = void (*)(HopperMaps, Arguments, HopperTile);
+using HopperKernel = void (*)(Work);
 
 template <int WARPGROUPS, bool SIGNED> HopperKernel kernel_for(const HopperTile &tile) {
     bool is_tall = tile.pixels > WARPGROUPS * GROUP_PIXELS;
@@ -197,7 +235,9 @@ cudaError_t byte_conv_launch_hopper(const ByteConv *conv, const HopperTile *tile
     if (result != cudaSuccess)
         return result;
     size_t bytes = size_t(tile->pixels + tile->filters) * tile->depth * tile->stages;
-    OverlapLaunch launch = {blocks_for(a, tile->pixels), unsigned(tile->warpgroups * WARPGROUP),
+    int fitting = std::max(tile->blocks / a.filter_tiles, 1);
+    int down = std::min((a.pixels + tile->pixels - 1) / tile->pixels, fitting);
+    OverlapLaunch launch = {unsigned(down * a.filter_tiles), unsigned(tile->warpgroups * WARPGROUP),
                             bytes + SWIZZLE_PERIOD, stream, true};
-    return overlap_launch(kernel, launch, *maps, a, *tile);
+    return overlap_launch(kernel, launch, Work{*maps, a, *tile, down * tile->pixels});
 }

@@ -17,6 +17,7 @@ typedef struct HopperTile {
     int filters; /* 64 or 128 */
     int depth;   /* the terms in a slice: 32, 64 or 128, which divides the channels */
     int stages;  /* how many slices are in shared memory at once */
+    int blocks;  /* that the GPU holds at once */
 } HopperTile;
 
 enum { HOPPER_MOST_STAGES = 8 };

@@ -35,11 +35,6 @@ inline Arguments arguments_of(const ByteConv &conv, int tile_filters, const void
             y};
 }
 
-// Blocks that read the same pixels are neighbours, so that all but the first find them cached.
-inline unsigned blocks_for(const Arguments &a, int tile_pixels) {
-    return (a.pixels + tile_pixels - 1) / tile_pixels * unsigned(a.filter_tiles);
-}
-
 // Of one band: in each of GROUPS groups of 16 pixels, which start SPACING apart, a thread has two.
 template <int GROUPS, int SPACING> struct Share {
     static constexpr int PIXELS = 2 * GROUPS;
@@ -47,16 +42,22 @@ template <int GROUPS, int SPACING> struct Share {
     int sums[GROUPS][2 * BYTES_RUN];
 
     // Leaves the sums as they are.
-    __device__ void start(const Arguments &a, int warp_pixel, int band_filter) {
+    __device__ void start(int warp_pixel, int band_filter) {
         int lane = int(threadIdx.x) % 32;
         first_pixel = warp_pixel + lane / 4;
         filter = band_filter + lane % 4 * BYTES_RUN;
+    }
+
+    // For the share that lies so many pixels further on. Each of four neighbours takes one pixel.
+    __device__ void prefetch_residual(const Arguments &a, int ahead) const {
         DType dtype = a.conv.residual.dtype;
-        int size = is_byte(dtype) ? 1 : (dtype == DTYPE_BF16 ? 2 : 4);
-#pragma unroll
-        for (int p = 0; p < PIXELS; p++)
-            if (a.residual && has(a, p))
-                overlap_prefetch(static_cast<const char *>(a.residual) + index(a, p) * size);
+        int size = is_byte(dtype) ? 1 : (dtype == DTYPE_BF16 ? 2 : 4), own = int(threadIdx.x) % 4;
+        int there = pixel(own) + ahead;
+        if (!a.residual || own >= PIXELS || there >= a.pixels || filter >= int(a.conv.filters))
+            return;
+        int64_t first = int64_t(there) * int(a.conv.filters) + filter - own * BYTES_RUN;
+        for (int byte = 0; byte < BAND * size; byte += 64)
+            overlap_prefetch(static_cast<const char *>(a.residual) + first * size + byte);
     }
 
     __device__ int &at(int p, int f) {

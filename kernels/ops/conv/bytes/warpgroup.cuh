@@ -91,21 +91,18 @@ __device__ inline void pin_sums(int (&sums)[32]) {
     "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
     "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 #define MULTIPLY_64(type)                                                                  \
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %34, 0;"                                  \
-                 "wgmma.mma_async.sync.aligned.m64n64k32.s32." type ".s8 {" FIRST_BAND "}" \
-                 ", %32, %33, p; }" : BAND_SUMS(first) : "l"(a), "l"(b), "r"(int(adds)))
+    asm volatile("wgmma.mma_async.sync.aligned.m64n64k32.s32." type ".s8 {" FIRST_BAND "}" \
+                 ", %32, %33, 1;" : BAND_SUMS(first) : "l"(a), "l"(b))
 #define MULTIPLY_128(type)                                                                   \
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %66, 0;"                                    \
-                 "wgmma.mma_async.sync.aligned.m64n128k32.s32." type ".s8 {" FIRST_BAND ", " \
-                 SECOND_BAND "}, %64, %65, p; }" : BAND_SUMS(first), BAND_SUMS(second)       \
-                 : "l"(a), "l"(b), "r"(int(adds)))
+    asm volatile("wgmma.mma_async.sync.aligned.m64n128k32.s32." type ".s8 {" FIRST_BAND ", " \
+                 SECOND_BAND "}, %64, %65, 1;" : BAND_SUMS(first), BAND_SUMS(second)       \
+                 : "l"(a), "l"(b))
 // clang-format on
 
-// A product of 64 rows by 32 terms, by 64 columns for each band. It replaces the sums unless
-// `adds`.
+// Adds a product of 64 rows by 32 terms, by 64 columns for each band.
 template <bool SIGNED, int BANDS>
 __device__ void multiply_bands(int (&first)[32], [[maybe_unused]] int (&second)[32], uint64_t a,
-                               uint64_t b, bool adds) {
+                               uint64_t b) {
     if constexpr (BANDS == 1 && SIGNED)
         MULTIPLY_64("s8");
     else if constexpr (BANDS == 1)
