@@ -167,3 +167,29 @@ def test_a_host_op_of_constants_is_folded(server):
     response = run({"x": [4, 5, 6]})
     assert arrays(response)[0].tolist() == [[4, 5, 6]]
     assert [kind["ops"] for kind in response.json()["report"]["algorithms"]] == [["Gather"]]
+
+
+def test_every_random_node_of_every_subgraph_draws_its_own(server):
+    draws = "{ p = RandomUniformLike<seed = 1.0>(x) q = RandomUniformLike<seed = 1.0>(x) }"
+    branch = f"b () => (p, q) {draws}"
+    choice = f"If(go) <then_branch = {branch}, else_branch = {branch}>"
+    loop = f'Loop(n, "") <body = b (int64 i, bool more) => (more, p, q) {draws}>'
+    nested = f"b (int64 j, bool on) => (on, r, s, t, u) {{ r, s = {choice} t, u = {choice} }}"
+    run = store(
+        server,
+        f"""g (double[1] x, bool go, int64 n) => (a, b, c, d, e, f, g, h, k, l, m, o, v) {{
+            a = RandomUniformLike<seed = 1.0>(x)
+            b, c = {choice}
+            d, e = {choice}
+            f, g = {loop}
+            h, k = {loop}
+            l, m, o, v = Loop(n, "") <body = {nested}>
+        }}""",
+    )
+
+    def draw():
+        outputs = arrays(run({"x": [0], "go": True, "n": 2}, repeat={"count": 3}))
+        return np.concatenate([each.ravel() for each in outputs]).tolist()
+
+    first = draw()
+    assert len(set(first)) == 3 * (5 + 8 * 2) and draw() == first

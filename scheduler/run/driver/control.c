@@ -272,7 +272,7 @@ static Status run_loop(Run *run, const Node *node, const Datum *inputs, Datum *o
         .until = UNTIL_NEVER,
         .is_onnx = true,
         .count = INT64_MAX,
-        .first_draw = draw_mix(run->job->draws.step),
+        .first_draw = run->job->draws.step,
         .record = stack_results,
         .context = &iteration,
     };
@@ -290,9 +290,15 @@ static Status run_loop(Run *run, const Node *node, const Datum *inputs, Datum *o
 Status control_run(Run *run, const Node *node, const Datum *inputs, const bool *keep,
                    Datum *outputs) {
     TRY(control_check(node, &run->job->error));
+    /* A subgraph numbers its nodes from 0 again, so its draws also follow from this node's place.
+     */
+    Draws *draws = &run->job->draws;
+    uint64_t outer_step = draws->step;
+    draws->step = draw_mix(draw_mix(outer_step) + draw_seed(node).bits);
     Region region = {0};
     Status status = node->op == &op_if ? run_if(run, node, inputs, keep, outputs, &region)
                                        : run_loop(run, node, inputs, outputs, &region);
     region_destroy(&region);
+    draws->step = outer_step;
     return status;
 }
