@@ -46,6 +46,26 @@ def test_like_takes_its_inputs_type_or_needs_one(server):
     server.post("/v1/ops/RandomNormalLike", {"inputs": [integers]}).error(400, "dtype")
 
 
+@pytest.mark.parametrize("dtype", ["FP16", "BF16"])
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (-2, -1), (-1, 0)])
+def test_rounding_never_reaches_high(server, dtype, low, high):
+    even, _ = draw(server, "RandomUniform", low=low, high=high, shape=[COUNT], dtype=dtype, seed=1)
+    assert low <= even.min() and high - 0.02 < even.max() < high
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "field"),
+    [
+        ("RandomUniform", {"low": 5, "shape": [1]}, "high"),
+        ("RandomUniform", {"low": -3e38, "high": 3e38, "shape": [1]}, "high"),
+        ("RandomNormalLike", {"scale": -1}, "scale"),
+    ],
+)
+def test_a_bad_spread_is_refused(server, op, attributes, field):
+    body = {"inputs": [[1]] if op.endswith("Like") else [], "attributes": attributes}
+    assert server.post(f"/v1/ops/{op}", body).error(400)["field"] == f"attributes.{field}"
+
+
 def test_bernoulli(server):
     chances = [0, 0.2, 0.9, 1]
     hits, datatype = draw(server, "Bernoulli", [[chances] * 5000], dtype="BOOL", seed=1)

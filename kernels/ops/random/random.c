@@ -1,4 +1,5 @@
 /* ONNX's random ops: Noise, and arithmetic that fuses. */
+#include <float.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -16,7 +17,26 @@
 #define LIKE \
     { "dtype", .kind = ATTRIBUTE_DTYPE }
 
+/* The draws are scaled in FP32 or FP64, where the scale has to be a number. */
+static Status check_spread(const Node *node, DType dtype, Error *error) {
+    double most = dtype == DTYPE_FP64 ? DBL_MAX : FLT_MAX;
+    if (op_attribute_index(node->op, "scale") >= 0) {
+        double scale = node_real(node, "scale");
+        if (!(scale >= 0 && scale <= most))
+            return INVALID(error, "attributes.scale", "scale is %g, but must be from 0 to %g",
+                           scale, most);
+    } else if (op_attribute_index(node->op, "high") >= 0) {
+        double low = node_real(node, "low"), high = node_real(node, "high");
+        if (!(high >= low && high - low <= most))
+            return INVALID(error, "attributes.high",
+                           "low is %g and high is %g, but high - low must be from 0 to %g", low,
+                           high, most);
+    }
+    return STATUS_OK;
+}
+
 static Status infer_shaped(const Node *node, ValueType *outputs, Error *error) {
+    TRY(check_spread(node, (DType)node_int(node, "dtype"), error));
     const Attribute *sizes = node_attribute(node, "shape");
     if (sizes->count > SHAPE_MAX_RANK)
         return INVALID(error, "attributes.shape", "shape has %d axes; the most is %d", sizes->count,
@@ -37,7 +57,7 @@ static Status infer_like(const Node *node, ValueType *outputs, Error *error) {
                        "the result must be %s; give dtype as one of those",
                        dtype_set_text(allowed).text);
     outputs[0] = (ValueType){(DType)code, node->inputs[0]->shape};
-    return STATUS_OK;
+    return check_spread(node, outputs[0].dtype, error);
 }
 
 static const Value *build_noise(Builder *builder, const Node *node, DType dtype, bool is_normal) {
@@ -52,21 +72,39 @@ static const Value *build_noise(Builder *builder, const Node *node, DType dtype,
 
 static const Value *build_spread(Builder *builder, const Node *node, bool is_normal, double scale,
                                  double offset) {
-    DType dtype = node->outputs[0]->dtype;
-    const Value *y =
-        single_apply(builder, "Mul", build_noise(builder, node, dtype, is_normal), scale);
-    return build_cast(builder, single_apply(builder, "Add", y, offset), dtype);
+    const Value *noise = build_noise(builder, node, node->outputs[0]->dtype, is_normal);
+    return single_apply(builder, "Add", single_apply(builder, "Mul", noise, scale), offset);
 }
 
+/* The type's greatest number that is less than `bound`. Floats are a sign and a magnitude. */
+static double last_below(DType dtype, double bound) {
+    union {
+        double aligned;
+        uint64_t bits;
+    } number = {0};
+    dtype_store(dtype, &number, 0, bound);
+    double nearest = dtype_load(dtype, &number, 0);
+    if (nearest < bound)
+        return nearest;
+    uint64_t sign = (uint64_t)1 << (8 * dtype_size(dtype) - 1);
+    number.bits = nearest > 0 ? number.bits - 1 : (number.bits | sign) + 1;
+    return dtype_load(dtype, &number, 0);
+}
+
+/* Rounding alone would make one BF16 draw in 512 equal to `high`. */
 static bool expand_uniform(Builder *builder, const Node *node, const Value **results) {
-    double low = node_real(node, "low");
-    results[0] = build_spread(builder, node, false, node_real(node, "high") - low, low);
+    DType dtype = node->outputs[0]->dtype;
+    double low = node_real(node, "low"), high = node_real(node, "high");
+    const Value *y = build_spread(builder, node, false, high - low, low);
+    y = single_apply(builder, "Min", y, fmax(last_below(dtype, high), low));
+    results[0] = build_cast(builder, y, dtype);
     return true;
 }
 
 static bool expand_normal(Builder *builder, const Node *node, const Value **results) {
-    results[0] =
+    const Value *y =
         build_spread(builder, node, true, node_real(node, "scale"), node_real(node, "mean"));
+    results[0] = build_cast(builder, y, node->outputs[0]->dtype);
     return true;
 }
 
