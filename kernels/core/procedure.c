@@ -23,7 +23,7 @@ const Conductor *conductor_find(const Op *op, DeviceKind device) {
 }
 
 static Status take_memory(Procedure *procedure, size_t bytes, Buffer **buffer) {
-    TRY(device_allocate(procedure->device, max_size(bytes, 1), buffer, procedure->error));
+    TRY(procedure->allocate(procedure->context, max_size(bytes, 1), buffer));
     procedure->held_bytes += bytes;
     procedure->peak_bytes = max_size(procedure->peak_bytes, procedure->held_bytes);
     return STATUS_OK;

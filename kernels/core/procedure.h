@@ -31,7 +31,8 @@ typedef struct Procedure {
 
     /* The rest is the caller's, and procedure.c's. */
     Status (*checkpoint)(void *context, double progress);
-    void *context;
+    Status (*allocate)(void *context, size_t bytes, Buffer **buffer);
+    void *context;   /* for those two */
     Tensor *outputs; /* by port, in the device's memory */
     struct Scratch *scratch;
     size_t held_bytes;

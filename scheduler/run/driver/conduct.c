@@ -24,6 +24,10 @@ static Status checkpoint(void *run, double progress) {
     return run_checkpoint(run, progress);
 }
 
+static Status allocate(void *run, size_t bytes, Buffer **buffer) {
+    return run_allocate(run, bytes, buffer);
+}
+
 static Status describe_inputs(Conduct *conduct, const Node *node, const Datum *inputs) {
     for (int i = 0; i < node->input_count; i++) {
         const Tensor *input = &inputs[i].tensor;
@@ -44,7 +48,7 @@ static Status bring_input(Conduct *conduct, int index, const Datum *input) {
     if (input->stored) {
         TRY(stored_hold(input->stored, device, &address, held, error));
     } else {
-        TRY(device_allocate(device, max_size(input->tensor.bytes, 1), held, error));
+        TRY(run_allocate(conduct->run, max_size(input->tensor.bytes, 1), held));
         address = buffer_data(*held);
         TRY(device_transfer(device, address, input->tensor.data, input->tensor.bytes, error));
     }
@@ -149,6 +153,7 @@ Status conduct_run(Run *run, const Node *node, const Datum *inputs, const bool *
         .error = &run->job->error,
         .draws = run->job->draws,
         .checkpoint = checkpoint,
+        .allocate = allocate,
         .context = run,
         .outputs = REGION_NEW(&conduct.region, Tensor, node->output_count),
     };

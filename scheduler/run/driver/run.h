@@ -38,6 +38,9 @@ static inline Device *run_device(Run *run) {
  * job is cancelled or late, or the server is stopping. */
 Status run_checkpoint(Run *run, double progress);
 
+/* Memory on the run's device, for which idle copies of stored tensors make way. */
+Status run_allocate(Run *run, size_t bytes, Buffer **buffer);
+
 /* Runs a graph, borrowing `inputs`. An output may stay on the device where `keep` says so.
  * `outputs` starts zeroed, and the caller releases them even on failure. */
 Status frame_run(Run *run, const Graph *graph, const Datum *inputs, const bool *keep,

@@ -45,10 +45,7 @@ static StintOutput *output_of(const Layout *layout, int step_output) {
 
 static Status allocate(const Layout *layout, size_t bytes, Buffer **buffer) {
     layout->memory->bytes += bytes;
-    if (device_allocate(layout->device, bytes, buffer, layout->error) == STATUS_OK)
-        return STATUS_OK;
-    store_evict(layout->loop->run->store, layout->device, EVICT_UNPINNED);
-    return device_allocate(layout->device, bytes, buffer, layout->error);
+    return run_allocate(layout->loop->run, bytes, buffer);
 }
 
 static Status give_result(const Layout *layout, StintOutput *output) {
