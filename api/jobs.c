@@ -13,6 +13,8 @@
 enum { MOST_UNFINISHED = 128, MOST_KEPT = 1024 };
 #define MOST_RESULT_BYTES GIB
 
+#define QUICK_TEXT_BYTES (64 * KIB)
+
 enum { ID_BYTES = 33, SECOND_NS = 1000000000, STOPPING_NS = 2 * SECOND_NS };
 
 typedef enum State { QUEUED, RUNNING, SUCCEEDED, FAILED, CANCELLED } State;
@@ -31,7 +33,7 @@ typedef struct Record {
     double progress;
     Reply result;
     int64_t finished_at;
-    bool was_read;
+    atomic_bool was_read;
     char owner[];
 } Record;
 
@@ -40,7 +42,9 @@ TAILQ_HEAD(RecordList, Record);
 struct Jobs {
     int64_t ttl_ns;
     pthread_mutex_t lock;
-    pthread_cond_t finished;
+    pthread_cond_t changed;
+    int writers; /* threads that are writing a long result */
+    bool closing;
     struct RecordList list; /* the oldest first */
 };
 
@@ -88,9 +92,12 @@ void jobs_destroy(Jobs *jobs) {
 
 void jobs_cancel_all(Jobs *jobs) {
     pthread_mutex_lock(&jobs->lock);
+    jobs->closing = true;
     for (Record *record = TAILQ_FIRST(&jobs->list); record; record = TAILQ_NEXT(record, link))
         if (record->request)
             job_cancel(run_job(record->request));
+    while (jobs->writers > 0)
+        pthread_cond_wait(&jobs->changed, &jobs->lock);
     pthread_mutex_unlock(&jobs->lock);
 }
 
@@ -112,10 +119,10 @@ static void set_status(Reply *reply, int http_status) {
     reply->content_type = "application/json";
 }
 
-static void finish(Job *job) {
-    Record *record = job->context;
+static void conclude(Record *record) {
     Jobs *jobs = record->jobs;
     RunRequest *request = record->request;
+    const Job *job = run_job(request);
     Buffer *body = record->body;
     Reply result = {0};
     run_encode(request, &result);
@@ -126,10 +133,38 @@ static void finish(Job *job) {
     record->result = result;
     record->finished_at = clock_ns();
     record->request = NULL;
-    pthread_cond_broadcast(&jobs->finished);
+    pthread_cond_broadcast(&jobs->changed);
     pthread_mutex_unlock(&jobs->lock);
     run_destroy(request);
     buffer_release(body);
+}
+
+static void *conclude_apart(void *context) {
+    Record *record = context;
+    Jobs *jobs = record->jobs;
+    conclude(record);
+    pthread_mutex_lock(&jobs->lock);
+    jobs->writers--;
+    pthread_cond_broadcast(&jobs->changed);
+    pthread_mutex_unlock(&jobs->lock);
+    return NULL;
+}
+
+/* The caller is one of the few threads that feed the device, so a long text is left to another. */
+static void finish(Job *job) {
+    Record *record = job->context;
+    Jobs *jobs = record->jobs;
+    bool is_long = run_reply_text_bytes(record->request) > QUICK_TEXT_BYTES;
+    pthread_t writer;
+    pthread_mutex_lock(&jobs->lock);
+    bool is_apart =
+        is_long && !jobs->closing && pthread_create(&writer, NULL, conclude_apart, record) == 0;
+    jobs->writers += is_apart;
+    pthread_mutex_unlock(&jobs->lock);
+    if (is_apart)
+        pthread_detach(writer);
+    else
+        conclude(record);
 }
 
 typedef struct Holdings {
@@ -263,10 +298,12 @@ Status jobs_show(Jobs *jobs, const char *owner, const char *id, Reply *reply, Er
     Record *record;
     TRY(lock_record(jobs, owner, id, &record, error));
     write_head(&reply->text, record);
-    bool has_result = record->was_read = !record->request;
+    bool has_result = !record->request;
     pthread_mutex_unlock(&jobs->lock);
     set_status(reply, 200);
     Status status = has_result ? write_result(reply, &record->result, error) : STATUS_OK;
+    if (has_result && status == STATUS_OK)
+        record->was_read = true;
     release(record);
     text_add(&reply->text, reply->names_text_size ? "}" : "}\n");
     return status;
@@ -294,7 +331,7 @@ static void stop(Jobs *jobs, const Record *record) {
     job_cancel(run_job(record->request));
     struct timespec until = moment_after(STOPPING_NS);
     while (record->request &&
-           pthread_cond_clockwait(&jobs->finished, &jobs->lock, CLOCK_MONOTONIC, &until) == 0)
+           pthread_cond_clockwait(&jobs->changed, &jobs->lock, CLOCK_MONOTONIC, &until) == 0)
         continue;
 }
 

@@ -30,4 +30,5 @@ Status jobs_delete(Jobs *jobs, const char *owner, const char *id, Reply *reply, 
 /* The server calls it now and then. */
 void jobs_expire(Jobs *jobs);
 
+/* Before the scheduler is destroyed. It waits for the results that are being written. */
 void jobs_cancel_all(Jobs *jobs);

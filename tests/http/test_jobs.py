@@ -5,8 +5,9 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from loops import ASYNC, FOREVER, arrays, counting, last, node
-from service import Response, wait_for
+from loops import ASYNC, FOREVER, REPLAYING, arrays, counting, last, memory_in_use, node
+from model_runs import post_arrays
+from service import DEVICES, Response, wait_for
 
 RELU = {"inputs": {"x": [-1, 2]}}
 ENDLESS = counting(FOREVER, [last("y")])
@@ -100,3 +101,67 @@ def test_a_key_has_a_limit_of_unread_results(start_server):
     finish(server, first)
     start(server, RELU, "/v1/ops/relu")
     server.get(first).error(404)
+
+
+def states(client):
+    return [job["state"] for job in client.get("/v1/jobs").ok()["jobs"]]
+
+
+once = pytest.mark.skipif(DEVICES != "cpu", reason="it is the same on every device")
+
+
+@once
+def test_a_key_has_a_limit_of_unread_bytes(start_server):
+    server = start_server()
+    server.put_array("x", np.zeros(65 << 20, np.uint8))
+    request = {"inputs": {"x": "@x"}, "nodes": [], "outputs": [last("x")], "repeat": {"count": 1}}
+    request["parameters"] = {"binary_data_output": True}
+    locations = [start(server, request) for _ in range(16)]
+    wait_for(lambda: set(states(server)) == {"succeeded"}, "the jobs to end")
+    server.post("/v1/ops/relu", RELU, ASYNC).error(429, "nobody has read")
+    assert len(server.get(locations[3]).binary) == 65 << 20
+    start(server, RELU, "/v1/ops/relu")
+    server.get(locations[3]).error(404)
+    assert len(states(server)) == 16
+
+
+@once
+def test_unfinished_jobs_and_long_loops_have_limits(start_server, tmp_path):
+    (tmp_path / "keys").write_text("first\nsecond\nthird\n")
+    server = start_server("--api-keys", tmp_path / "keys")
+    clients = [server.with_key(key) for key in ("first", "second", "third")]
+    for client in clients[:2]:
+        for _ in range(128):
+            start(client, ENDLESS)
+        client.post("/v1/run", ENDLESS, ASYNC).error(429, "128 unfinished")
+    start(clients[2], ENDLESS)
+
+    def find_refused():
+        jobs = [(c, job) for c in clients for job in c.get("/v1/jobs").ok()["jobs"]]
+        return [c.get(f"/v1/jobs/{job['id']}").ok() for c, job in jobs if "status" in job]
+
+    (refused,) = wait_for(find_refused, "the 257th loop to be refused")
+    assert refused["status"] == 429 and "256 long" in refused["result"]["error"]
+    clients[2].post("/v1/ops/relu", RELU).ok()
+
+
+def test_a_long_result_is_whole_and_outlasts_no_server(start_server):
+    """Such a text is written on a thread of its own."""
+    server = start_server()
+    x = np.arange(50_000, dtype=np.int32)
+    server.put_array("x", x)
+    job = finish(server, start(server, {"inputs": ["@x"]}, "/v1/ops/neg"))
+    np.testing.assert_array_equal(arrays(job["result"])["Y"], -x)
+    for _ in range(8):
+        start(server, {"inputs": ["@x"]}, "/v1/ops/neg")
+
+
+def test_idle_stored_tensors_make_way_for_a_fit(start_server):
+    server = start_server("--memory-limit", "32MiB", devices=REPLAYING)
+    for index in range(7):
+        server.put_array(f"idle{index}", np.zeros(1 << 20, np.float32))
+        server.post("/v1/ops/ReduceSum", {"inputs": [f"@idle{index}"]}).ok()
+    assert memory_in_use(server) >= 28 << 20
+    x = np.random.default_rng(0).random((400_000, 4), np.float32)
+    response = post_arrays(server, "/v1/ops/PCAFit", {"X": x}, outputs=["mean"])
+    np.testing.assert_allclose(arrays(response.ok())["mean"], x.mean(0, float), rtol=1e-5)
