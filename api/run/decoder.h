@@ -96,6 +96,9 @@ Status op_route_add_result(Decoder *decoder, Node *node, int position);
 /* op_gradients.c. Raises `count`, of the node's outputs, to cover every one that is seeded. */
 Status op_gradients_count_outputs(Decoder *decoder, const Op *op, json_t *inputs, int *count);
 
+/* The gradient called `name`, like "X.grad". */
+Status op_gradients_find(Decoder *decoder, Node *node, const char *name, const Value **gradient);
+
 /* Adds the seeds, and the gradients that `outputs` lists. */
 Status op_gradients_connect(Decoder *decoder, Node *node);
 

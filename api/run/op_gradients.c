@@ -124,17 +124,18 @@ static Status add_seeds(Decoder *decoder, Node *node) {
     return seeded ? name_variadic_inputs(decoder, node) : STATUS_OK;
 }
 
-static Status connect_gradient(Decoder *decoder, Node *node, WantedOutput *output) {
+Status op_gradients_find(Decoder *decoder, Node *node, const char *name, const Value **gradient) {
     const Value *value;
-    TRY(find_value(decoder, node, output->name, false, &value));
-    return gradients_ask(decoder, value, output->name, &output->value);
+    TRY(find_value(decoder, node, name, false, &value));
+    return gradients_ask(decoder, value, name, gradient);
 }
 
 Status op_gradients_connect(Decoder *decoder, Node *node) {
     TRY(add_seeds(decoder, node));
     for (int i = 0; i < decoder->output_count; i++)
         if (gradients_is_name(decoder->outputs[i].name))
-            TRY_WITHIN(connect_gradient(decoder, node, &decoder->outputs[i]), decoder->error,
-                       "outputs[%d]", i);
+            TRY_WITHIN(op_gradients_find(decoder, node, decoder->outputs[i].name,
+                                         &decoder->outputs[i].value),
+                       decoder->error, "outputs[%d]", i);
     return STATUS_OK;
 }

@@ -210,7 +210,7 @@ static Status find_given_input(const OpScope *scope, const char *name, const Val
                 name);
 }
 
-/* A value is an entry of `outputs`, else an output of the op, else an input. */
+/* A value is an entry of `outputs`, else a gradient or an output of the op, else an input. */
 static Status find_in_scope(void *context, const char *name, bool is_input, const Value **value) {
     const OpScope *scope = context;
     Decoder *decoder = scope->decoder;
@@ -220,6 +220,8 @@ static Status find_in_scope(void *context, const char *name, bool is_input, cons
         if (strcmp(decoder->outputs[i].name, name) == 0)
             return STATUS_OK;
     }
+    if (!is_input && gradients_is_name(name))
+        return op_gradients_find(decoder, scope->node, name, value);
     int position = ports_find(op->outputs, name);
     if (is_input || (position < 0 && ports_find(op->inputs, name) >= 0))
         return find_given_input(scope, name, value);

@@ -142,6 +142,15 @@ def test_an_op_repeats(server):
     assert arrays(server.post("/v1/ops/mul", request).ok())["C"].tolist() == [[3], [9], [27]]
 
 
+def test_an_op_is_fed_its_gradient(server):
+    request = {
+        "inputs": {"A": [1], "B": [3], "C.grad": 2},
+        "outputs": ["C"],
+        "repeat": {"count": 3, "feed": {"A": "B.grad"}},
+    }
+    assert arrays(server.post("/v1/ops/mul", request).ok())["C"].tolist() == [[3], [6], [12]]
+
+
 def test_a_stored_graph_has_a_default_repeat(server):
     server.put_array("repeat/total", np.int64([0]))
     graph = {
@@ -286,10 +295,22 @@ def test_a_timeout_frees_the_device_and_stores_nothing(run, server):
         (node("Neg", "x", "z"), {"until": "z"}, ["repeat.until", "BOOL"]),
     ],
 )
-def test_a_misfit_is_refused_even_for_one_step(run, extra, repeat, mentions):
-    request = counting(1, x=tensor(np.float32([1])), **repeat)
-    request["nodes"].append(extra)
+def test_a_misfit_is_refused_before_the_first_step(run, extra, repeat, mentions):
+    """The step itself would fail, at its Gather."""
+    request = counting(1, ["y", "fault"], x=tensor(np.float32([1])), **repeat)
+    request["inputs"]["beyond"] = 7
+    request["nodes"] += [extra, node("Gather", "x beyond", "fault")]
     run(request).error(400, *mentions)
+
+
+def test_a_misfit_that_only_data_shows_stores_nothing(server):
+    server.put_array("repeat/places", np.int64([[4, 0, 4]]))
+    request = {
+        "inputs": {"x": {"from": "@repeat/places", "update": "y"}},
+        "nodes": [node("NonZero", "x", "y")],
+    }
+    server.post("/v1/run", request).error(400, "inputs.x.update", "[1, 3]", "[2, 2]")
+    assert server.get_array("repeat/places").tolist() == [[4, 0, 4]]
 
 
 STORED = {"from": "@repeat/bad"}
@@ -327,6 +348,9 @@ def test_a_bad_repeat_is_refused(server, body, field, mention):
 
 def test_a_stack_that_cannot_fit_is_refused_at_once(server):
     server.post("/v1/run", counting(FOREVER)).error(507, "last", "stream")
+    deepest = counting(FOREVER, x=tensor(np.zeros([1] * 16)), until="never")
+    deepest["inputs"]["never"] = False
+    server.post("/v1/run", deepest).error(400, "outputs[0]", "16 axes")
 
 
 def test_a_long_loop_replays_one_graph(replaying):

@@ -19,6 +19,7 @@ typedef struct ValueNotes {
     int earliest; /* the turn that makes it */
     int latest;   /* the last turn that could make it */
     bool needed;
+    bool is_veiled;
     bool varies, reaches; /* a gradient could flow from it to an asked value; to it from a seed */
 } ValueNotes;
 
@@ -98,16 +99,23 @@ static void place_early(Cutter *cutter, const Node *node) {
     bool on_host = node->op->flags & DRIVEN || (node->op->evaluate && source != SOURCE_SHAPES);
     int parity = !on_host;
     int turn = 0;
-    for (int i = 0; i < node->input_count; i++)
-        if (node->inputs[i])
-            turn = (int)max_i64(turn, cutter->values[node->inputs[i]->id].earliest +
-                                          lead_of(cutter, node, i, parity));
+    bool is_veiled = node->op->flags & DRIVEN || node->op->evaluate;
+    for (int i = 0; i < node->input_count; i++) {
+        if (!node->inputs[i])
+            continue;
+        const ValueNotes *input = &cutter->values[node->inputs[i]->id];
+        int lead = lead_of(cutter, node, i, parity);
+        turn = (int)max_i64(turn, input->earliest + lead);
+        is_veiled |= input->is_veiled || lead > 0;
+    }
     turn += turn % 2 != parity;
     for (int i = 0; i < node->output_count; i++) {
         if (!node->outputs[i])
             continue;
-        cutter->values[node->outputs[i]->id].earliest = turn;
-        cutter->values[node->outputs[i]->id].source = on_host ? SOURCE_DATA : source;
+        ValueNotes *output = &cutter->values[node->outputs[i]->id];
+        output->earliest = turn;
+        output->source = on_host ? SOURCE_DATA : source;
+        output->is_veiled = is_veiled;
     }
     cutter->turns[node->id] = turn;
     cutter->last_turn = (int)max_i64(cutter->last_turn, turn);
@@ -227,11 +235,14 @@ static Status list_turns(const Cutter *cutter, Region *region, Cut *cut, Error *
         .starts = REGION_NEW(region, int, cutter->last_turn + 3),
         .last_turn = REGION_NEW(region, int, graph->value_count),
         .host_reads = REGION_NEW(region, bool, graph->value_count),
+        .is_veiled = REGION_NEW(region, bool, graph->value_count),
     };
-    if (!cut->nodes || !cut->starts || !cut->last_turn || !cut->host_reads)
+    if (!cut->nodes || !cut->starts || !cut->last_turn || !cut->host_reads || !cut->is_veiled)
         return FAIL_NO_MEMORY(error);
-    for (int id = 0; id < graph->value_count; id++)
+    for (int id = 0; id < graph->value_count; id++) {
         cut->last_turn[id] = NEVER;
+        cut->is_veiled[id] = cutter->values[id].is_veiled;
+    }
     for (int i = 0; i < graph->output_count; i++)
         cut->last_turn[graph->outputs[i]->id] = cut->turn_count;
     for (int i = 0; i < graph->node_count; i++)

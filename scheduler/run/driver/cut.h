@@ -17,6 +17,7 @@ typedef struct Cut {
     /* By value id. */
     int *last_turn;   /* in which it is read; turn_count for an output, and -1 for never */
     bool *host_reads; /* so it is not worth keeping on the device */
+    bool *is_veiled;  /* its shape may depend on data that the graph computes */
 } Cut;
 
 /* Whether a job's graph needs cutting. `deciding` is from pass_mark_deciding. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "kernels/core/util.h"
+#include "scheduler/run/driver/segment.h"
 #include "scheduler/run/driver/stack.h"
 #include "scheduler/run/driver/stint.h"
 
@@ -77,12 +78,16 @@ static Status check_condition(const Leg *leg, const ValueType *type) {
     return STATUS_OK;
 }
 
+/* Passes over the types that are not known yet. */
 static Status check_types(Leg *leg) {
     const Repetition *loop = leg->loop;
     for (int i = 0; i < loop->step->input_count; i++)
-        if (loop->supplies[i].supply == SUPPLY_FED)
+        if (loop->supplies[i].supply == SUPPLY_FED &&
+            leg->types[loop->supplies[i].output].dtype != DTYPE_NONE)
             TRY(check_feed(leg, i));
-    return loop->until == UNTIL_NEVER ? STATUS_OK : check_condition(leg, &leg->types[loop->until]);
+    if (loop->until == UNTIL_NEVER || leg->types[loop->until].dtype == DTYPE_NONE)
+        return STATUS_OK;
+    return check_condition(leg, &leg->types[loop->until]);
 }
 
 static void replace(Datum *datum, const Datum *by) {
@@ -155,6 +160,10 @@ static Status run_segments(Leg *leg) {
     Status status = STATUS_OK;
     for (int i = 0; status == STATUS_OK && i < step->input_count; i++)
         status = supply_input(loop, i, &inputs[i], leg->error);
+    if (status == STATUS_OK && loop->index == 0 && !loop->is_onnx) {
+        segment_foresee(loop->run, step, inputs, leg->types);
+        status = check_types(leg);
+    }
     if (status == STATUS_OK)
         status = run_frame(leg, inputs, keep);
     datum_release_all(inputs, step->input_count);

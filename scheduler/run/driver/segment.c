@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "scheduler/passes/passes.h"
+#include "scheduler/run/driver/cut.h"
 #include "scheduler/run/plan_entry.h"
 
 /* How often a waiting thread looks whether its job has been cancelled. */
@@ -210,4 +211,41 @@ Status segment_infer(Run *run, const Graph *graph, const Datum *inputs, ValueTyp
     }
     job_destroy(child);
     return status;
+}
+
+static bool has_open_output(const Node *node, const Cut *cut) {
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i] && !cut->is_veiled[node->outputs[i]->id])
+            return true;
+    return false;
+}
+
+static void foresee(Run *run, const Graph *graph, const Datum *inputs, Region *region,
+                    ValueType *outputs) {
+    Graph open = *graph;
+    open.nodes = REGION_NEW(region, Node *, graph->node_count);
+    open.outputs = REGION_NEW(region, const Value *, graph->output_count);
+    ValueType *types = REGION_NEW(region, ValueType, graph->output_count);
+    Cut cut;
+    if (!open.nodes || !open.outputs || !types ||
+        cut_graph(graph, inputs, region, &cut, &run->job->error) != STATUS_OK)
+        return;
+    open.node_count = open.output_count = 0;
+    for (int i = 0; i < cut.starts[cut.turn_count]; i++)
+        if (has_open_output(cut.nodes[i], &cut))
+            open.nodes[open.node_count++] = graph->nodes[cut.nodes[i]->id];
+    for (int i = 0; i < graph->output_count; i++)
+        if (!cut.is_veiled[graph->outputs[i]->id])
+            open.outputs[open.output_count++] = graph->outputs[i];
+    if (segment_infer(run, &open, inputs, types) != STATUS_OK)
+        return;
+    for (int i = 0; i < graph->output_count; i++)
+        if (!cut.is_veiled[graph->outputs[i]->id])
+            outputs[i] = *types++;
+}
+
+void segment_foresee(Run *run, const Graph *graph, const Datum *inputs, ValueType *outputs) {
+    Region region = {0};
+    foresee(run, graph, inputs, &region, outputs);
+    region_destroy(&region);
 }

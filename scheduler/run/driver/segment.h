@@ -34,3 +34,7 @@ Status segment_submit(Run *run, Job *child);
 
 /* Gives only the types and shapes of a whole graph's outputs, without running it. */
 Status segment_infer(Run *run, const Graph *graph, const Datum *inputs, ValueType *outputs);
+
+/* The same, as far as that can be told: the other outputs are left as they were. A graph that is
+ * wrong tells nothing, and running it says why. */
+void segment_foresee(Run *run, const Graph *graph, const Datum *inputs, ValueType *outputs);

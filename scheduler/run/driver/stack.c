@@ -47,8 +47,29 @@ size_t stack_limit(const Device *device) {
     return min_size(2 * GIB, device->memory_limit / 4);
 }
 
+static Status refuse_rank(Error *error) {
+    return FAIL(error, STATUS_UNSUPPORTED, "a stacked output can have at most %d axes",
+                SHAPE_MAX_RANK);
+}
+
+static Status make_room(Stack *stack, size_t more, Error *error) {
+    if (more <= stack->room - stack->bytes)
+        return STATUS_OK;
+    size_t room = max_size(stack->bytes + more, 2 * stack->room);
+    Buffer *larger;
+    TRY(buffer_create(room, &larger, error));
+    if (stack->bytes > 0)
+        memcpy(buffer_data(larger), buffer_data(stack->buffer), stack->bytes);
+    buffer_release(stack->buffer);
+    stack->buffer = larger;
+    stack->room = room;
+    return STATUS_OK;
+}
+
 Status stack_push(Stack *stack, const Tensor *entry, Error *error) {
     ValueType *type = &stack->type;
+    if (entry->shape.rank == SHAPE_MAX_RANK)
+        return refuse_rank(error);
     if (stack->count == 0)
         *type = (ValueType){entry->dtype, entry->shape};
     if (entry->dtype != type->dtype || !shape_equal(&entry->shape, &type->shape))
@@ -56,10 +77,12 @@ Status stack_push(Stack *stack, const Tensor *entry, Error *error) {
                     "a stacked output is %s %s, but was %s %s at first; it must not change",
                     dtype_name(entry->dtype), shape_text(&entry->shape).text,
                     dtype_name(type->dtype), shape_text(&type->shape).text);
+    TRY(make_room(stack, entry->bytes, error));
     if (entry->bytes > 0)
-        text_append(&stack->bytes, entry->data, entry->bytes);
+        memcpy((char *)buffer_data(stack->buffer) + stack->bytes, entry->data, entry->bytes);
+    stack->bytes += entry->bytes;
     stack->count++;
-    return stack->bytes.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+    return STATUS_OK;
 }
 
 Status stack_finish(const Stack *stack, int64_t axis, bool reversed, Tensor *whole, Error *error) {
@@ -67,19 +90,20 @@ Status stack_finish(const Stack *stack, int64_t axis, bool reversed, Tensor *who
     int position;
     TRY(shape_axis(axis, shape.rank + 1, "attributes.scan_output_axes", &position, error));
     if (!shape_insert(&shape, position, stack->count))
-        return FAIL(error, STATUS_UNSUPPORTED, "a stacked output can have at most %d axes",
-                    SHAPE_MAX_RANK);
-    if (position == 0 && !reversed && stack->bytes.length > 0)
-        return tensor_copy(
-            &(Tensor){stack->type.dtype, shape, stack->bytes.data, stack->bytes.length}, whole,
-            error);
+        return refuse_rank(error);
+    char *entries = stack->buffer ? buffer_data(stack->buffer) : NULL;
+    if (position == 0 && !reversed && entries) {
+        *whole =
+            (Tensor){stack->type.dtype, shape, entries, stack->bytes, buffer_retain(stack->buffer)};
+        return STATUS_OK;
+    }
     TRY(check_type(stack->type.dtype, error));
     TRY(tensor_create(stack->type.dtype, &shape, whole, error));
     size_t length = (size_t)stack->count;
     size_t run = run_bytes(whole, position);
     size_t entry_bytes = shape_bytes(&stack->type.shape, whole->dtype);
-    for (size_t i = 0; entry_bytes > 0 && i < length; i++) {
-        const char *entry = stack->bytes.data + (reversed ? length - 1 - i : i) * entry_bytes;
+    for (size_t i = 0; entries && i < length; i++) {
+        const char *entry = entries + (reversed ? length - 1 - i : i) * entry_bytes;
         for (size_t at = 0; at < entry_bytes; at += run)
             memcpy((char *)whole->data + at * length + i * run, entry + at, run);
     }
@@ -87,5 +111,5 @@ Status stack_finish(const Stack *stack, int64_t axis, bool reversed, Tensor *who
 }
 
 void stack_destroy(Stack *stack) {
-    text_destroy(&stack->bytes);
+    buffer_release(stack->buffer);
 }

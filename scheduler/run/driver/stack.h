@@ -5,7 +5,6 @@
 
 #include "kernels/core/device.h"
 #include "kernels/core/op.h"
-#include "kernels/core/text.h"
 
 /* The entry at `index` along `axis`, without that axis. Zeros where the axis is empty. */
 Status stack_slice(const Tensor *whole, int axis, int64_t index, Tensor *slice, Error *error);
@@ -21,13 +20,15 @@ size_t stack_limit(const Device *device);
 typedef struct Stack {
     ValueType type; /* of one entry */
     int64_t count;
-    Text bytes;
+    Buffer *buffer; /* so it counts against the host's limit */
+    size_t bytes, room;
 } Stack;
 
 /* Refuses an entry that differs from the first in type or shape. */
 Status stack_push(Stack *stack, const Tensor *entry, Error *error);
 
-/* `axis` is the new one, and may be negative. An empty stack needs its `type` set. */
+/* `axis` is the new one, and may be negative. An empty stack needs its `type` set. `whole` may
+ * share the stack's memory, so nothing is pushed after this. */
 Status stack_finish(const Stack *stack, int64_t axis, bool reversed, Tensor *whole, Error *error);
 
 void stack_destroy(Stack *stack);
