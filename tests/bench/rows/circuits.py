@@ -159,11 +159,17 @@ def simulate_in_pytorch(bench: Bench, angles: Angles, indices: torch.Tensor) -> 
     states = [torch.zeros(1 << qubits, dtype=torch.complex64, device=bench.torch_device)]
     states.append(states[0].clone())
 
-    def fastest(qubit: int) -> Any:
-        forms = [turn_by_halves, turn_by_rows if qubit < 6 else turn_by_product]
-        tries = {form: partial(form, qubit, matrices[0][qubit], *states) for form in forms}
+    def try_ms(qubit: int, form: Callable[..., None]) -> float:
+        work = partial(form, qubit, matrices[0][qubit], *states)
         runs = 2 if qubit in (0, 6) else 1  # a form's first call loads its kernels
-        return min(forms, key=lambda form: min(wall_ms(bench, tries[form]) for _ in range(runs)))
+        try:
+            return min(wall_ms(bench, work) for _ in range(runs))
+        except RuntimeError:  # a size that cuBLAS does not take
+            return float("inf")
+
+    def fastest(qubit: int) -> Callable[..., None]:
+        forms = [turn_by_halves, turn_by_rows if qubit < 6 else turn_by_product]
+        return min(forms, key=partial(try_ms, qubit))
 
     def run() -> None:
         for number, layer in enumerate(matrices):
@@ -179,17 +185,17 @@ def simulate_in_pytorch(bench: Bench, angles: Angles, indices: torch.Tensor) -> 
 
 
 def memory_row(bench: Bench, server: Service, qubits: int, qasm: str) -> Row:
-    """On a GPU, by the driver's account. The server keeps what it took for a while."""
+    """The report's figure, or on a GPU the driver's if that is more. The server keeps what it took
+    for a while."""
 
-    def sample(text: str) -> int:
+    def sample(text: str) -> tuple[int, int]:
         attributes = {"qasm": text, "datatype": "COMPLEX64", "shots": 1000}
         reply, _ = server.send(run_request("/v1/ops/Circuit", {}, attributes=attributes))
-        return int(
-            -torch.cuda.mem_get_info()[0] if bench.on_gpu else reply["report"]["memory_bytes"]
-        )
+        return reply["report"]["memory_bytes"], torch.cuda.mem_get_info()[0] if bench.on_gpu else 0
 
-    before = sample(program(2, ["h q;"]))
-    used, state = (sample(qasm) - before) / 2**20, 8 * 2**qubits / 2**20
+    _, free_before = sample(program(2, ["h q;"]))
+    reported, free = sample(qasm)
+    used, state = max(reported, free_before - free) / 2**20, 8 * 2**qubits / 2**20
     work = "the same with 1,000 shots: memory, against the state"
     met = used <= MOST_MEMORY * state
     return Row(work, "MiB", used, state, state / used, f"{1 / MOST_MEMORY:.2f} x", met)
