@@ -11,7 +11,7 @@ enum { BATCH = 3 };
 
 /* An output may be off by relative * (|want| + the outputs' root mean square), since a sum that
  * cancels keeps the error of its terms, plus noise * sqrt(the longest axis) for accumulation.
- * Types that are not listed must match exactly. */
+ * Types that are not listed must match exactly, but for complex products, whose parts count. */
 typedef struct Tolerance {
     double relative;
     double noise;
@@ -58,11 +58,14 @@ static double draw_number(DType dtype, Domain domain, uint64_t *seed) {
     return signs && test_random_real(seed) < 0 ? -magnitude : magnitude;
 }
 
+/* A complex number is two of these. */
+static DType part_of(DType dtype) {
+    return dtype == DTYPE_COMPLEX64 ? DTYPE_FP32 : dtype == DTYPE_COMPLEX128 ? DTYPE_FP64 : dtype;
+}
+
 /* Integers that stay as the example has them are likely indices, so they take its numbers. */
 static void fill(Tensor *tensor, const Tensor *example, Domain domain, uint64_t *seed) {
-    DType part = tensor->dtype;
-    if (dtype_in(part, TYPES_COMPLEX))
-        part = part == DTYPE_COMPLEX64 ? DTYPE_FP32 : DTYPE_FP64;
+    DType part = part_of(tensor->dtype);
     int64_t choices = shape_count(&example->shape);
     bool indices = tensor->dtype == example->dtype && dtype_in(part, TYPES_INTEGER);
     bool copies = choices > 0 && (indices || domain == DOMAIN_EXAMPLE);
@@ -186,17 +189,19 @@ static Status run_on(Trial *trial, Device *device, TestRun *run) {
 }
 
 static double root_mean_square(const Tensor *tensor) {
-    int64_t count = shape_count(&tensor->shape);
+    DType part = part_of(tensor->dtype);
+    int64_t count = (int64_t)(tensor->bytes / dtype_size(part));
     double sum = 0;
     for (int64_t i = 0; i < count; i++) {
-        double number = dtype_load(tensor->dtype, tensor->data, i);
+        double number = dtype_load(part, tensor->data, i);
         sum += isfinite(number) ? number * number : 0;
     }
     return count ? sqrt(sum / (double)count) : 0;
 }
 
 static bool agrees(const Trial *trial, const Tensor *got, const Tensor *want) {
-    Tolerance tolerance = tolerances[got->dtype];
+    bool multiplies = trial->variant->example->node->op->flags & OP_PRODUCT;
+    Tolerance tolerance = tolerances[multiplies ? part_of(got->dtype) : got->dtype];
     if (tolerance.relative == 0)
         return test_close(got, want, 0, 0);
     /* Attention's gradient is a chain of products, and rounds its operands to 16 bits at each.
