@@ -17,6 +17,7 @@ from traffic import Figures, Script, run_request
 CAMERAS, IN_FLIGHT, SPEEDUP = 8, 4, 2
 TOLERANCE = 2e-2  # of the norm; the decoders' pixels differ a little too
 MODEL = "/v1/models/cameras"
+DECODERS = {"/host": "libjpeg-turbo", "/device": "nvJPEG"}
 
 
 def frames(height: int, width: int) -> list[bytes]:
@@ -82,7 +83,7 @@ def cameras(bench: Bench) -> list[Row]:
         bench.ours.send(Request(MODEL, [model], method="PUT"))
         scores = bench.ours.send(requests[0])[1]
         rates = {}
-        for path in ("/host", "/device"):
+        for path in DECODERS:
             check(scores, peer.exchange(Request(path, files[:1]))[1])
             rates[path] = play(bench, peer, [Request(path, [file]) for file in files], 0.5)
     finally:
@@ -90,12 +91,16 @@ def cameras(bench: Bench) -> list[Row]:
     ours = play(bench, bench.ours, requests, warm_s=4)  # until its batched plans are built
     bench.ours.send(Request(MODEL, method="DELETE"))
     notes = [f"frames of {np.mean([len(file) for file in files]) / 1024:.0f} KiB"]
-    notes += [f"the peer at {path}: {figures.summary()}" for path, figures in rates.items()]
     notes += [f"ours: {ours.summary()}", ours.phases()]
-    best = max(figures.rate for figures in rates.values())
-    ratio = ours.rate / best
-    work = f"{CAMERAS} cameras at {height}p through ResNet-50"
-    return [Row(work, "/s", ours.rate, best, ratio, f"{SPEEDUP} x", ratio >= SPEEDUP, notes)]
+    rows = []
+    for path, figures in rates.items():
+        work = f"{CAMERAS} cameras at {height}p through ResNet-50; the peer has {DECODERS[path]}"
+        ratio = ours.rate / figures.rate
+        rows.append(
+            Row(work, "/s", ours.rate, figures.rate, ratio, f"{SPEEDUP} x", ratio >= SPEEDUP)
+        )
+    rows[0].notes = notes
+    return rows
 
 
 ROWS = {"cameras": cameras}

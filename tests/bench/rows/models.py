@@ -49,7 +49,8 @@ def warm_up(server: Service) -> None:
     path, fp16 = "/v1/models/other", {"precision": "fp16"}
     server.send(Request(path, [other_model()], method="PUT"))
     server.send(run_request(f"{path}/run", {"x": torch.randn(1, 3, *OTHER_SIZE)}, parameters=fp16))
-    x = torch.randn(1, 2, 24, 64).half()
+    x, w = torch.randn(1, 2, 24, 64).half(), torch.randn(256, 64).half()
+    server.send(run_request("/v1/ops/Linear", {"X": x, "W": w}))
     server.send(run_request("/v1/ops/Attention", {"Q": x, "K": x, "V": x}))
 
 

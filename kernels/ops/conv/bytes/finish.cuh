@@ -79,7 +79,7 @@ template <bool SIGNED> __device__ void store_bytes(const Numbers &numbers, void 
 struct Finish {
     float gain, origin;
     float early_gain, early_origin;
-    bool rectifies; // unless saturating does that anyway
+    bool activates; // not for a Relu whose work saturating does anyway
 };
 
 inline Finish finish_of(const ByteConv &conv) {
@@ -87,7 +87,7 @@ inline Finish finish_of(const ByteConv &conv) {
     float gain = 1 / conv.y.scale, origin = float(conv.y.zero_point);
     bool saturates = is_byte(conv.y.dtype) && origin == (conv.y.dtype == DTYPE_INT8 ? INT8_MIN : 0);
     return {gain, origin, is_late ? 1 : gain, is_late ? 0 : origin,
-            conv.activation == ACTIVATION_RELU && !saturates};
+            is_late || (conv.activation == ACTIVATION_RELU && !saturates)};
 }
 
 __device__ inline void activate(Numbers &numbers, Activation activation, const Finish &finish) {
@@ -95,7 +95,7 @@ __device__ inline void activate(Numbers &numbers, Activation activation, const F
 #pragma unroll
         for (float &number : numbers)
             number = __fdividef(number, 1 + __expf(-number)) * finish.gain + finish.origin;
-    } else if (finish.rectifies) {
+    } else {
 #pragma unroll
         for (float &number : numbers)
             number = number < finish.origin ? finish.origin : number;

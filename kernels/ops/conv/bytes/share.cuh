@@ -87,12 +87,25 @@ template <int GROUPS, int SPACING> struct Share {
         }
     }
 
+    // The usual layers get code with no branches, which also needs fewer registers.
     __device__ void finish(const Arguments &a) {
         if (!has(a, 0))
             return;
         if (a.conv.x.zero_point != 0)
             take_away_zero_point(a);
-        const Coding &residual = a.conv.residual;
+        DType residual = a.conv.residual.dtype;
+        bool is_usual = a.conv.y.dtype == DTYPE_UINT8 && !a.finish.activates;
+        if (is_usual && residual == DTYPE_NONE)
+            finish_as(a, DTYPE_NONE, DTYPE_UINT8, false);
+        else if (is_usual && residual == DTYPE_UINT8)
+            finish_as(a, DTYPE_UINT8, DTYPE_UINT8, false);
+        else
+            finish_as(a, residual, a.conv.y.dtype, a.finish.activates);
+    }
+
+    __device__ __forceinline__ void finish_as(const Arguments &a, DType residual_type, DType y_type,
+                                              bool activates) {
+        Coding residual = {residual_type, a.conv.residual.scale, a.conv.residual.zero_point};
         uint4 runs[PIXELS] = {}; // loaded together, so that their waits overlap
 #pragma unroll
         for (int p = 0; p < PIXELS; p++)
@@ -121,8 +134,9 @@ template <int GROUPS, int SPACING> struct Share {
                 add_floats<__nv_bfloat16>(numbers, a.residual, index(a, p), gain);
             else if (residual.dtype == DTYPE_FP32)
                 add_floats<float>(numbers, a.residual, index(a, p), gain);
-            activate(numbers, a.conv.activation, a.finish);
-            store(numbers, a.conv.y.dtype, a.y, index(a, p));
+            if (activates)
+                activate(numbers, a.conv.activation, a.finish);
+            store(numbers, y_type, a.y, index(a, p));
         }
     }
 };
