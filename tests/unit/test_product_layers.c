@@ -278,8 +278,8 @@ TEST(layers, by_the_thin_kernel) {
         return;
     }
     /* The least; one pass, then several, over the inputs; more groups than blocks. */
-    const Shape sizes[] = {SHAPE(1, 1, 8), SHAPE(16, 768, 3072), SHAPE(9, 37, 6152),
-                           SHAPE(12, 2403, 1544), SHAPE(5, 20011, 776)};
+    const Shape sizes[] = {SHAPE(1, 1, 8),     SHAPE(16, 768, 3072),  SHAPE(9, 37, 6152),
+                           SHAPE(3, 37, 6152), SHAPE(12, 2403, 1544), SHAPE(5, 20011, 776)};
     for (int kind = 0; kind < 2 * COUNT_OF(sizes); kind++)
         check_layer(gpu, layer_of(1 + kind % 2, sizes[kind / 2], kind), "thin", 4);
 }

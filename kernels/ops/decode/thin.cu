@@ -150,7 +150,7 @@ int divide_up(int a, int b) {
     return (a + b - 1) / b;
 }
 
-template <typename T, int TILES, int CHUNKS, bool NORMED>
+template <typename T, int TILES, int CHUNKS, int HALVES, bool NORMED>
 cudaError_t launch_tiles(const ThinLayout &layout, ThinData data, int multiprocessors,
                          cudaStream_t stream) {
     static_assert(!NORMED || MOST_WARPS * CHUNKS * CHUNK == THIN_MAX_NORMED_INPUTS);
@@ -161,22 +161,33 @@ cudaError_t launch_tiles(const ThinLayout &layout, ThinData data, int multiproce
     // As many blocks as can run at once, whatever registers they take.
     int blocks = std::min(groups, multiprocessors * (MOST_WARPS / warps));
     size_t floats = size_t(warps) * results + (NORMED ? 2 * layout.inputs : 0);
-    return overlap_launch(layout.rows > TILE ? multiply_thin<T, TILES, CHUNKS, 2, NORMED>
-                                             : multiply_thin<T, TILES, CHUNKS, 1, NORMED>,
+    return overlap_launch(multiply_thin<T, TILES, CHUNKS, HALVES, NORMED>,
                           {unsigned(blocks), unsigned(warps * WARP), floats * sizeof(float), stream,
                            layout.starts_early},
                           layout, data, groups, passes);
 }
 
-// Each block reads all of X, so groups are wide unless that would leave the device idle.
+// Each block reads all of X, so groups are wide unless that would leave the device idle. The sizes
+// are the fastest for GPT-2's layers on an H200.
+template <typename T, int HALVES>
+cudaError_t launch_halves(const ThinLayout &layout, ThinData data, int multiprocessors,
+                          cudaStream_t stream) {
+    constexpr int long_row = 1024;
+    if (layout.norm != THIN_NORM_NONE)
+        return launch_tiles<T, 2, 3, HALVES, true>(layout, data, multiprocessors, stream);
+    if (layout.outputs > 2 * TILE * multiprocessors)
+        return launch_tiles<T, 3, 3, HALVES, false>(layout, data, multiprocessors, stream);
+    if (layout.inputs > long_row) // fewer warps, as far as registers allow
+        return launch_tiles<T, 1, 12 / HALVES, HALVES, false>(layout, data, multiprocessors,
+                                                              stream);
+    return launch_tiles<T, 1, 6, HALVES, false>(layout, data, multiprocessors, stream);
+}
+
 template <typename T>
 cudaError_t launch_typed(const ThinLayout &layout, ThinData data, int multiprocessors,
                          cudaStream_t stream) {
-    if (layout.norm != THIN_NORM_NONE)
-        return launch_tiles<T, 3, 3, true>(layout, data, multiprocessors, stream);
-    if (layout.outputs > 2 * TILE * multiprocessors)
-        return launch_tiles<T, 3, 3, false>(layout, data, multiprocessors, stream);
-    return launch_tiles<T, 1, 6, false>(layout, data, multiprocessors, stream);
+    return layout.rows > TILE ? launch_halves<T, 2>(layout, data, multiprocessors, stream)
+                              : launch_halves<T, 1>(layout, data, multiprocessors, stream);
 }
 
 } // namespace

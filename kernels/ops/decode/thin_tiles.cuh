@@ -102,7 +102,7 @@ __device__ uint4 load_x(const ThinLayout &layout, const ThinData &data, int half
     int row = half * TILE + lane_row();
     const T *first = static_cast<const T *>(data.x) + int64_t(row) * layout.inputs + input;
     return row < layout.rows && input < layout.inputs
-               ? __ldcg(reinterpret_cast<const uint4 *>(first) + vector)
+               ? reinterpret_cast<const uint4 *>(first)[vector]
                : uint4{};
 }
 
