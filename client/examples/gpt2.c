@@ -105,7 +105,7 @@ static bool tokenize(const char *text, Prompt *prompt) {
 
 /* Each past starts empty, and is fed its present. The server turns the pair into a cache. */
 static void call_model(tp_request *request, const char *model) {
-    char pasts[PASTS][32], presents[PASTS][32];
+    char pasts[PASTS][40], presents[PASTS][40];
     const char *inputs[2 * PASTS + 3] = {"input_ids", "ids"};
     const char *outputs[2 * PASTS + 3] = {"logits", "logits"};
     for (int i = 0; i < PASTS; i++) {
