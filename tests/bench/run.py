@@ -19,11 +19,11 @@ from table import Row, table
 
 # The modules in rows/. Those after "bandwidth" need the cores that its compiling takes.
 GROUPS = ["products", "convolution", "attention", "recurrent", "bandwidth"]
+GROUPS += ["serving", "fusion", "memory"]
+GROUPS += ["models", "cameras"]
+GROUPS += ["decoding", "training", "loops"]
+GROUPS += ["fits", "forests", "embedding", "uploads"]
 GROUPS += ["circuits", "networks"]
-GROUPS += ["models", "training", "decoding", "cameras", "serving", "fusion", "memory"]
-GROUPS += ["fits", "forests"]
-GROUPS += ["embedding", "uploads"]
-GROUPS += ["loops"]
 Measure = Callable[[Bench], list[Row]]
 
 
