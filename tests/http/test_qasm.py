@@ -86,6 +86,7 @@ def test_modifiers_with_inputs(server, t):
         ("sin(t) * cos(t) + tan(t) - sqrt(t)", np.sin(0.6) / 2 + np.tan(0.3) - np.sqrt(0.3)),
         ("arcsin(t) + arccos(t) + arctan(-t)", np.pi / 2 - np.arctan(0.3)),
         ("exp(t) + log(t) + pow(t, 2) + int(-2.5)", np.exp(0.3) + np.log(0.3) - 1.91),
+        ("conj(t) * sign(t) + 2 * sign(-t) + sign(t - t) + sign(-3) + sign(0)", -2.7),
     ],
 )
 def test_expressions_and_their_derivatives(server, text, value):
@@ -128,11 +129,54 @@ def test_expressions_and_their_derivatives(server, text, value):
             "if (c[0]) { if (!c[1]) x q[0]; else x q[1]; } else if (c[1]) x q[2]; else x q[3];",
             "000100",
         ),
+        ("uint[8] n = c; " + "n = n + 9; " * 40 + "if (n == 104) x q[1];", "010000"),
+        ("stretch s; duration d = 2 * s + 5ns; delay[d] q; x q[0];", "100000"),
+        ("uint[2] n = 7; x q[n]; n = n + 1; x q[n]; n = -2; x q[n];", "101100"),
+        ("x q[0]; c = measure q; bool b; b = c[0] ^ c[1]; if (b) x q[2]; if (~b) x q;", "101000"),
+        ("x q[1]; c = measure q; int n; if (c[1]) { n = c; if (n == 2) x q[0]; }", "110000"),
+        ("switch (c) { case 1 { x q; } } switch (c) { default { x q[4]; } }", "000010"),
+        ("if (c[0]) switch (c) { case 1 { x q; } default { x q[0]; } } else x q[1];", "010000"),
     ],
 )
 def test_registers_loops_and_conditions(server, body, bits):
     got = run_circuit(server, f"qubit[6] q; bit[6] c; {body} measure q -> c;", shots=4)
     assert got["outcomes"].tolist() == [[int(bit) for bit in bits]]
+
+
+def test_a_switch_runs_one_case_though_that_changes_its_subject(server):
+    qasm = """bit[2] c; bit[2] was; bit[3] ran; int switch_dummy; qubit[2] q; qubit[3] r;
+        h q; c = measure q; was = measure q; switch_dummy = c;
+        switch (switch_dummy) {
+          case 0 { x r[0]; x q[0]; c = measure q; }
+          case 1, 3 { x r[1]; x q; c = measure q; }
+          default { x r[2]; }
+        }
+        ran = measure r;"""
+    outcomes = run_circuit(server, qasm, shots=100, seed=1)["outcomes"]
+    rows = {"".join(map(str, row[2:])) for row in outcomes}
+    assert rows == {"00" + "100", "10" + "010", "11" + "010", "01" + "001"}
+
+
+def test_arguments_that_are_not_angles_pass_where_the_body_ignores_them(server):
+    qasm = """OPENQASM 2.0; qreg q[2]; gate pauli(p) a, b { z a; x b; }
+        gate state_preparation(p, r) a { ry(pi / 2) a; s a; }
+        gate initialize(p, r) a { reset a; state_preparation((0.7+0j), -1e-3-0.7j) a; }
+        x q[0]; initialize(0.7, 0.7j) q[0]; pauli(XZ) q[0], q[1];"""
+    assert_near(run_circuit(server, qasm)["state"], np.array([0, 0, 1, -1j]) / np.sqrt(2), 1e-15)
+
+
+def test_qiskits_gates_that_take_amplitudes_or_letters(server):
+    qiskit = pytest.importorskip("qiskit")
+    from qiskit import qasm2, quantum_info
+    from qiskit.circuit.library import DiagonalGate
+
+    circuit = qiskit.QuantumCircuit(3)
+    circuit.initialize(quantum_info.random_statevector(4, seed=1), [2, 0])
+    circuit.prepare_state([0.6, -0.8j], 1)
+    circuit.append(DiagonalGate([1, 1j, -1j, np.exp(0.3j)]), [0, 1])
+    circuit.pauli("XYZ", [0, 1, 2])
+    got = run_circuit(server, qasm2.dumps(circuit))["state"]
+    assert_near(abs(np.vdot(got, quantum_info.Statevector(circuit).data)), 1, 1e-12)
 
 
 @pytest.mark.parametrize(
@@ -186,6 +230,16 @@ MISTAKES = {
     "/* x q;": ["never closed"],
     "while (c[0]) { x q; }": ["while", "not supported"],
     "c = 1;": ["measurement"],
+    "t = 1;": ["bits and variables"],
+    "const int n = 1; n = 2;": ["bits and variables"],
+    "float w; rx(w) q;": ['"w" has no value', "input"],
+    "int n = 0; if (c[0]) { n = 1; } x q[n];": ['"n" has no value'],
+    "bool b = c[1]; c = measure q; if (b) x q;": ['"b"', "line 2 has measured"],
+    "int n = c; rx(n) q;": ["classical bits"],
+    "switch (c) { default {} case 1 {} }": ['expected "}"'],
+    "gate f a { reset a; } gate g a { f a; } inv @ g q;": ['"g" resets'],
+    "gate f(w) a { rx(w) a; } f(1j) q;": ['found "j"'],
+    "gate f(w) a { x a; } f(v) q;": ['"v" is not declared'],
     'include "mine.inc";': ["mine.inc", "qelib1.inc"],
     "OPENQASM 3;": ["first statement"],
     "opaque secret a; secret q;": ["secret", "opaque"],

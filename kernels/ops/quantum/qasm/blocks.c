@@ -38,23 +38,38 @@ static Status skip_block(Reader *reader) {
     }
 }
 
-static Status read_branch(Reader *reader, Formula test) {
-    int outer = reader->condition, flag = outer + 1;
+/* Makes what follows depend on the test, as well as on the present condition. */
+static Status enter_branch(Reader *reader, Formula test) {
+    int flag = reader->condition + 1;
     Instruction instruction = {INSTRUCTION_TEST, -1, flag};
     TRY(qasm_keep_formula(reader, test, &instruction.formula));
     TRY(qasm_emit(reader, instruction));
     reader->circuit.flag_count = (int)max_i64(reader->circuit.flag_count, flag + 1);
     reader->condition = flag;
+    return STATUS_OK;
+}
+
+static Status read_branch(Reader *reader, Formula test) {
+    int outer = reader->condition;
+    TRY(enter_branch(reader, test));
     TRY(qasm_block(reader));
     reader->condition = outer;
     return STATUS_OK;
 }
 
-static Status read_else(Reader *reader) {
+/* Makes what follows depend on the latest branch not having run. */
+static Status enter_else(Reader *reader) {
     int first = reader->work.count, flag = reader->condition + 1;
     PUSH(reader, work, (Token){TOKEN_BITS, -1 - flag, 1}); /* circuit_read numbers it */
     TRY(qasm_push_operator(reader, TOKEN_NOT));
-    return read_branch(reader, qasm_formula_from(reader, first));
+    return enter_branch(reader, qasm_formula_from(reader, first));
+}
+
+static Status read_else(Reader *reader) {
+    TRY(enter_else(reader));
+    TRY(qasm_block(reader));
+    reader->condition--;
+    return STATUS_OK;
 }
 
 Status qasm_if(Reader *reader) {
@@ -72,6 +87,40 @@ Status qasm_if(Reader *reader) {
     }
     TRY(read_branch(reader, test));
     return qasm_accept(reader, "else") ? read_else(reader) : STATUS_OK;
+}
+
+static Status read_case(Reader *reader, Formula subject) {
+    int first = reader->work.count, count = 0;
+    do {
+        int label;
+        TRY(qasm_read_integer(reader, &label));
+        TRY(qasm_push_formula(reader, subject, NULL));
+        TRY(qasm_push_number(reader, label));
+        TRY(qasm_push_operator(reader, TOKEN_EQUAL));
+        if (count++ > 0)
+            TRY(qasm_push_operator(reader, TOKEN_OR));
+    } while (qasm_accept(reader, ","));
+    return read_branch(reader, qasm_formula_from(reader, first));
+}
+
+/* A chain of if and else, so the subject is read only while no case has run. */
+Status qasm_switch(Reader *reader) {
+    int outer = reader->condition;
+    Formula subject;
+    qasm_take(reader);
+    TRY(qasm_expect(reader, "("));
+    TRY(qasm_read_test(reader, &subject));
+    TRY(qasm_expect(reader, ")"));
+    TRY(qasm_expect(reader, "{"));
+    while (qasm_accept(reader, "case")) {
+        TRY(read_case(reader, subject));
+        if (!lexeme_is(&reader->next, "}"))
+            TRY(enter_else(reader));
+    }
+    if (qasm_accept(reader, "default"))
+        TRY(qasm_block(reader));
+    reader->condition = outer;
+    return qasm_expect(reader, "}");
 }
 
 /* What a loop runs over: a range, or else that many formulas on the `arguments` stack. */
@@ -118,7 +167,7 @@ Status qasm_for(Reader *reader) {
     Turns turns;
     qasm_take(reader);
     if (lexeme_among(&reader->next, QASM_NUMBER_TYPES))
-        TRY(qasm_read_number_type(reader));
+        TRY(qasm_read_number_type(reader, &(NumberType){0}));
     TRY(qasm_name(reader, &name));
     TRY(qasm_expect(reader, "in"));
     TRY(read_turns(reader, &turns));

@@ -1,5 +1,6 @@
 /* Calls of gates, like "ctrl @ rx(pi / 2) a, b;". */
 #include <stdio.h>
+#include <string.h>
 
 #include "kernels/core/names.h"
 #include "kernels/ops/quantum/qasm/reader.h"
@@ -32,6 +33,10 @@ static Status read_gate(Reader *reader, const Gate **gate) {
         return QASM_EXPECTED(reader, "the name of a gate");
     Lexeme name = qasm_take(reader);
     const Symbol *symbol = qasm_find(reader, &name, true);
+    if (!symbol && reader->defining && lexeme_is(&name, "reset")) { /* as in Qiskit's initialize */
+        *gate = &qasm_reset;
+        return STATUS_OK;
+    }
     if (!symbol) {
         complain_of_unknown(reader, &name);
         return STATUS_INVALID_ARGUMENT;
@@ -81,12 +86,40 @@ static bool at_modifier(const Reader *reader) {
            !qasm_find(reader, &reader->next, true);
 }
 
-static Status read_arguments(Reader *reader) {
+/* Qiskit defines a state preparation, a diagonal or a Pauli string by constant gates, but still
+ * passes it the amplitudes ("0.6-0.8j") or the letters ("XYZ"). Passes one of those, if it is next.
+ */
+static bool skip_label(Reader *reader) {
+    enum { MOST_LEXEMES = 8 };
+    const Lexer lexer = reader->lexer;
+    const Lexeme first = reader->next;
+    bool is_label = first.kind == LEXEME_NAME && !qasm_find(reader, &first, false) &&
+                    strspn(first.text, "IXYZ") == (size_t)first.length;
+    bool bracketed = qasm_accept(reader, "(");
+    for (int i = 0; i < MOST_LEXEMES && !lexeme_among(&reader->next, ", ( ) ;"); i++) {
+        bool after_number = qasm_take(reader).kind == LEXEME_NUMBER;
+        is_label |= after_number && lexeme_is(&reader->next, "j");
+    }
+    if (is_label && (!bracketed || qasm_accept(reader, ")")))
+        return true;
+    reader->lexer = lexer;
+    reader->next = first;
+    return false;
+}
+
+static Status read_argument(Reader *reader, const Gate *gate, Formula *argument) {
+    if (!gate->ignores_arguments || !skip_label(reader))
+        return qasm_read_angle(reader, argument);
+    *argument = (Formula){reader->work.count, 1};
+    return qasm_push_number(reader, 0);
+}
+
+static Status read_arguments(Reader *reader, const Gate *gate) {
     if (!qasm_accept(reader, "("))
         return STATUS_OK;
     while (!qasm_accept(reader, ")")) {
         Formula argument;
-        TRY(qasm_read_angle(reader, &argument));
+        TRY(read_argument(reader, gate, &argument));
         PUSH(reader, arguments, argument);
         if (!qasm_accept(reader, ","))
             return qasm_expect(reader, ")");
@@ -106,7 +139,11 @@ Status qasm_read_call(Reader *reader, Call *call) {
     }
     reader->called = reader->next;
     TRY(read_gate(reader, &call->gate));
-    TRY(read_arguments(reader));
+    if (call->gate->resets && call->modifier_count > 0)
+        return QASM_INVALID(reader, &reader->called,
+                            "\"%.*s\" resets qubits, so it takes no modifier",
+                            QUOTED(&reader->called));
+    TRY(read_arguments(reader, call->gate));
     int given = reader->arguments.count - call->first_argument;
     int wanted = call->gate->parameter_count;
     if (given != wanted)

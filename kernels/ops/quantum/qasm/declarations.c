@@ -1,8 +1,7 @@
-/* Declarations of registers, inputs, constants and aliases. */
+/* Declarations of registers, inputs and aliases. */
 #include "kernels/ops/quantum/qasm/reader.h"
 
-/* "[n]", if it is there; else *size is -1. */
-static Status read_size(Reader *reader, int *size) {
+Status qasm_read_size(Reader *reader, int *size) {
     *size = -1;
     if (!qasm_accept(reader, "["))
         return STATUS_OK;
@@ -38,10 +37,10 @@ static Status read_register(Reader *reader) {
     Lexeme type = qasm_take(reader);
     Symbol symbol = {.kind = lexeme_among(&type, "qreg qubit") ? SYMBOL_QUBITS : SYMBOL_BITS};
     int size;
-    TRY(read_size(reader, &size));
+    TRY(qasm_read_size(reader, &size));
     TRY(qasm_name(reader, &symbol.name));
     if (size < 0)
-        TRY(read_size(reader, &size));
+        TRY(qasm_read_size(reader, &size));
     TRY(number_members(reader, &symbol, size));
     TRY(qasm_declare(reader, symbol));
     if (symbol.kind == SYMBOL_BITS && qasm_accept(reader, "="))
@@ -49,19 +48,10 @@ static Status read_register(Reader *reader) {
     return qasm_expect(reader, ";");
 }
 
-/* The width means nothing: every number is a double. */
-Status qasm_read_number_type(Reader *reader) {
-    if (!lexeme_among(&reader->next, QASM_NUMBER_TYPES))
-        return QASM_EXPECTED(reader, "a type of number, like float[64]");
-    qasm_take(reader);
-    int width;
-    return read_size(reader, &width);
-}
-
 /* "[float[64], n]" */
 static Status read_array_type(Reader *reader, int *size) {
     TRY(qasm_expect(reader, "["));
-    TRY(qasm_read_number_type(reader));
+    TRY(qasm_read_number_type(reader, &(NumberType){0}));
     TRY(qasm_expect(reader, ","));
     Lexeme where = reader->next;
     TRY(qasm_read_integer(reader, size));
@@ -73,7 +63,7 @@ static Status read_array_type(Reader *reader, int *size) {
 static Status read_input(Reader *reader) {
     int size = -1;
     TRY(qasm_accept(reader, "array") ? read_array_type(reader, &size)
-                                     : qasm_read_number_type(reader));
+                                     : qasm_read_number_type(reader, &(NumberType){0}));
     Symbol symbol = {.kind = SYMBOL_INPUTS};
     TRY(qasm_name(reader, &symbol.name));
     TRY(number_members(reader, &symbol, size));
@@ -81,32 +71,14 @@ static Status read_input(Reader *reader) {
     return qasm_expect(reader, ";");
 }
 
-/* Nothing can be assigned to later, so a variable is its first value. */
-static Status read_constant(Reader *reader) {
-    bool whole = lexeme_among(&reader->next, "int uint");
-    TRY(qasm_read_number_type(reader));
-    Symbol symbol = {.kind = SYMBOL_VALUE};
-    TRY(qasm_name(reader, &symbol.name));
-    if (!qasm_accept(reader, "="))
-        return QASM_UNSUPPORTED(
-            reader, &symbol.name,
-            "\"%.*s\" needs a value where it is declared, or the word \"input\"",
-            QUOTED(&symbol.name));
-    TRY(qasm_read_angle(reader, &symbol.value));
-    if (whole)
-        TRY(qasm_push_truncation(reader, symbol.value.first));
-    symbol.value = qasm_formula_from(reader, symbol.value.first);
-    TRY(qasm_declare(reader, symbol));
-    return qasm_expect(reader, ";");
-}
-
 Status qasm_declaration(Reader *reader) {
     if (qasm_accept(reader, "input"))
         return read_input(reader);
+    bool is_constant = lexeme_is(&reader->next, "const");
     if (lexeme_among(&reader->next, "const output"))
         qasm_take(reader);
     return lexeme_among(&reader->next, "qreg creg qubit bit") ? read_register(reader)
-                                                              : read_constant(reader);
+                                                              : qasm_variable(reader, is_constant);
 }
 
 /* "let name = a[0:1] ++ b;" */

@@ -45,8 +45,9 @@ static Status read_operands(Reader *reader) {
 static Status read_body_statement(Reader *reader, Gate *gate) {
     if (qasm_accept(reader, "barrier"))
         return read_operands(reader);
-    if (lexeme_among(&reader->next, "measure reset if for while gate"))
-        return QASM_UNSUPPORTED(reader, &reader->next, "a gate's body may only apply gates");
+    if (lexeme_among(&reader->next, "measure if switch for while gate"))
+        return QASM_UNSUPPORTED(reader, &reader->next,
+                                "a gate's body may only apply gates and resets");
     Call call;
     TRY(qasm_read_call(reader, &call));
     TRY(read_operands(reader));
@@ -56,19 +57,29 @@ static Status read_body_statement(Reader *reader, Gate *gate) {
     if (gate->nesting > QASM_MAX_NESTING)
         return QASM_INVALID(reader, &reader->called, "definitions nest more than %d deep",
                             QASM_MAX_NESTING);
+    gate->resets |= call.gate->resets;
     gate->size += call.gate->size;
     gate->call_count++;
     PUSH(reader, calls, call);
     return STATUS_OK;
 }
 
+static bool reads_parameters(const Reader *reader, int first) {
+    for (int i = first; i < reader->work.count; i++)
+        if (reader->work.items[i].kind == TOKEN_INPUT && reader->work.items[i].index < 0)
+            return true;
+    return false;
+}
+
 static Status read_body(Reader *reader, Gate *gate) {
+    int first = reader->work.count;
     TRY(qasm_expect(reader, "{"));
     gate->first_call = reader->calls.count;
     reader->defining = gate;
     while (!qasm_accept(reader, "}"))
         TRY(read_body_statement(reader, gate));
     reader->defining = NULL;
+    gate->ignores_arguments = !reads_parameters(reader, first);
     return STATUS_OK;
 }
 

@@ -74,6 +74,25 @@ static Status read_function(Reader *reader, TokenKind kind) {
     return qasm_push_operator(reader, kind);
 }
 
+/* !(x <= 0) - (x < 0) */
+static Status read_sign(Reader *reader) {
+    Operand operand;
+    TRY(read_bracketed(reader, &operand));
+    Formula x = qasm_formula_from(reader, operand.first);
+    double value;
+    if (qasm_is_constant(reader, x, &value)) {
+        reader->work.count = x.first;
+        return qasm_push_number(reader, (value > 0) - (value < 0));
+    }
+    TRY(qasm_push_number(reader, 0));
+    TRY(qasm_push_operator(reader, TOKEN_AT_MOST));
+    TRY(qasm_push_operator(reader, TOKEN_NOT));
+    TRY(qasm_push_formula(reader, x, NULL));
+    TRY(qasm_push_number(reader, 0));
+    TRY(qasm_push_operator(reader, TOKEN_LESS));
+    return qasm_push_operator(reader, TOKEN_SUBTRACT);
+}
+
 /* Bits keep their value as an unsigned number. */
 static Status read_cast(Reader *reader, Operand *result) {
     Lexeme type = qasm_take(reader);
@@ -122,8 +141,8 @@ static Status read_variable(Reader *reader, const Symbol *symbol, Operand *resul
     if (symbol->kind == SYMBOL_BITS)
         return read_bits(reader, result);
     if (symbol->kind == SYMBOL_VALUE) {
-        qasm_take(reader);
-        return qasm_push_formula(reader, symbol->value, NULL);
+        result->width = symbol->width;
+        return qasm_push_variable(reader);
     }
     if (symbol->kind != SYMBOL_INPUTS)
         return QASM_INVALID(reader, &name, "\"%.*s\" stands for qubits, not for a number",
@@ -142,6 +161,10 @@ static Status read_named(Reader *reader, Operand *result) {
         return read_variable(reader, symbol, result);
     if (lexeme_among(&reader->next, "bool bit int uint float angle"))
         return read_cast(reader, result);
+    if (qasm_accept(reader, "sign"))
+        return read_sign(reader);
+    if (qasm_accept(reader, "conj")) /* of a real number */
+        return read_bracketed(reader, result);
     Lexeme name = qasm_take(reader);
     for (int i = 0; i < COUNT_OF(constants); i++)
         if (lexeme_among(&name, constants[i].names))
@@ -286,6 +309,13 @@ Status qasm_read_angle(Reader *reader, Formula *formula) {
 
 Status qasm_read_test(Reader *reader, Formula *formula) {
     return read_without(reader, TOKEN_INPUT, "a condition may not read an input", formula);
+}
+
+Status qasm_read_any(Reader *reader, int *width) {
+    Operand operand;
+    TRY(read_binary(reader, 0, &operand));
+    *width = operand.width;
+    return STATUS_OK;
 }
 
 Status qasm_read_integer(Reader *reader, int *value) {

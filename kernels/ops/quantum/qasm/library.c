@@ -61,6 +61,13 @@ static Status emit_swap(Reader *reader, const Gate *gate, const Frame *frame) {
     return qasm_emit_swap(reader, qubit_of(reader, frame, 0), qubit_of(reader, frame, 1));
 }
 
+static Status emit_reset(Reader *reader, const Gate *gate, const Frame *frame) {
+    (void)gate;
+    return qasm_emit(reader, (Instruction){INSTRUCTION_RESET, qubit_of(reader, frame, 0), -1});
+}
+
+const Gate qasm_reset = {0, 1, emit_reset, .resets = true};
+
 static Status emit_phase_on(Reader *reader, Formula angle, int qubit) {
     PUSH(reader, controlled_by, (Control){qubit, 1});
     TRY(qasm_emit_rotation(reader, GATE_PHASE, angle, -1));

@@ -62,6 +62,8 @@ typedef struct Gate {
     int nesting;
     double size; /* how many calls it expands into */
     bool opaque;
+    bool resets;            /* so it has no inverse, power or control */
+    bool ignores_arguments; /* its body reads none of them */
 } Gate;
 
 typedef enum SymbolKind {
@@ -79,12 +81,21 @@ typedef struct Selection {
     bool single; /* one, and not a register of one */
 } Selection;
 
+typedef struct NumberType {
+    bool is_bool, is_whole;
+    int bits; /* at which it wraps round; 0 if it does not */
+} NumberType;
+
 typedef struct Symbol {
     Lexeme name;
     SymbolKind kind;
     const Gate *gate;
     Selection selection;
-    Formula value;
+    Formula value; /* empty while a variable has none */
+    NumberType type;
+    bool is_variable;
+    int width;   /* of the value in bits, or 0 */
+    int checked; /* no instruction before this one has changed the value's bits */
     int wire;
     int next; /* in its bucket, counted from 1 */
 } Symbol;
@@ -203,6 +214,9 @@ Status qasm_read_angle(Reader *reader, Formula *formula);
 Status qasm_read_test(Reader *reader, Formula *formula);
 Status qasm_read_integer(Reader *reader, int *value);
 
+/* Pushes an expression of bits or inputs, and gives its width in bits, or 0. */
+Status qasm_read_any(Reader *reader, int *width);
+
 /* operands.c */
 
 typedef struct Range {
@@ -226,7 +240,9 @@ Status qasm_read_call(Reader *reader, Call *call);
 Status qasm_check_qubits(Reader *reader, const Call *call, int first);
 Status qasm_gate_statement(Reader *reader);
 Status qasm_definition(Reader *reader);
-Status qasm_read_number_type(Reader *reader);
+
+/* "[n]", if it is there; else *size is -1. */
+Status qasm_read_size(Reader *reader, int *size);
 Status qasm_declaration(Reader *reader);
 Status qasm_alias(Reader *reader);
 
@@ -234,16 +250,27 @@ Status qasm_alias(Reader *reader);
 Status qasm_measurement(Reader *reader, const Selection *bits);
 Status qasm_statement(Reader *reader);
 
+/* variables.c */
+
+Status qasm_read_number_type(Reader *reader, NumberType *type);
+Status qasm_variable(Reader *reader, bool is_constant);
+
+/* For these two, the next lexeme names a SYMBOL_VALUE. */
+Status qasm_assign(Reader *reader);
+Status qasm_push_variable(Reader *reader);
+
 /* blocks.c */
 
 Status qasm_block(Reader *reader);
 Status qasm_if(Reader *reader);
+Status qasm_switch(Reader *reader);
 Status qasm_for(Reader *reader);
 
 /* library.c */
 
 Status qasm_declare_primitives(Reader *reader);
 extern const char qasm_library[];
+extern const Gate qasm_reset; /* for definitions */
 
 /* emit.c. Gates get the controls in `controlled_by`, and everything gets the condition. */
 

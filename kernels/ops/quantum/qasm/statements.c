@@ -88,6 +88,16 @@ static Status read_box(Reader *reader) {
     return lexeme_is(&reader->next, "{") ? qasm_block(reader) : QASM_EXPECTED(reader, "\"{\"");
 }
 
+/* Only delays and boxes can use a declared time, and they do not read it. */
+static Status skip_timing(Reader *reader) {
+    qasm_take(reader);
+    TRY(qasm_name(reader, &(Lexeme){0}));
+    if (qasm_accept(reader, "="))
+        while (reader->next.kind != LEXEME_END && !lexeme_is(&reader->next, ";"))
+            qasm_take(reader);
+    return qasm_expect(reader, ";");
+}
+
 /* A pragma or an annotation. */
 static Status skip_line(Reader *reader) {
     const char *from = reader->lexer.at;
@@ -120,9 +130,11 @@ static const Form forms[] = {
     {"reset", read_reset},
     {"barrier delay", read_pause},
     {"if", qasm_if},
+    {"switch", qasm_switch},
     {"for", qasm_for},
     {"{", qasm_block},
     {"box", read_box},
+    {"duration stretch", skip_timing},
     {"gate opaque", qasm_definition, .declares = true, .global = true},
     {"qreg creg qubit bit input output", qasm_declaration, .declares = true, .global = true},
     {"const float angle int uint bool", qasm_declaration, .declares = true},
@@ -130,15 +142,14 @@ static const Form forms[] = {
     {"include", read_include, .global = true},
     {"pragma @", skip_line},
     {"#", read_hash},
-    {"while switch def defcal defcalgrammar cal extern break continue return end array complex "
-     "duration stretch",
-     refuse},
+    {"while def defcal defcalgrammar cal extern break continue return end array complex", refuse},
 };
 
 static Status refuse_assignment(Reader *reader) {
-    return QASM_UNSUPPORTED(reader, &reader->next,
-                            "a statement cannot start with \"%.*s\": only bits can be assigned to",
-                            QUOTED(&reader->next));
+    return QASM_UNSUPPORTED(
+        reader, &reader->next,
+        "a statement cannot start with \"%.*s\": only bits and variables can be assigned to",
+        QUOTED(&reader->next));
 }
 
 static Status refuse_start(Reader *reader) {
@@ -157,8 +168,11 @@ static bool at_assignment(const Reader *reader) {
 static Form choose_form(const Reader *reader) {
     const Symbol *variable = qasm_find(reader, &reader->next, false);
     bool gate = qasm_find(reader, &reader->next, true);
-    if (variable && (!gate || at_assignment(reader)))
+    if (variable && (!gate || at_assignment(reader))) {
+        if (variable->is_variable)
+            return (Form){.read = qasm_assign, .declares = true};
         return (Form){.read = variable->kind == SYMBOL_BITS ? read_assignment : refuse_assignment};
+    }
     for (int i = 0; !gate && i < COUNT_OF(forms); i++)
         if (lexeme_among(&reader->next, forms[i].words))
             return forms[i];
