@@ -129,7 +129,7 @@ static void type_outputs(Model *model, Graph *graph, const Value **mapped) {
         if (!types || typing_check_node(node, types, &ignored) != STATUS_OK)
             break;
         for (int j = 0; j < node->output_count; j++)
-            if (node->outputs[j])
+            if (node->outputs[j] && !(op_port_at(node->op->outputs, j)->flags & PORT_TYPED_BY_DATA))
                 graph->values[node->outputs[j]->id]->dtype = types[j].dtype;
     }
     for (int i = 0; i < model->graph->output_count; i++)

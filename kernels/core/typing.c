@@ -42,6 +42,31 @@ static DType usual_type(DTypeSet allowed) {
     return dtype_in(DTYPE_INT64, allowed) ? DTYPE_INT64 : (DType)__builtin_ctz(allowed);
 }
 
+DType typing_result_type(DType dtype) {
+    return dtype_widened(dtype) == DTYPE_FP32 ? DTYPE_FP32 : DTYPE_FP64;
+}
+
+/* What is derived from a type must not be outdated by a later preference. */
+static DType settle(TypeClass *class) {
+    DType dtype = usual_type(class->allowed);
+    class->allowed = 1U << dtype;
+    return dtype;
+}
+
+/* The type of a port with PORT_RESULT_OF_FIRST or _ALL. Without `classes`, inputs have types. */
+static DType result_type(TypeClass *classes, const Node *node, const Port *port) {
+    int count = port->flags & PORT_RESULT_OF_ALL ? node->input_count : 1;
+    for (int i = 0; i < count; i++) {
+        const Value *input = node->inputs[i];
+        if (!input)
+            continue;
+        DType dtype = classes ? settle(class_of(classes, input)) : input->dtype;
+        if (typing_result_type(dtype) == DTYPE_FP64)
+            return DTYPE_FP64;
+    }
+    return DTYPE_FP32;
+}
+
 static void join_group(TypeClass *classes, const Value *first, const Port *port,
                        const Value *value) {
     DType group = usual_type(class_of(classes, first)->allowed);
@@ -89,6 +114,30 @@ static void follow_first_input(TypeClass *classes, const Node *node) {
     }
 }
 
+static bool has_flag(const Port *ports, int position, unsigned flags) {
+    const Port *port = op_port_at(ports, position);
+    return port && port->flags & flags;
+}
+
+/* Likewise. Nodes come in order, so a result's type reaches the numbers that later meet it. */
+static void follow_results(TypeClass *classes, const Node *node) {
+    if (node->input_count == 0 || !node->inputs[0])
+        return;
+    const Port *inputs = node->op->inputs, *outputs = node->op->outputs;
+    for (int i = 1; i < node->input_count; i++)
+        if (node->inputs[i] && has_flag(inputs, i, PORT_RESULT_OF_FIRST) &&
+            class_of(classes, node->inputs[i])->allowed == TYPE(FP64))
+            narrow(class_of(classes, node->inputs[0]), TYPE(FP64));
+    for (int i = 1; i < node->input_count; i++)
+        if (node->inputs[i] && has_flag(inputs, i, PORT_RESULT_OF_FIRST))
+            narrow(class_of(classes, node->inputs[i]),
+                   1U << result_type(classes, node, op_port_at(inputs, i)));
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i] && has_flag(outputs, i, PORT_RESULT_OF_FIRST | PORT_RESULT_OF_ALL))
+            narrow(class_of(classes, node->outputs[i]),
+                   1U << result_type(classes, node, op_port_at(outputs, i)));
+}
+
 /* Likewise. */
 static void widen_inputs(TypeClass *classes, const Node *node) {
     for (int i = 0; i < node->input_count; i++) {
@@ -122,8 +171,10 @@ Status typing_settle_fed_inputs(Graph *graph, const Value *const *feeds, Error *
             unite(classes, graph->inputs[i], feeds[i]);
     for (int i = 0; i < graph->node_count; i++)
         widen_inputs(classes, graph->nodes[i]);
-    for (int i = 0; i < graph->node_count; i++)
+    for (int i = 0; i < graph->node_count; i++) {
         follow_first_input(classes, graph->nodes[i]);
+        follow_results(classes, graph->nodes[i]);
+    }
     for (int i = 0; i < graph->input_count; i++) {
         Value *input = graph->values[graph->inputs[i]->id];
         input->dtype = usual_type(class_of(classes, input)->allowed);
@@ -187,7 +238,8 @@ static Status type_output(const Node *node, int position, const int *groups, DTy
         return STATUS_OK;
     }
     if (!port->type_attribute) {
-        *dtype = usual_type(port->types);
+        bool is_result = port->flags & (PORT_RESULT_OF_FIRST | PORT_RESULT_OF_ALL);
+        *dtype = is_result ? result_type(NULL, node, port) : usual_type(port->types);
         return STATUS_OK;
     }
     int64_t named = node_int(node, port->type_attribute);

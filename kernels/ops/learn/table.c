@@ -10,17 +10,6 @@
 /* Leaves room to round a count of rows up to whole tiles within an int. */
 enum { LONGEST_SIDE = 2000000000 };
 
-DType table_result_type(DType dtype) {
-    return dtype_widened(dtype) == DTYPE_FP32 ? DTYPE_FP32 : DTYPE_FP64;
-}
-
-DType table_common_type(const Node *node) {
-    for (int i = 0; i < node->input_count; i++)
-        if (node->inputs[i] && table_result_type(node->inputs[i]->dtype) == DTYPE_FP64)
-            return DTYPE_FP64;
-    return DTYPE_FP32;
-}
-
 /* Completes an error whose message is set. */
 static Status refuse_at(const char *section, const char *name, Error *error) {
     error_locate(error, "%s.%s", section, name);

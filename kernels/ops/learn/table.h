@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/core/procedure.h"
+#include "kernels/core/typing.h"
 #include "kernels/ops/learn/table_layout.h"
 
 #define TABLE_TYPES (TYPES_NUMBER | TYPE(BOOL))
@@ -13,18 +14,16 @@
 #define FIT_OUTPUT(name, port_types) \
     { (name), .types = (port_types), .flags = PORT_OPTIONAL }
 
-/* An input beside X, of any type; numbers that come with none take X's. */
+/* One of those in X's result type. */
+#define FIT_RESULT(name) \
+    { (name), .types = TABLE_RESULT_TYPES, .flags = PORT_OPTIONAL | PORT_RESULT_OF_FIRST }
+
+/* An input beside X, of any type; numbers that come with none take X's result type. */
 #define FITTED_INPUT(name) \
-    { (name), .types = TABLE_TYPES, .flags = PORT_LIKE_FIRST }
+    { (name), .types = TABLE_TYPES, .flags = PORT_RESULT_OF_FIRST }
 
 #define RANDOM_STATE_ATTRIBUTE \
     { "random_state", "seed", ATTRIBUTE_INT }
-
-/* FP32 for floats no wider than that, else FP64. */
-DType table_result_type(DType dtype);
-
-/* The widest result type of a node's inputs. */
-DType table_common_type(const Node *node);
 
 /* The checks below are for an op's `infer`. */
 

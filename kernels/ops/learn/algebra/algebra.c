@@ -107,7 +107,7 @@ static Status refuse_overflow(const Algebra *algebra, const char *name) {
 
 Status algebra_centre(Algebra *algebra, Table table, Centred *centred, Moments *moments) {
     Procedure *procedure = algebra->procedure;
-    TRY(table_convert(procedure, &table, table_result_type(table.dtype)));
+    TRY(table_convert(procedure, &table, typing_result_type(table.dtype)));
     Matrix measured;
     double *numbers;
     TRY(allocate(algebra, 1, 2 * table.columns, &measured));

@@ -40,7 +40,7 @@ static Status sort_targets(Fit *fit, const Table *y, void **distinct, uint32_t *
 static Status take_numbers(Fit *fit) {
     Procedure *procedure = fit->procedure;
     Table y = table_of(procedure, FIT_Y);
-    fit->header.dtype = table_result_type(y.dtype);
+    fit->header.dtype = typing_result_type(y.dtype);
     double *targets, lowest, highest;
     uint32_t count;
     TRY(table_convert(procedure, &y, DTYPE_FP64));

@@ -61,7 +61,7 @@ static Status infer_fit(const Node *node, ValueType *outputs, Error *error) {
     TRY(table_check_range(node, "min_samples_split", 2, INT32_MAX, error));
     TRY(table_check_range(node, "min_samples_leaf", 1, INT32_MAX, error));
     TRY(check_max_features(node, x->shape.dims[1], error));
-    outputs[FIT_IMPORTANCES] = (ValueType){table_result_type(x->dtype), SHAPE(x->shape.dims[1])};
+    outputs[FIT_IMPORTANCES] = (ValueType){typing_result_type(x->dtype), SHAPE(x->shape.dims[1])};
     return table_check_seed(node, error);
 }
 
@@ -88,7 +88,7 @@ static const Port inputs[] = {
 
 static const Port outputs[] = {
     [FIT_FOREST] = FIT_OUTPUT("forest", TYPE(UINT8)),
-    [FIT_IMPORTANCES] = FIT_OUTPUT("feature_importances", TABLE_RESULT_TYPES),
+    [FIT_IMPORTANCES] = FIT_RESULT("feature_importances"),
     {0},
 };
 

@@ -8,7 +8,7 @@
 Status forest_table(Procedure *procedure, Table *x) {
     *x = table_of(procedure, 0);
     TRY(table_check_finite(procedure, x, true));
-    return table_convert(procedure, x, table_result_type(x->dtype));
+    return table_convert(procedure, x, typing_result_type(x->dtype));
 }
 
 Status grove_allocate(Procedure *procedure, Grove *grove) {

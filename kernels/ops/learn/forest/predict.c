@@ -125,9 +125,11 @@ const Op forest_predict_op = {
     .example = "{\"inputs\": {\"X\": [[1], [4]], \"forest\": [" EXAMPLE_FOREST "]}}",
     .flags = OP_PROCEDURE,
     .inputs = PORTS({"X", .types = TABLE_TYPES}, {"forest", .types = TYPE(UINT8)}),
-    .outputs = PORTS({"y", .types = FOREST_LABEL_TYPES},
-                     {"probabilities", .types = TABLE_RESULT_TYPES, .flags = PORT_OPTIONAL},
-                     {"classes", .types = FOREST_LABEL_TYPES, .flags = PORT_OPTIONAL}),
+    .outputs = PORTS(
+        {"y", .types = FOREST_LABEL_TYPES, .flags = PORT_TYPED_BY_DATA},
+        {"probabilities", .types = TABLE_RESULT_TYPES,
+         .flags = PORT_OPTIONAL | PORT_RESULT_OF_FIRST},
+        {"classes", .types = FOREST_LABEL_TYPES, .flags = PORT_OPTIONAL | PORT_TYPED_BY_DATA}),
     .infer = infer_predict,
 };
 OP_REGISTER(forest_predict_op);

@@ -53,7 +53,7 @@ static Status infer_fit(const Node *node, ValueType *outputs, Error *error) {
     TRY(table_check_amount(node, "tol", error));
     TRY(table_check_seed(node, error));
     const Value *x = node->inputs[X];
-    outputs[CENTRES].dtype = outputs[INERTIA].dtype = table_result_type(x->dtype);
+    outputs[CENTRES].dtype = outputs[INERTIA].dtype = typing_result_type(x->dtype);
     outputs[CENTRES].shape = SHAPE(cluster_count(node), x->shape.dims[1]);
     outputs[LABELS].shape = SHAPE(x->shape.dims[0]);
     outputs[INERTIA].shape = outputs[ITERATIONS].shape = (Shape){0};
@@ -62,7 +62,7 @@ static Status infer_fit(const Node *node, ValueType *outputs, Error *error) {
 
 static Status write_outputs(Algebra *algebra, Table x, const LloydResult *best) {
     Procedure *procedure = algebra->procedure;
-    DType dtype = table_result_type(x.dtype);
+    DType dtype = typing_result_type(x.dtype);
     Matrix numbers;
     TRY(algebra_upload(algebra, (double[]){best->inertia, (double)best->iterations}, 2, &numbers));
     TRY(table_output(procedure, CENTRES, dtype, &SHAPE(best->centres.rows, x.columns), DTYPE_FP64,
@@ -99,10 +99,9 @@ static const Op fit_op = {
                "\"attributes\": {\"n_clusters\": 2, \"random_state\": 0}}",
     .flags = OP_PROCEDURE,
     .inputs = PORTS({"X", .types = TABLE_TYPES},
-                    {"init", .types = TABLE_TYPES, .flags = PORT_OPTIONAL | PORT_LIKE_FIRST}),
-    .outputs =
-        PORTS(FIT_OUTPUT("cluster_centers", TABLE_RESULT_TYPES), FIT_OUTPUT("labels", TYPE(INT64)),
-              FIT_OUTPUT("inertia", TABLE_RESULT_TYPES), FIT_OUTPUT("n_iter", TYPE(INT64))),
+                    {"init", .types = TABLE_TYPES, .flags = PORT_OPTIONAL | PORT_RESULT_OF_FIRST}),
+    .outputs = PORTS(FIT_RESULT("cluster_centers"), FIT_OUTPUT("labels", TYPE(INT64)),
+                     FIT_RESULT("inertia"), FIT_OUTPUT("n_iter", TYPE(INT64))),
     .attributes = ATTRIBUTES({"n_clusters", .kind = ATTRIBUTE_INT, .integer = 8},
                              {"n_init", .kind = ATTRIBUTE_REAL, .choices = CHOICES("auto")},
                              {"max_iter", .kind = ATTRIBUTE_INT, .integer = 300},
@@ -122,7 +121,7 @@ static Status infer_predict(const Node *node, ValueType *outputs, Error *error) 
 
 static bool expand_predict(Builder *builder, const Node *node, const Value **results) {
     const Value *x =
-        build_cast(builder, node->inputs[X], table_result_type(node->inputs[X]->dtype));
+        build_cast(builder, node->inputs[X], typing_result_type(node->inputs[X]->dtype));
     const Value *centres = build_cast(builder, node->inputs[1], DTYPE_FP64);
     if (x == node->inputs[X] && centres == node->inputs[1])
         return false;

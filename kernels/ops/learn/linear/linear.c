@@ -13,7 +13,7 @@ static Shape without_axis(Shape shape, int axis) {
 static void describe_outputs(const Node *node, ValueType *outputs) {
     const Value *x = node->inputs[0];
     Shape targets = without_axis(node->inputs[1]->shape, 0);
-    outputs[COEF] = outputs[INTERCEPT] = (ValueType){table_result_type(x->dtype), targets};
+    outputs[COEF] = outputs[INTERCEPT] = (ValueType){typing_result_type(x->dtype), targets};
     shape_insert(&outputs[COEF].shape, targets.rank, x->shape.dims[1]);
 }
 
@@ -71,8 +71,7 @@ static const Op fit_op = {
     .example = "{\"inputs\": {\"X\": [[1, 1], [1, 2], [2, 2], [2, 3]], \"y\": [6, 8, 9, 11]}}",
     .flags = OP_PROCEDURE,
     .inputs = PORTS({"X", .types = TABLE_TYPES}, FITTED_INPUT("y")),
-    .outputs =
-        PORTS(FIT_OUTPUT("coef", TABLE_RESULT_TYPES), FIT_OUTPUT("intercept", TABLE_RESULT_TYPES)),
+    .outputs = PORTS(FIT_RESULT("coef"), FIT_RESULT("intercept")),
     .attributes = ATTRIBUTES({"fit_intercept", .kind = ATTRIBUTE_FLAG, .integer = 1},
                              {"alpha", .kind = ATTRIBUTE_REAL}),
     .infer = infer_fit,
@@ -91,7 +90,7 @@ static Status infer_predict(const Node *node, ValueType *outputs, Error *error) 
                        "intercept has shape %s, but with coef of shape %s it must be %s",
                        shape_text(intercept).text, shape_text(coef).text,
                        shape_text(&targets).text);
-    outputs[0] = (ValueType){table_common_type(node), targets};
+    outputs[0].shape = targets;
     shape_insert(&outputs[0].shape, 0, node->inputs[0]->shape.dims[0]);
     return STATUS_OK;
 }
@@ -118,7 +117,7 @@ static const Op predict_op = {
     .example =
         "{\"inputs\": {\"X\": [[3, 5], [1, 0], [2, 2]], \"coef\": [1, 2], \"intercept\": 3}}",
     .inputs = PORTS({"X", .types = TABLE_TYPES}, FITTED_INPUT("coef"), FITTED_INPUT("intercept")),
-    .outputs = PORTS({"y", .types = TABLE_RESULT_TYPES}),
+    .outputs = PORTS({"y", .types = TABLE_RESULT_TYPES, .flags = PORT_RESULT_OF_ALL}),
     .infer = infer_predict,
     .expand = expand_predict,
 };

@@ -31,7 +31,7 @@ static Status infer_fit(const Node *node, ValueType *outputs, Error *error) {
                        wanted, shape_text(&x->shape).text, shorter_side(node));
     int64_t count = (int64_t)wanted; /* for a share, the fit decides */
     for (int i = 0; i < OUTPUT_COUNT; i++)
-        outputs[i] = (ValueType){table_result_type(x->dtype), SHAPE(count)};
+        outputs[i] = (ValueType){typing_result_type(x->dtype), SHAPE(count)};
     outputs[COMPONENTS].shape = SHAPE(count, x->shape.dims[1]);
     outputs[MEAN].shape = SHAPE(x->shape.dims[1]);
     return STATUS_OK;
@@ -62,7 +62,7 @@ static Status fit(Algebra *algebra) {
     algebra_report(algebra, x.rows < x.columns ? "qr_covariance" : "covariance");
     PrincipalAxes axes;
     TRY(principal_axes_find(algebra, x, components_wanted(procedure->node), &axes));
-    DType dtype = table_result_type(x.dtype);
+    DType dtype = typing_result_type(x.dtype);
     TRY(table_output(procedure, COMPONENTS, dtype, &SHAPE(axes.components.rows, x.columns),
                      DTYPE_FP64, axes.components.data));
     TRY(table_output(procedure, MEAN, dtype, &SHAPE(x.columns), DTYPE_FP64, axes.table.means));
@@ -80,11 +80,8 @@ static const Op fit_op = {
                "\"attributes\": {\"n_components\": 1}}",
     .flags = OP_PROCEDURE,
     .inputs = PORTS({"X", .types = TABLE_TYPES}),
-    .outputs =
-        PORTS(FIT_OUTPUT("components", TABLE_RESULT_TYPES), FIT_OUTPUT("mean", TABLE_RESULT_TYPES),
-              FIT_OUTPUT("explained_variance", TABLE_RESULT_TYPES),
-              FIT_OUTPUT("explained_variance_ratio", TABLE_RESULT_TYPES),
-              FIT_OUTPUT("singular_values", TABLE_RESULT_TYPES)),
+    .outputs = PORTS(FIT_RESULT("components"), FIT_RESULT("mean"), FIT_RESULT("explained_variance"),
+                     FIT_RESULT("explained_variance_ratio"), FIT_RESULT("singular_values")),
     .attributes = ATTRIBUTES({"n_components", .kind = ATTRIBUTE_REAL}),
     .infer = infer_fit,
 };
@@ -95,7 +92,6 @@ static Status infer_transform(const Node *node, ValueType *outputs, Error *error
     TRY(table_check(node, 0, 0, error));
     TRY(table_check_fitted(node, 1, 2, 2, error));
     TRY(table_check_fitted(node, 2, 1, 1, error));
-    outputs[0].dtype = table_common_type(node);
     outputs[0].shape = SHAPE(node->inputs[0]->shape.dims[0], node->inputs[1]->shape.dims[0]);
     return STATUS_OK;
 }
@@ -115,7 +111,7 @@ static const Op transform_op = {
     .example = "{\"inputs\": {\"X\": [[1, 2], [3, 5], [4, 9]], \"components\": [[0.6, 0.8]], "
                "\"mean\": [2, 5]}}",
     .inputs = PORTS({"X", .types = TABLE_TYPES}, FITTED_INPUT("components"), FITTED_INPUT("mean")),
-    .outputs = PORTS({"Y", .types = TABLE_RESULT_TYPES}),
+    .outputs = PORTS({"Y", .types = TABLE_RESULT_TYPES, .flags = PORT_RESULT_OF_ALL}),
     .infer = infer_transform,
     .expand = expand_transform,
 };

@@ -119,7 +119,7 @@ static Status output_divergence(const Descent *descent) {
 Status tsne_fit(Procedure *procedure, const TsneEngine *engine) {
     procedure->compute = procedure->accumulate = PRECISION_FP32;
     Table table = table_of(procedure, 0);
-    TRY(table_convert(procedure, &table, table_result_type(table.dtype)));
+    TRY(table_convert(procedure, &table, typing_result_type(table.dtype)));
     TRY(table_check_finite(procedure, &table, false));
     Descent descent = {procedure, engine, .most_steps = node_int(procedure->node, "max_iter")};
     TRY(tsne_map_create(procedure, &table, &descent.map));
