@@ -226,3 +226,17 @@ def test_the_state_precedes_the_final_measurements(server):
 def test_too_many_runs_of_a_large_state_are_refused(server):
     qasm = program(25, ["h q;", "c[0] = measure q[0];", "h q;"] * 20, bits=1)
     post_circuit(server, qasm, shots=100_000).error(413, "each shot")
+
+
+@pytest.mark.parametrize("order", ["little", "big"])
+def test_idle_qubits_of_a_large_machine_are_left_out(server, order):
+    qasm = """bit[4] c; h $126; pow(3) @ cx $126, $70; swap $70, $3; cz $3, $9; c[3] = measure $3;
+        if (c[3]) x $40; c[0] = measure $126; c[1] = measure $70; c[2] = measure $40;"""
+    got = run_circuit(server, qasm, shots=100, seed=1, qubit_order=order)
+    assert got["outcomes"].tolist() == [[0, 0, 0, 0], [1, 0, 1, 1]]
+    assert run_circuit(server, "qubit[99] q; bit c;", shots=3)["counts"].tolist() == [3]
+    for outputs in (["state"], ["probabilities", "counts"], ["expectations"]):
+        observables = ["Z" * 127] * ("expectations" in outputs)
+        response = post_circuit(server, qasm, None, outputs, shots=1, observables=observables)
+        response.error(507, "127 qubits")
+    post_circuit(server, "qubit[99] q; bit c; h q[0:39];", shots=1).error(507, "40 qubits")

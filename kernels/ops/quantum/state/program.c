@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernels/core/region.h"
+#include "kernels/ops/quantum/state/idle.h"
 
 /* What the rest of the circuit does first with a classical bit. */
 typedef enum Fate { FATE_KEPT, FATE_READ, FATE_OVERWRITTEN } Fate;
@@ -189,9 +190,9 @@ static void lower(Lowering *lowering) {
 Status program_read(const char *qasm, bool big_endian, bool starts_at_zero, Program *program,
                     Error *error) {
     *program = (Program){.big_endian = big_endian};
-    Circuit circuit;
-    TRY(circuit_read(qasm, &circuit, error));
-    program->circuit = circuit;
+    TRY(circuit_read(qasm, &program->circuit, error));
+    TRY(circuit_drop_idle_qubits(&program->circuit, error));
+    const Circuit circuit = program->circuit;
     program->sources = calloc((size_t)program_columns(&circuit), sizeof *program->sources);
     Region scratch = {0};
     Lowering lowering = {

@@ -10,6 +10,7 @@
 #include "kernels/core/util.h"
 #include "kernels/ops/quantum/observables.h"
 #include "kernels/ops/quantum/state/chunk.h"
+#include "kernels/ops/quantum/state/idle.h"
 
 /* A larger state fills the device by itself. */
 enum { MOST_BATCHED_AMPLITUDES = 1 << 20 };
@@ -64,9 +65,13 @@ static Status measure_text(const char *qasm, StateSizes *sizes, Error *error) {
     if (memcmp(&key, &known_key, sizeof key) != 0) {
         Circuit circuit;
         TRY(circuit_read(qasm, &circuit, error));
-        known = (StateSizes){circuit.qubit_count, circuit.input_count, program_columns(&circuit)};
-        known_key = key;
+        StateSizes found = {circuit.qubit_count, circuit.input_count, program_columns(&circuit)};
+        Status status = circuit_drop_idle_qubits(&circuit, error);
+        found.sampled_qubits = circuit.qubit_count;
         circuit_destroy(&circuit);
+        TRY(status);
+        known = found;
+        known_key = key;
     }
     *sizes = known;
     return STATUS_OK;
@@ -85,6 +90,9 @@ Status state_measure_circuit(const Node *node, StateSizes *sizes, Error *error) 
 
 static Status measure_program(const Builder *builder, const Node *node, StateSizes *sizes) {
     TRY(state_measure_circuit(node, sizes, builder->error));
+    if (!node->outputs[CIRCUIT_STATE] && !node->outputs[CIRCUIT_PROBABILITIES] &&
+        sizes->observables == 0)
+        sizes->qubits = sizes->sampled_qubits;
     TRY(check_memory(builder, node, sizes->qubits));
     Program program;
     Status status = state_read_program(node, &program, builder->error);

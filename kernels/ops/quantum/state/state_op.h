@@ -13,7 +13,8 @@ enum { STATE_GRADIENT = CIRCUIT_SAMPLES + 1, STATE_OUTPUTS };
 /* Their payload. */
 typedef struct StateSizes {
     int32_t qubits, inputs, columns, observables;
-    int32_t collapses; /* whether it measures or resets in mid-circuit */
+    int32_t sampled_qubits; /* how many it takes to find only the samples */
+    int32_t collapses;      /* whether it measures or resets in mid-circuit */
 } StateSizes;
 
 extern const Op op_state_vector;
