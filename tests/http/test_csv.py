@@ -128,6 +128,9 @@ def test_one_table_in_many_forms(server, form):
         ("1,5;2,5\n3,5;4\n", [[1.5, 2.5], [3.5, 4]], None),
         ("x\n1.5\n\n2\n", [[1.5], [2]], 1),
         ('x\n"1,5"\n2\n', [[1.5], [2]], 1),
+        ("Sales 2020\n5\n6\n", [[5], [6]], 1),
+        ("Week 1\n5\n", [[5]], 1),
+        ("Readings\n1 2\n", [[1, 2]], None),
         ("0,1,2\n0.5,1.0,7.25\n", [[0.5, 1, 7.25]], 1),
         (",0,1\n0,1,2\n1,5,3\n", [[1, 2], [5, 3]], 1),
         ("0,1,target\n4,7,1\n2,2,0\n", [[4, 7, 1], [2, 2, 0]], 1),
@@ -194,6 +197,13 @@ def test_ambiguity_is_refused_with_the_option_that_settles_it(
     put(server, body).error(400, *words, *options)
     assert server.get_array("csv/t").tolist() == [[9]]
     read(server, body, expected, **options)
+
+
+@pytest.mark.parametrize("missing, kept", [('""', []), ("NA", [[NAN]])])
+def test_a_column_of_decimal_commas_may_open_with_a_missing_value(server, missing, kept):
+    body = f"size\n{missing}\n0,75\n-2,5\n"
+    put(server, body).error(400, "semicolon", "decimal commas")
+    read(server, body, [*kept, [0.75], [-2.5]], delimiter="semicolon")
 
 
 def test_options_overrule_guesses(server):

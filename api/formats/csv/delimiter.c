@@ -53,6 +53,8 @@ static char guess_delimiter(const Reader *reader) {
     if (2 * best.divided_records >= best.records)
         return best.delimiter;
     Trial spaces = try_delimiter(reader, ' ');
+    if (best.numeric_bytes > 0 && 2 * spaces.divided_records <= spaces.records)
+        return best.delimiter; /* one column, under a name like "Sales 2020" */
     return (spaces.numeric_bytes > best.numeric_bytes ? spaces : best).delimiter;
 }
 

@@ -82,13 +82,19 @@ static int64_t rank_as_header(const Head *head, const Outline *outline) {
     return (fits ? 4 * CSV_MOST_COLUMNS : 0) + 2 * outline->names - is_key;
 }
 
+/* pandas writes a missing value that is alone in its row as "". */
+static bool may_be_one_number(const Reader *reader, Cell line) {
+    return cell_classify(line, reader->options.missing) & (CELL_NUMBER | CELL_NO_VALUE) ||
+           cell_matches(line, cell_of("\"\""));
+}
+
 /* A lone word is a title, unless it may head one column that the delimiter has cut in two. */
 static bool is_title(const Head *head, const Outline *outline) {
     if (outline->record.used > 1 || head->used <= 1)
         return false;
     Cursor next = outline->record.start;
     cursor_skip_line(&next);
-    return outline->record.count > 1 || !(cell_classify(cursor_line(next), NULL) & CELL_NUMBER);
+    return outline->record.count > 1 || !may_be_one_number(head->reader, cursor_line(next));
 }
 
 static Status judge_first_row(Head *head, Scanner *scanner, const Outline *outline) {
