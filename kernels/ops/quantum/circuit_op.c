@@ -153,7 +153,7 @@ static const Op op_circuit = {
                "counts.",
     .example = "{\"inputs\": {\"angles\": [[0.5], [1.5]]}, \"attributes\": {\"qasm\": \"OPENQASM "
                "3; input float t; qubit[2] q; ry(t) q[0]; cx q[0], q[1];\", \"observables\": "
-               "[\"ZI\", \"XX\"]}}",
+               "[\"ZI\", \"XX\"]}, \"outputs\": [\"expectations\"]}",
     .flags = OP_RANDOM,
     .inputs = PORTS(
         {"angles", .types = TYPES_FLOAT, .flags = PORT_OPTIONAL | PORT_WIDE},
