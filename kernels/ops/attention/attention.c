@@ -1,5 +1,6 @@
 /* Attention: its declaration, its shape rule, and the choice between its two algorithms. */
 #include "kernels/ops/attention/attention.h"
+#include "kernels/ops/attention/lift.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -271,6 +272,11 @@ static void attend(Builder *builder, const Node *node, const Attention *attentio
             build_cast(builder, stages[node_int(node, "qk_matmul_output_mode")], scores->dtype);
 }
 
+/* FP16 has no number that large. */
+static bool may_swamp(const Value *mask) {
+    return mask && !dtype_in(mask->dtype, TYPE(BOOL) | TYPE(FP16)) && !attention_is_lifted(mask);
+}
+
 static bool expand(Builder *builder, const Node *node, const Value **results) {
     Attention attention = {.softcap = fmax(node_real(node, "softcap"), 0)};
     attention.q = split_heads(builder, node, IN_Q);
@@ -288,6 +294,7 @@ static bool expand(Builder *builder, const Node *node, const Value **results) {
         node_int(node, "is_causal") ? past_length(node) : heads_length(attention.k);
     attention.bias = attention_build_bias(builder, &attention, node->inputs[IN_MASK],
                                           node->inputs[IN_KEY_COUNTS]);
+    attention.may_swamp = may_swamp(node->inputs[IN_MASK]);
     attend(builder, node, &attention, results);
     return true;
 }

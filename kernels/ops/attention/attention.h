@@ -36,6 +36,7 @@ typedef struct Attention {
     Heads q, k, v; /* of one type; K and V are packed alike, and hold the past too */
     /* NULL, or what is added to the scores: [batch or 1, heads or 1, queries or 1, keys]. */
     const Value *bias;
+    bool may_swamp;   /* a row of the bias may be finite, yet so large as to leave no score */
     int64_t diagonal; /* query i sees the keys up to i + diagonal */
     double scale;
     double softcap; /* 0 for none */

@@ -4,8 +4,9 @@
 #include "kernels/core/batching.h"
 #include "kernels/core/util.h"
 #include "kernels/ops/attention/attention.h"
+#include "kernels/ops/attention/lift.h"
+#include "kernels/ops/gradient/rules.h"
 #include "kernels/ops/precision.h"
-
 /* The backward op's inputs that follow the operands. */
 enum { IN_Y = FLASH_OPERANDS, IN_LSE, IN_DY, MOST_INPUTS };
 
@@ -150,17 +151,45 @@ static void build_backward(Builder *builder, const Node *node, const Value *cons
         for_bias ? FLASH_OPERANDS : FLASH_BIAS, gradients);
 }
 
-/* FP8 is passed straight through, which takes the forward pass again without it. The bias gets a
- * node of its own, so that an engine without that gradient can do the others. */
-static void differentiate(Builder *builder, const Node *node, const Backward *backward) {
+/* The bias gets a node of its own, so that an engine without that gradient can do the others. */
+static void build_gradients(Builder *builder, const Node *node, bool forward_again,
+                            const Backward *backward) {
     const Value *saved[] = {node->outputs[0], node->outputs[1], backward->output_grads[0]};
     precision_operand_type(builder, saved[0]->dtype); /* `strict` refuses that */
-    if (node_int(node, "in_fp8"))
+    if (forward_again)
         build_like(builder, node, (Inputs){node->input_count, node->inputs},
                    SETTINGS(SET_INT("in_fp8", false)), saved);
     if (backward->wanted[FLASH_BIAS])
         build_backward(builder, node, saved, true, backward->input_grads);
     build_backward(builder, node, saved, false, backward->input_grads);
+}
+
+static void build_lifted_gradients(Builder *builder, const Node *node, const Backward *backward) {
+    const Value *inputs[MOST_INPUTS] = {0}, **gradients = backward->input_grads;
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = node->inputs[i];
+    Attention attention = {heads_of(node, FLASH_Q), heads_of(node, FLASH_K),
+                           .diagonal = node_int(node, "diagonal")};
+    inputs[FLASH_BIAS] = attention_hide_future(builder, &attention, inputs[FLASH_BIAS]);
+    const Value *heard = attention_lift_rows(builder, &inputs[FLASH_BIAS]);
+    inputs[FLASH_Q] = attention_mute_rows(builder, inputs[FLASH_Q], attention.q.packed, heard);
+    Node lifted = *node;
+    lifted.inputs = inputs;
+    build_gradients(builder, &lifted, true, backward);
+    gradients[FLASH_Q] =
+        attention_mute_rows(builder, gradients[FLASH_Q], attention.q.packed, heard);
+    if (backward->wanted[FLASH_BIAS])
+        gradients[FLASH_BIAS] =
+            gradient_fit(builder, gradients[FLASH_BIAS], node->inputs[FLASH_BIAS]);
+}
+
+/* FP8 is passed straight through, which takes the forward pass again without it. The CPU's backward
+ * pass does not read the log-sum-exp, so it needs no lifting. */
+static void differentiate(Builder *builder, const Node *node, const Backward *backward) {
+    if (node_int(node, "may_swamp") && builder->device && builder->device->kind != DEVICE_CPU)
+        build_lifted_gradients(builder, node, backward);
+    else
+        build_gradients(builder, node, node_int(node, "in_fp8"), backward);
 }
 
 #define TYPES_OPERAND (TYPES_FLOAT | TYPE(FP8E4M3))
@@ -177,6 +206,7 @@ static const AttributeSpec attributes[] = {
     {"diagonal", .kind = ATTRIBUTE_INT},
     {"scale", .kind = ATTRIBUTE_REAL},
     {"softcap", .kind = ATTRIBUTE_REAL},
+    {"may_swamp", .kind = ATTRIBUTE_FLAG},
     {"in_fp8", .kind = ATTRIBUTE_FLAG},   /* the operands are yet to be quantised */
     {"for_bias", .kind = ATTRIBUTE_FLAG}, /* keeps the two backward nodes from merging */
     {0},
@@ -243,13 +273,13 @@ const Value *attention_build_flash(Builder *builder, const Attention *attention)
     const Value *k = build_operand(builder, attention, attention->k);
     const Value *v = build_operand(builder, attention, attention->v);
     const Value *results[2];
-    build_many(builder, flash_op.name, INPUTS(q, k, v, attention->bias),
-               SETTINGS(SET_INT("packed_q", attention->q.packed),
-                        SET_INT("packed_kv", attention->k.packed),
-                        SET_INT("diagonal", attention->diagonal),
-                        SET_REAL("scale", attention->scale),
-                        SET_REAL("softcap", attention->softcap),
-                        SET_INT("in_fp8", attention_flash_in_fp8(builder, attention))),
-               COUNT_OF(results), results);
+    build_many(
+        builder, flash_op.name, INPUTS(q, k, v, attention->bias),
+        SETTINGS(
+            SET_INT("packed_q", attention->q.packed), SET_INT("packed_kv", attention->k.packed),
+            SET_INT("diagonal", attention->diagonal), SET_REAL("scale", attention->scale),
+            SET_REAL("softcap", attention->softcap), SET_INT("may_swamp", attention->may_swamp),
+            SET_INT("in_fp8", attention_flash_in_fp8(builder, attention))),
+        COUNT_OF(results), results);
     return build_slice(builder, results[0], 3, 0, heads_size(attention->v), 1);
 }

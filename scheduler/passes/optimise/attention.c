@@ -3,8 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/ops/gradient/rules.h"
-#include "kernels/ops/single.h"
+#include "kernels/ops/attention/lift.h"
 #include "scheduler/passes/optimise/optimiser.h"
 
 enum { MOST_STAGES = 6, RANK = 4 };
@@ -210,30 +209,6 @@ static const Value *build_operand(Optimiser *optimiser, const Operand *operand, 
     return build_reshape(builder, value, shape);
 }
 
-/* Backward, the weights come from a log-sum-exp, in which a huge mask would swallow the sum. So
- * each row of the bias is moved up to 0, and a row that it swamps stays uniform by a query of
- * zeros. */
-static void lift_hidden_rows(Builder *builder, bool packed, const Value **q, const Value **bias) {
-    DType dtype = (*bias)->dtype;
-    const Value *top =
-        BUILD(builder, "ReduceMax", *bias, build_integers(builder, 1, &(int64_t){-1}));
-    top = BUILD(builder, "Detach", top);
-    const Value *finite = single_apply(builder, "Greater", top, -INFINITY);
-    *bias = BUILD(builder, "Sub", *bias, gradient_mask(builder, finite, top));
-
-    const Value *heard = single_apply(builder, "Greater", top, dtype == DTYPE_FP64 ? -1e17 : -1e8);
-    Shape rows = heard->shape, given = (*q)->shape, heads = given;
-    while (rows.rank < RANK)
-        shape_insert(&rows, 0, 1);
-    heard = build_reshape(builder, heard, rows);
-    if (packed) {
-        heard = build_transpose(builder, heard, swap_heads);
-        heads = SHAPE(given.dims[0], given.dims[1], rows.dims[1], given.dims[2] / rows.dims[1]);
-    }
-    const Value *kept = gradient_mask(builder, heard, build_reshape(builder, *q, heads));
-    *q = build_reshape(builder, kept, given);
-}
-
 static void claim(Optimiser *optimiser, const Node *mixing, const Pieces *pieces) {
     const Value *leaves[3 + MOST_STAGES] = {pieces->q.base, pieces->k.base, pieces->v.base};
     for (int i = 0; i < pieces->stage_count; i++) {
@@ -259,7 +234,7 @@ bool rule_attention(Optimiser *optimiser, const Node *node) {
     const Value *k = build_operand(optimiser, &pieces.k, packed);
     const Value *v = build_operand(optimiser, &pieces.v, packed);
     if (bias && optimiser->last_seed >= 0 && builder->status == STATUS_OK)
-        lift_hidden_rows(builder, packed, &q, &bias);
+        q = attention_mute_rows(builder, q, packed, attention_lift_rows(builder, &bias));
     Shape shape = node->outputs[0]->shape;
     int64_t heads = packed ? shape.dims[1] : 0;
     const Value *y =
