@@ -131,6 +131,13 @@ static Status look_up_value(Wiring *wiring, const char *name, Definition **defin
     return gradients_ask(wiring->decoder, found->stem->value, name, &found->value);
 }
 
+static Status define_named(Wiring *wiring, const char *name, int node, Definition **definition) {
+    if (repeat_is_index(name))
+        return FAIL(wiring->error, STATUS_INVALID_ARGUMENT,
+                    "the name %s is kept for the step of a `repeat`; choose another", name);
+    return define(wiring, name, node, definition);
+}
+
 static Status name_input(void *context, PendingInput *input) {
     Wiring *wiring = context;
     const char *name = input->label;
@@ -138,7 +145,7 @@ static Status name_input(void *context, PendingInput *input) {
         return FIELD_WRONG(NULL, "name", "each input a name, or `inputs` as an object by name",
                            wiring->error);
     Definition *definition;
-    TRY(define(wiring, name, NO_NODE, &definition));
+    TRY(define_named(wiring, name, NO_NODE, &definition));
     definition->value = input->value;
     input->value->name = region_string(&wiring->decoder->graph->region, name);
     return input->value->name ? STATUS_OK : FAIL_NO_MEMORY(wiring->error);
@@ -149,7 +156,7 @@ static Status define_results(Wiring *wiring, int index) {
     for (int i = 0; i < state->form.outputs.count; i++) {
         const char *name = state->form.outputs.names[i];
         if (name)
-            TRY_WITHIN(define(wiring, name, index, &state->results[i]), wiring->error,
+            TRY_WITHIN(define_named(wiring, name, index, &state->results[i]), wiring->error,
                        "nodes[%d].outputs[%d]", index, i);
     }
     return STATUS_OK;

@@ -92,8 +92,8 @@ def test_a_seed_draws_anew_at_each_step(server):
 @pytest.mark.parametrize(
     ("limits", "capacity", "advice"),
     [({"places": 11}, None, "model"), ({"mask": "sliced", "triangle": 11}, None, "model")]
-    + [({}, 11, "repeat.capacity")],
-    ids=["positions", "mask", "request"],
+    + [({}, 11, "repeat.capacity"), ({"attention": "capped"}, 11, "repeat.capacity")],
+    ids=["positions", "mask", "request", "uncached"],
 )
 def test_a_full_cache_ends_the_loop(server, limits, capacity, advice):
     decoder = SmallDecoder(server, **limits)

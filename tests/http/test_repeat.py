@@ -334,6 +334,13 @@ STORED = {"from": "@repeat/bad"}
         (counting(2, x={"from": "bad"}), "inputs.x.from", "@name"),
         (counting(2, [last("y")]) | {"repeat": None}, "outputs[0].last", "repeat"),
         (counting(2, ["repeat.index"]) | {"repeat": None}, "outputs[0]", "has none"),
+        (counting(2) | {"inputs": {"x": 0, "repeat.index": 5}}, "inputs.repeat.index", "kept"),
+        (
+            counting(2) | {"nodes": [node("Neg", "x", "repeat.index")]},
+            "nodes[0].outputs[0]",
+            "kept",
+        ),
+        (counting(2, capacity=8), "repeat.capacity", "no feed"),
         (
             counting(2, [{"name": "x", "store": "repeat/bad"}], x=STORED | {"update": "y"}),
             "inputs",

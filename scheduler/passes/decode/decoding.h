@@ -8,6 +8,7 @@
 #include "scheduler/passes/passes.h"
 
 enum { NOT_FED = -1, NO_AXIS = -1 };
+enum { PAST_RANK = 4, PAST_AXIS = 2 }; /* [batch, heads, length, size] */
 
 typedef struct DecodingInput {
     ValueType type; /* at the first step that the new graph is to run */

@@ -3,7 +3,7 @@
 
 #include "kernels/ops/index/positions.h"
 
-enum { MOST_LINES = 64, PAST_AXIS = 2, ATTENTION_PAST = 4 };
+enum { MOST_LINES = 64, ATTENTION_PAST = 4 };
 
 Shape padding_shape(const Padder *padder, const Value *value) {
     Shape shape = probes_value(padder->probes, 0, value)->shape;

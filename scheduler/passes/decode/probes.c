@@ -5,7 +5,7 @@
 #include "kernels/core/util.h"
 #include "scheduler/passes/optimise/optimiser.h"
 
-enum { PAST_RANK = 4, PAST_AXIS = 2, LAST = PROBES - 1 };
+enum { LAST = PROBES - 1 };
 
 static Status infer_all(const Probes *probes, int64_t length, Region *scratch, Graph **result,
                         Error *error) {

@@ -18,15 +18,39 @@ typedef struct DecoderLoop {
     KnownDecoding *known;
 } DecoderLoop;
 
-static bool feeds_a_past(const Repetition *loop) {
+static bool may_be_past(const Repetition *loop, int index) {
+    const Tensor *input = &loop->inputs[index].tensor;
+    const StepInput *supply = &loop->supplies[index];
+    return supply->supply == SUPPLY_FED && supply->free_axes >> PAST_AXIS & 1 &&
+           input->shape.rank == PAST_RANK && dtype_in(input->dtype, TYPES_FLOAT);
+}
+
+/* The tokens in the longest past that has grown; 0 if none has. */
+static int64_t past_length(const Repetition *loop) {
+    int64_t longest = 0;
     for (int i = 0; i < loop->step->input_count; i++) {
-        const Tensor *input = &loop->inputs[i].tensor;
-        if (loop->supplies[i].supply == SUPPLY_FED && input->shape.rank == 4 &&
-            dtype_in(input->dtype, TYPES_FLOAT) &&
-            input->shape.dims[2] > loop->step->inputs[i]->shape.dims[2])
-            return true;
+        int64_t length = may_be_past(loop, i) ? loop->inputs[i].tensor.shape.dims[PAST_AXIS] : 0;
+        if (length > longest && length > loop->step->inputs[i]->shape.dims[PAST_AXIS])
+            longest = length;
     }
-    return false;
+    return longest;
+}
+
+static Status check_capacity(const Repetition *loop) {
+    bool applies = loop->run->job->repeat->capacity == 0;
+    for (int i = 0; !applies && i < loop->step->input_count; i++)
+        applies = may_be_past(loop, i);
+    return applies ? STATUS_OK
+                   : INVALID(&loop->run->job->error, "repeat.capacity",
+                             "`capacity` is that of a decoder's cache, but no feed is a model's "
+                             "past, [batch, heads, length, size]; leave it out");
+}
+
+static Status refuse_more(int64_t capacity, bool model_limits, Error *error) {
+    return INVALID(
+        error, "repeat.count", "the cache is full: it holds %" PRId64 " tokens, %s", capacity,
+        model_limits ? "the most that the model takes; lower `count`, or shorten the prompt"
+                     : "the prompt included; lower `count`, or raise repeat.capacity");
 }
 
 static Status warn(const Repetition *loop, const char *reason) {
@@ -111,12 +135,16 @@ static bool stacks_what_grows(const Repetition *loop, const Decoding *decoding) 
 /* Ends the loop as it was written, if the rest of it can run with caches. */
 static Status try_caches(Repetition *loop) {
     DecoderLoop *decoder = (DecoderLoop *)loop;
-    if (decoder->tries == MOST_TRIES || !feeds_a_past(loop))
+    Job *job = loop->run->job;
+    int64_t length = past_length(loop), capacity = job->repeat->capacity;
+    if (capacity > 0 && length >= capacity) /* also where the pasts get no cache */
+        return refuse_more(capacity, false, &job->error);
+    if (decoder->tries == MOST_TRIES || length == 0)
         return STATUS_OK;
     decoder->tries++;
     bool *deciding = REGION_NEW(&decoder->region, bool, loop->step->value_count);
     if (!deciding)
-        return FAIL_NO_MEMORY(&loop->run->job->error);
+        return FAIL_NO_MEMORY(&job->error);
     pass_mark_deciding(loop->step, deciding);
     const char *obstacle = find_obstacle(loop, deciding);
     if (obstacle)
@@ -126,18 +154,10 @@ static Status try_caches(Repetition *loop) {
         return warn(loop, decoder->known->refusal.message);
     if (stacks_what_grows(loop, &decoder->known->decoding))
         return warn(loop, "a value that grows is wanted at every step");
-    loop->run->job->repeat->warning = NULL;
+    job->repeat->warning = NULL;
     loop->reshaped = NULL;
     loop->has_ended = true;
     return STATUS_OK;
-}
-
-static Status refuse_more(const Decoding *decoding, Error *error) {
-    return INVALID(error, "repeat.count", "the cache is full: it holds %" PRId64 " tokens, %s",
-                   decoding->capacity,
-                   decoding->model_limits
-                       ? "the most that the model takes; lower `count`, or shorten the prompt"
-                       : "the prompt included; lower `count`, or raise repeat.capacity");
 }
 
 /* Sets the lists of `cached`, a copy of `loop`, and moves the inputs over. */
@@ -187,18 +207,19 @@ static Status run_with_caches(Repetition *loop, const Decoding *decoding, Region
     Error *error = &loop->run->job->error;
     int64_t first = loop->index, room = decoding->capacity - decoding->length;
     if (room <= 0)
-        return refuse_more(decoding, error);
+        return refuse_more(decoding->capacity, decoding->model_limits, error);
     TRY(switch_step(loop, decoding, region, cached));
     cached->count = first + min_i64(loop->count - first, room);
     Status status = repetition_run(cached);
     loop->index = cached->index;
     TRY(status);
     if (loop->index < loop->count && !cached->met_until)
-        return refuse_more(decoding, error);
+        return refuse_more(decoding->capacity, decoding->model_limits, error);
     return hand_over(loop, decoding, cached, decoding->length + loop->index - first - 1);
 }
 
 Status decoder_run(Repetition *loop) {
+    TRY(check_capacity(loop));
     DecoderLoop decoder = {*loop};
     decoder.loop.reshaped = try_caches;
     Status status = repetition_run(&decoder.loop);
