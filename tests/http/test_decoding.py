@@ -154,6 +154,46 @@ def test_a_table_of_the_requests_own_is_not_the_models_positions(server):
     assert by_item(reply)[0].tolist() == [list(range(6))]
 
 
+def test_words_in_a_cycle_are_not_positions(server):
+    decoder = SmallDecoder(server, places=WORDS + 8)
+    request = decoder.request([[1]], WORDS + 4)
+    request["inputs"]["period"] = integers([[7]])
+    request["nodes"].append(node("Mod", ["repeat.index", "period"], "forced"))
+    request["repeat"]["feed"]["input_ids"] = "forced"
+    assert_cached(server.post("/v1/run", request).ok(), 1)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "size"),
+    [
+        (
+            [node("Div", ["n", "four"], "fours"), node("Mod", ["fours", "four"], "size")],
+            lambda n: n // 4 % 4,
+        ),
+        (
+            [node("Equal", ["n", "eight"], "is"), node("Where", ["is", "four", "one"], "size")],
+            lambda n: 4 if n == 8 else 1,
+        ),
+    ],
+    ids=["periodic", "once"],
+)
+def test_a_size_that_comes_back_is_not_taken_for_fixed(server, nodes, size):
+    """It is alike for the first tokens and for the cache's last."""
+    request = SmallDecoder(server).request([[1, 2, 3]], 8)
+    numbers = {"zero": 0, "one": 1, "four": 4, "eight": 8}
+    request["inputs"] |= {name: integers(number) for name, number in numbers.items()}
+    request["nodes"] += [
+        node("Size", ["next_mask"], "n"),
+        *nodes,
+        node("Range", ["zero", "size", "one"], "range"),
+        node("Size", ["range"], "count"),
+    ]
+    request["outputs"] = ["count"]
+    request["repeat"]["capacity"] = 21
+    counts = arrays(server.post("/v1/run", request).ok())["count"]
+    assert counts.tolist() == [size(n) for n in range(4, 12)]
+
+
 def test_a_present_that_also_feeds_another_input(server):
     request = SmallDecoder(server).request([[1, 2, 3]], 4)
     request["inputs"]["copy"] = request["inputs"]["past_key"]

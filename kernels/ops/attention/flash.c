@@ -7,6 +7,7 @@
 #include "kernels/ops/attention/lift.h"
 #include "kernels/ops/gradient/rules.h"
 #include "kernels/ops/precision.h"
+
 /* The backward op's inputs that follow the operands. */
 enum { IN_Y = FLASH_OPERANDS, IN_LSE, IN_DY, MOST_INPUTS };
 

@@ -65,11 +65,12 @@ static bool is_constant(const Padder *padder, const Value *value) {
     return true;
 }
 
-/* Whether the node can only make lines of lines, so that three lengths speak for all. */
+/* Whether three lengths speak for all: a result that leaves their line never comes back to it. */
 static bool keeps_lines(const Padder *padder, const Node *node) {
     static const char *const measures[] = {"Shape", "Size", NULL};
-    static const char *const sums[] = {"Add", "Sub", "Mul", "Neg", "Concat", NULL};
-    static const char *const moves[] = {"Gather", "Slice", "Cast", "Expand", NULL};
+    static const char *const sums[] = {"Add", "Sub", "Mul",   "Neg", "Concat",
+                                       "Min", "Max", "Where", NULL};
+    static const char *const moves[] = {"Gather", "Slice", "Cast", "Expand", "Div", NULL};
     if (match_any_op(node, measures))
         return true;
     bool adds = match_any_op(node, sums);
@@ -121,6 +122,46 @@ static bool carry_constants(Padder *padder, const Node *node, const Value **resu
     return true;
 }
 
+static bool is_on_line(const Padder *padder, const Value *value) {
+    return !padding_varies(padder, value) || padder->values[value->id].is_line;
+}
+
+static int compare_entries(const Padder *padder, const Node *node, int probe, int64_t at) {
+    int64_t sides[2];
+    for (int i = 0; i < 2; i++) {
+        const Value *side = probes_value(padder->probes, probe, node->inputs[i]);
+        sides[i] = dtype_load_integer(side->dtype, side->constant, at % shape_count(&side->shape));
+    }
+    return (sides[0] > sides[1]) - (sides[0] < sides[1]);
+}
+
+/* Whether the node compares lines that do not cross, as exporters do to find a size of -1. */
+static bool compares_alike(const Padder *padder, const Node *node) {
+    static const char *const tests[] = {"Equal",   "Less",           "LessOrEqual",
+                                        "Greater", "GreaterOrEqual", NULL};
+    if (!match_any_op(node, tests))
+        return false;
+    const Shape *shape = &probes_value(padder->probes, 0, node->outputs[0])->shape;
+    for (int i = 0; i < 2; i++)
+        if (shape->rank > 1 || !is_on_line(padder, node->inputs[i]) ||
+            !is_constant(padder, node->inputs[i]) ||
+            !dtype_in(probes_value(padder->probes, 0, node->inputs[i])->dtype, TYPES_INDEX))
+            return false;
+    for (int64_t at = 0; at < shape_count(shape); at++)
+        if (compare_entries(padder, node, 0, at) != compare_entries(padder, node, PROBES - 1, at))
+            return false;
+    return true;
+}
+
+/* Any other size could differ between the lengths that were probed. */
+static bool is_sized_by_lines(const Padder *padder, const Node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (op_port_at(node->op->inputs, i)->flags & PORT_HOST &&
+            !is_on_line(padder, node->inputs[i]))
+            return false;
+    return true;
+}
+
 static bool describe(Padder *padder, const Value *value, bool varies, bool keyed) {
     Padded *padded = &padder->values[value->id];
     if (!probes_stretch(padder->probes, value, &padded->stretch))
@@ -152,6 +193,9 @@ static bool carry(Padder *padder, const Node *node, const Node *fresh, const Val
         grows |= padding_axis(padder, node->inputs[i]) != NO_AXIS;
         keyed |= node->inputs[i] && padder->values[node->inputs[i]->id].is_keyed;
     }
+    if (!is_sized_by_lines(padder, node))
+        return false;
+    varies = varies && !compares_alike(padder, node);
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i] && !describe(padder, node->outputs[i], varies, keyed))
             return false;

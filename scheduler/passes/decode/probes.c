@@ -174,7 +174,8 @@ static unsigned node_sources(const Probes *probes, const Node *node, const unsig
     }
     const Value *indices = match_op(node, "Gather") ? node->inputs[1] : NULL;
     bool looks_up = indices && sources[indices->id] & FROM_STEP;
-    return all | (looks_up || node->op->flags & OP_RANDOM ? FROM_TOKENS : 0);
+    bool wraps = match_op(node, "Mod") && all & FROM_STEP; /* so it never runs off a table */
+    return all | (looks_up || wraps || node->op->flags & OP_RANDOM ? FROM_TOKENS : 0);
 }
 
 static void trace_sources(const Probes *probes, unsigned *sources) {
