@@ -2,6 +2,7 @@
  * device, since either would break another thread's capture. */
 #include "kernels/cuda/stream.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 #include "kernels/core/util.h"
@@ -12,6 +13,10 @@
 /* Waking from a sleep costs tens of microseconds, so short work is awaited by spinning. After that
  * the naps grow with the wait, and add at most a sixteenth to it. */
 enum { SPIN_NS = 2000000, LONGEST_NAP_NS = 1000000 };
+
+/* After this, the spinning gives its core to any thread that has work, such as a picture to decode.
+ */
+enum { SELFISH_NS = 100000 };
 
 Status cuda_start_cudnn(cudnnHandle_t *handle, Error *error) {
     cudnnStatus_t result = cudnnCreate(handle);
@@ -114,6 +119,8 @@ Status cuda_stream_wait(Stream *stream, int mark, Error *error) {
         int64_t waited = clock_ns() - started;
         if (waited > SPIN_NS)
             nanosleep(&(struct timespec){.tv_nsec = min_i64(waited / 16, LONGEST_NAP_NS)}, NULL);
+        else if (waited > SELFISH_NS)
+            sched_yield();
     }
     return cuda_check(stream->device, result, "running the request", error);
 }

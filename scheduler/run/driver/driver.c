@@ -1,6 +1,7 @@
 #include "scheduler/run/driver/driver.h"
 
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "kernels/core/util.h"
 #include "scheduler/run/batcher.h"
@@ -11,6 +12,9 @@ enum { MOST_BRIEF_JOBS = 32 };
 
 /* A job that has run this long no longer counts among those, so that it keeps nobody waiting. */
 enum { LONG_JOB_NS = 50000000, MOST_LONG_JOBS = 256 };
+
+/* Host ops can fill every core, and the threads that feed the device must not wait behind them. */
+enum { NICENESS = 10 };
 
 struct Driver {
     Scheduler *scheduler;
@@ -160,6 +164,8 @@ static bool drive(Driver *driver, Job *job) {
 
 static void *serve(void *argument) {
     Driver *driver = argument;
+    /* Linux applies this to the one thread. Failing leaves it as it was, which also works. */
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
     pthread_mutex_lock(&driver->lock);
     while (!driver->stopping || !TAILQ_EMPTY(&driver->queue)) {
         JobState *state = TAILQ_FIRST(&driver->queue);
