@@ -80,7 +80,8 @@ static void shrink(BufferPool *pool, int64_t before) {
 }
 
 void buffer_pool_trim(BufferPool *pool, long long idle_ns) {
-    shrink(pool, clock_ns() - idle_ns);
+    if (pool)
+        shrink(pool, clock_ns() - idle_ns);
 }
 
 void buffer_pool_destroy(BufferPool *pool) {
@@ -207,7 +208,19 @@ static Buffer *create_small(size_t bytes) {
     return buffer;
 }
 
+static _Thread_local BufferPool *preferred_pool;
+
+void buffer_prefer_pool(BufferPool *pool) {
+    preferred_pool = pool;
+}
+
+bool buffer_is_from(const Buffer *buffer, const BufferPool *pool) {
+    return buffer && pool && buffer->pool == pool;
+}
+
 Status buffer_create(size_t bytes, Buffer **buffer, Error *error) {
+    if (preferred_pool && bytes >= MIB && (*buffer = buffer_pool_take(preferred_pool, bytes)))
+        return STATUS_OK;
     if (bytes < POOLED_FROM)
         *buffer = create_small(bytes);
     else

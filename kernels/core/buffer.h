@@ -3,6 +3,7 @@
  * Everything here is thread-safe. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "kernels/core/error.h"
@@ -43,5 +44,11 @@ Buffer *buffer_pool_take(BufferPool *pool, size_t bytes);
 /* What a buffer of this size counts against the limit. */
 size_t buffer_pool_block_bytes(size_t bytes);
 
-void buffer_pool_trim(BufferPool *pool, long long idle_ns);
+/* Until it is called again with NULL, this thread's buffer_create tries `pool` first for a mebibyte
+ * or more. The host must be able to reach that memory. */
+void buffer_prefer_pool(BufferPool *pool);
+
+bool buffer_is_from(const Buffer *buffer, const BufferPool *pool); /* false if either is NULL */
+
+void buffer_pool_trim(BufferPool *pool, long long idle_ns); /* NULL is fine */
 BufferPoolUse buffer_pool_use(BufferPool *pool);

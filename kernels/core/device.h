@@ -42,7 +42,8 @@ typedef struct Device {
     size_t memory_limit;
     BufferPool *pool;
     BufferPool *pinned_pool;
-    atomic_bool broken; /* an error has left it unusable until the process restarts */
+    BufferPool *host_op_pool; /* pinned too, for their results; NULL on the plain CPU */
+    atomic_bool broken;       /* an error has left it unusable until the process restarts */
     pthread_rwlock_t capture_lock;
     pthread_mutex_t transfer_lock;
     Stream *transfer_stream;

@@ -39,6 +39,19 @@ static Status send(const Execution *run, size_t offset, const void *data, size_t
     return STATUS_OK;
 }
 
+static Status send_input(const Execution *run, const Job *job, int input, size_t offset,
+                         size_t bytes, Error *error) {
+    const Plan *plan = run->variant->plan;
+    const Tensor *given = &job->inputs[input].tensor;
+    const void *data = job->state->data[input];
+    bool is_pinned =
+        data == given->data && buffer_is_from(given->buffer, plan->device->host_op_pool);
+    if (is_small(plan) || !is_pinned)
+        return send(run, offset, data, bytes, error);
+    return plan->device->backend->copy(run->lane->stream, run->memory.arena + offset, data, bytes,
+                                       error);
+}
+
 /* The batch's spare places repeat its first request, so they hold nobody else's old data and raise
  * no fault of their own. */
 static Status send_inputs(const Execution *run, Error *error) {
@@ -51,9 +64,9 @@ static Status send_inputs(const Execution *run, Error *error) {
         if (input->kind != VALUE_REQUEST || bytes == 0)
             continue;
         for (int place = 0; place < plan->requests; place++) {
-            const void *data = run->jobs[place < run->count ? place : 0]->state->data[i];
+            const Job *job = run->jobs[place < run->count ? place : 0];
             size_t offset = plan->places[input->id].offset + (size_t)place * bytes;
-            TRY(send(run, offset, data, bytes, error));
+            TRY(send_input(run, job, i, offset, bytes, error));
         }
     }
     return STATUS_OK;

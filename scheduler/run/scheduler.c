@@ -39,6 +39,7 @@ static void *keep_house(void *argument) {
             worker_drop_unwanted(scheduler->workers[i]);
             worker_evict_plans(scheduler->workers[i]);
             buffer_pool_trim(scheduler->workers[i]->device->pool, IDLE_MEMORY_NS);
+            buffer_pool_trim(scheduler->workers[i]->device->host_op_pool, IDLE_MEMORY_NS);
         }
     }
     return NULL;

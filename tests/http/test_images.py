@@ -6,9 +6,11 @@ import shutil
 import struct
 import subprocess
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from model_runs import post_arrays
 from test_client import run
 
 Image = pytest.importorskip("PIL.Image")
@@ -107,6 +109,23 @@ def test_other_formats_are_named(server, kind):
 def test_what_is_no_picture(server):
     send(server, b"").error(400, "0 bytes")
     send(server, b"hello").error(400, "JPEG or PNG")
+
+
+def test_large_pictures_reach_the_device_whole(server):
+    nodes = [
+        {"op": "ImageDecoder", "inputs": ["file"], "outputs": ["bytes"]},
+        {"op": "Cast", "inputs": ["bytes"], "outputs": ["wide"], "attributes": {"to": "INT32"}},
+        {"op": "ReduceSum", "inputs": ["wide"], "outputs": ["y"], "attributes": {"axes": [1, 2]}},
+    ]
+
+    def check(seed):
+        pixels = np.random.default_rng(seed).integers(0, 256, (720, 1280, 3), np.uint8)
+        file = np.frombuffer(saved(Image.fromarray(pixels), "PNG", compress_level=0), np.uint8)
+        [sums] = post_arrays(server, "/v1/run", {"file": file}, nodes=nodes).ok()["outputs"]
+        assert sums["data"] == pixels.sum((1, 2)).tolist()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(check, range(4)))
 
 
 STRONGEST_COLOUR = {

@@ -32,7 +32,11 @@ static Status evaluate_into(Run *run, const Node *node, const Datum *inputs, Ten
     for (int i = 0; i < node->input_count; i++)
         TRY(datum_read(&inputs[i], &tensors[i], error));
     int64_t started_at = clock_ns();
-    TRY(evaluate_host_op(node, tensors, tensors + node->input_count, error));
+    /* A large result, such as a picture, can then go to the device with no copy on the host. */
+    buffer_prefer_pool(run_device(run)->host_op_pool);
+    Status status = evaluate_host_op(node, tensors, tensors + node->input_count, error);
+    buffer_prefer_pool(NULL);
+    TRY(status);
     return account_add_host_op(&run->account, node, clock_ns() - started_at, error);
 }
 
