@@ -89,6 +89,41 @@ def test_a_ridge_keeps_its_weak_directions(server):
     check(server, x + 2e5, y, 1e-7, alpha=1, fit_intercept=False)
 
 
+@pytest.mark.parametrize("offset", [3e6, 1e7, 1e8, 1e10])
+@pytest.mark.parametrize("shape", [(9, 7), (300, 20, (3,)), (12, 30)])
+@pytest.mark.parametrize("alpha", [1e-3, 10])
+def test_a_ridge_far_from_zero_without_an_intercept(server, offset, shape, alpha):
+    """scikit-learn's own error grows with the offset."""
+    x, y = problem(*shape)
+    check(server, x + offset, y, 1e-14 * offset, alpha=alpha, fit_intercept=False)
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_a_ridge_with_a_huge_row(server, fit_intercept):
+    x, y = problem(40, 7)
+    x[5] *= 1e9
+    check(server, x, y, 1e-5, alpha=0.1, fit_intercept=fit_intercept)
+
+
+def test_a_slight_ridge_shares_the_weight_of_dependent_columns(server):
+    """scikit-learn's ridge would fit its own rounding, so the limit of no ridge is expected."""
+    x, y = problem(40, 5)
+    x = np.c_[x, x[:, 0], x[:, 1] + x[:, 2]] * 1e8
+    assert_close(fit(server, x, y, alpha=1e-3)["coef"], LinearRegression().fit(x, y).coef_, 1e-9)
+
+
+def test_scaling_drops_nothing_that_scikit_learn_keeps(server):
+    """One large row makes the scaled columns more nearly parallel than the table's own."""
+    compared = 0
+    for seed in range(60):
+        x, y = problem(9, 7, seed=seed)
+        x[0] *= 1e5
+        if LinearRegression().fit(x, y).rank_ == 7:
+            check(server, x, y, 1e-8)
+            compared += 1
+    assert compared >= 10
+
+
 def test_a_smaller_norm_never_spoils_the_fit(server):
     """With no intercept these columns are parallel to within about the cut-off."""
     x, y = problem(200, 60)

@@ -3,7 +3,8 @@
  * Columns are first scaled to one length, so that their units decide neither the accuracy nor the
  * rank. Directions with a singular value below CUTOFF count as absent. In the weakest that remain,
  * the normal equations have four correct digits, and each correction from the table's own residual
- * adds as many. Last, the part of the solution that changes no prediction is taken out. */
+ * adds as many. A ridge also needs directions too weak for that, and measures the table again to
+ * find them. Last, the part of the solution that changes no prediction is taken out. */
 #include "kernels/ops/learn/linear/least_squares.h"
 
 #include <float.h>
@@ -13,7 +14,7 @@
 #include "kernels/core/util.h"
 
 /* Of the largest singular value: scikit-learn's `tol`. Its ridge has none, so that gets the least
- * that the normal equations can resolve. */
+ * that one pass of the normal equations can resolve. */
 static const double CUTOFF = 1e-6, RIDGE_CUTOFF = 1e-7;
 
 /* How much of the predictions' sum of squares may go for the sake of a smaller norm. */
@@ -48,21 +49,37 @@ static Status scale_columns(Solver *solver, Matrix gram) {
     return algebra_scale(solver->algebra, gram, 1, factors, factors);
 }
 
-/* Replaces a Gram matrix by its eigenvectors. `root` is those above the cut-off, each divided by
- * its singular value. */
+static Status find_spectrum(Algebra *algebra, Matrix gram, double **values) {
+    TRY(algebra_vector(algebra, gram.rows, values));
+    return algebra_eigen(algebra, gram, *values);
+}
+
+static int64_t count_above(const double *values, int64_t count, double cutoff) {
+    int64_t rank = 0;
+    while (rank < count && values[rank] > cutoff * cutoff * values[0])
+        rank++;
+    return rank;
+}
+
+/* `root` is the eigenvectors above the cut-off, each divided in place by its singular value. */
+static Status take_root(Algebra *algebra, Matrix vectors, const double *values, double cutoff,
+                        Matrix *root, double *condition) {
+    int64_t rank = count_above(values, vectors.rows, cutoff);
+    *condition = rank > 0 ? values[0] / values[rank - 1] : 1;
+    double *weights;
+    TRY(algebra_vector(algebra, rank, &weights));
+    for (int64_t i = 0; i < rank; i++)
+        weights[i] = 1 / sqrt(values[i]);
+    *root = matrix_rows(vectors, 0, rank);
+    return algebra_scale(algebra, *root, 1, weights, NULL);
+}
+
+/* Replaces a Gram matrix by its eigenvectors, and takes their root. */
 static Status invert(Algebra *algebra, Matrix gram, double cutoff, Matrix *root,
                      double *condition) {
     double *values;
-    TRY(algebra_vector(algebra, gram.rows, &values));
-    TRY(algebra_eigen(algebra, gram, values));
-    int64_t rank = 0;
-    while (rank < gram.rows && values[rank] > cutoff * cutoff * values[0])
-        rank++;
-    *condition = rank > 0 ? values[0] / values[rank - 1] : 1;
-    for (int64_t i = 0; i < rank; i++)
-        values[i] = 1 / sqrt(values[i]);
-    *root = matrix_rows(gram, 0, rank);
-    return algebra_scale(algebra, *root, 1, values, NULL);
+    TRY(find_spectrum(algebra, gram, &values));
+    return take_root(algebra, gram, values, cutoff, root, condition);
 }
 
 /* Takes the absent directions back to the columns' own units. A column that has no more part in
@@ -87,12 +104,103 @@ static Status find_idle(Solver *solver, Matrix absent) {
     return algebra_product(algebra, root, absent, &solver->idle);
 }
 
+/* scikit-learn judges the unscaled table, and scaling can lift the largest singular value further
+ * than the least. This lowers the cut-off by a bound on that, to keep all that scikit-learn does.
+ */
+static Status lower_cutoff(Solver *solver, Matrix strongest, double value) {
+    Algebra *algebra = solver->algebra;
+    double *lengths, *share, longest = 0;
+    TRY(algebra_vector(algebra, strongest.columns, &lengths));
+    for (int64_t j = 0; j < strongest.columns; j++) {
+        lengths[j] = solver->factors[j] > 0 ? 1 / solver->factors[j] : 0;
+        longest = fmax(longest, lengths[j]);
+    }
+    Matrix unscaled, square;
+    TRY(algebra_matrix(algebra, 1, strongest.columns, &unscaled));
+    TRY(algebra_copy(algebra, unscaled, strongest));
+    TRY(algebra_scale(algebra, unscaled, 1 / longest, NULL, lengths));
+    TRY(algebra_product(algebra, unscaled, matrix_transposed(unscaled), &square));
+    TRY(algebra_diagonal(algebra, square, 0, &share));
+    solver->cutoff = fmax(RIDGE_CUTOFF, CUTOFF * sqrt(fmin(1, fmax(*share, 1 / value))));
+    return STATUS_OK;
+}
+
+/* The second pass's cut-off, which is relative to `faint`. It stays above the table's rounding. */
+static double second_cutoff(const Solver *solver, double faint) {
+    double cutoff = CUTOFF;
+    for (int64_t j = 0; j < solver->x->table.columns; j++)
+        cutoff = fmax(cutoff, solver->noise[j] * solver->factors[j] / faint);
+    return cutoff;
+}
+
+/* gram += alpha axes axes' */
+static Status add_ridge(const Solver *solver, Matrix axes, Matrix gram) {
+    return algebra_multiply(solver->algebra, solver->alpha, axes, matrix_transposed(axes), 1, gram);
+}
+
+/* Whether the table itself reaches into the axes beyond the root's. If only the ridge does, as
+ * where columns are dependent, solving along them would fit nothing but rounding. */
+static Status finds_more(const Solver *solver, Matrix axes, Matrix gram, double cutoff,
+                         bool *found) {
+    Algebra *algebra = solver->algebra;
+    int64_t rank = solver->root.rows;
+    Matrix strong, trial;
+    double *values;
+    TRY(algebra_matrix(algebra, axes.rows, axes.columns, &strong));
+    TRY(algebra_copy(algebra, matrix_rows(strong, 0, rank), matrix_rows(axes, 0, rank)));
+    TRY(algebra_matrix(algebra, gram.rows, gram.columns, &trial));
+    TRY(algebra_copy(algebra, trial, gram));
+    TRY(add_ridge(solver, strong, trial));
+    TRY(procedure_free(algebra->procedure, strong.data));
+    TRY(find_spectrum(algebra, trial, &values));
+    *found = count_above(values, trial.rows, cutoff) > rank;
+    return procedure_free(algebra->procedure, trial.data);
+}
+
+/* Measures the table again along `vectors`, which are the root and then the absent directions. With
+ * the root shrunk to the singular value `faint`, at which those begin, it no longer drowns them.
+ * If any prove present, the root and `vectors` are replaced. */
+static Status look_closer(Solver *solver, double faint, Matrix *vectors) {
+    Algebra *algebra = solver->algebra;
+    double cutoff = second_cutoff(solver, faint), *weights, condition;
+    if (cutoff >= 1)
+        return STATUS_OK;
+    TRY(algebra_vector(algebra, vectors->rows, &weights));
+    for (int64_t i = 0; i < vectors->rows; i++)
+        weights[i] = i < solver->root.rows ? faint : 1;
+    Matrix axes, gram, root;
+    bool found;
+    TRY(algebra_matrix(algebra, vectors->rows, vectors->columns, &axes));
+    TRY(algebra_copy(algebra, axes, *vectors));
+    TRY(algebra_scale(algebra, axes, 1, weights, solver->factors));
+    TRY(algebra_gram_along(algebra, solver->x, axes, &gram));
+    TRY(finds_more(solver, axes, gram, cutoff, &found));
+    if (found) {
+        TRY(add_ridge(solver, axes, gram));
+        TRY(invert(algebra, gram, cutoff, &root, &condition));
+        TRY(algebra_scale(algebra, gram, 1, NULL, weights));
+        TRY(algebra_product(algebra, gram, *vectors, vectors));
+        solver->root = matrix_rows(*vectors, 0, root.rows);
+        solver->condition = condition / (RIDGE_CUTOFF * RIDGE_CUTOFF);
+    }
+    TRY(procedure_free(algebra->procedure, axes.data));
+    return procedure_free(algebra->procedure, gram.data);
+}
+
 static Status decompose(Solver *solver) {
+    Algebra *algebra = solver->algebra;
     Matrix gram;
-    TRY(algebra_cross(solver->algebra, solver->x, solver->x, &gram));
+    double *values;
+    TRY(algebra_cross(algebra, solver->x, solver->x, &gram));
     TRY(scale_columns(solver, gram));
-    TRY(invert(solver->algebra, gram, solver->cutoff, &solver->root, &solver->condition));
-    TRY(algebra_scale(solver->algebra, solver->root, 1, NULL, solver->factors));
+    TRY(find_spectrum(algebra, gram, &values));
+    bool deficient = values[0] > 0 && count_above(values, gram.rows, solver->cutoff) < gram.rows;
+    if (deficient && solver->alpha == 0)
+        TRY(lower_cutoff(solver, matrix_rows(gram, 0, 1), values[0]));
+    TRY(take_root(algebra, gram, values, solver->cutoff, &solver->root, &solver->condition));
+    if (deficient && solver->alpha > 0)
+        TRY(look_closer(solver, solver->cutoff * sqrt(values[0]), &gram));
+    TRY(algebra_scale(algebra, solver->root, 1, NULL, solver->factors));
     int64_t rank = solver->root.rows;
     if (rank == gram.rows)
         return STATUS_OK;
