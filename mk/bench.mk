@@ -9,5 +9,6 @@ $(BUILD)/bin/bench_load: $(call objects,$(call sources,tests/bench/load))
 	$(CC) $(LDFLAGS) -o $@ $^ -lm
 
 bench: $(BUILD)/bin/tensorpostd $(BUILD)/bin/bench_load
-	@python=$$(scripts/python-with torch numpy aiohttp uvloop sklearn pandas) && \
+	@python=$$(scripts/python-with torch numpy aiohttp uvloop torchvision transformers onnx PIL \
+	    sklearn pandas opt_einsum qiskit) && \
 	    $$python tests/bench/run.py --bin $(BUILD)/bin --rows '$(ROWS)' $(BENCH_FLAGS)

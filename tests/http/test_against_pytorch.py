@@ -111,6 +111,14 @@ OUT_OF_SCOPE = {
     "Trilu",
     "Unique",
 }
+# Their own tests hold these to a distribution, to scikit-learn or to Qiskit.
+TESTED_APART = {
+    *("Bernoulli", "Multinomial", "Sample"),
+    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
+    *("DecisionTreeFit", "RandomForestFit", "ForestPredict", "KMeansFit", "KMeansPredict"),
+    *("LinearRegressionFit", "LinearRegressionPredict", "PCAFit", "PCATransform", "TSNE"),
+    "Circuit",
+}
 
 
 def family_of(op):
@@ -262,7 +270,7 @@ def test_every_op_agrees_with_pytorch(seats, capsys):
     with capsys.disabled():
         print(f"\n{findings.summary()}\nin {time.monotonic() - started:.0f} s on {DEVICES}")
 
-    unchecked = {op["name"] for op in listed} - DRAWERS.keys() - OUT_OF_SCOPE
+    unchecked = {op["name"] for op in listed} - DRAWERS.keys() - OUT_OF_SCOPE - TESTED_APART
     lines = [f"{name} has no reference" for name in sorted(unchecked)]
     lines += sorted(line for family in findings.failures.values() for line in family)
     lines += [line for op in ops for line in too_rare(findings, op)]
