@@ -3,6 +3,8 @@
 
 CLANG_FORMAT ?= clang-format-14
 CLANG_TIDY ?= clang-tidy-14
+# How far the analyser follows a function's paths. Its own default, 225000, takes four times as long.
+ANALYZER_NODES ?= 50000
 
 LAYERED := api client kernels scheduler server
 native_files = $(call sources,$(1)) $(shell find $(1) -name '*.h' -o -name '*.cuh')
@@ -46,4 +48,5 @@ lint-python:
 lint-tidy: $(TIDIED:%=tidy/%)
 $(TIDIED:%=tidy/%): tidy/%:
 	@$(CLANG_TIDY) --quiet $* -- $(CPPFLAGS) -fno-caret-diagnostics \
+	    -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES) \
 	    $(if $(filter %.cc,$*),-std=c++17,-std=c11)

@@ -9,5 +9,5 @@ test:
 ifeq ($(CUDA),1)
 	@$(MAKE) $(PARALLEL) -s all build/bin/unit_tests
 endif
-	@PYTHON=$$(scripts/python-with pytest numpy onnx PIL sklearn) && export PYTHON && \
+	@PYTHON=$$(scripts/python-with pytest xdist numpy onnx PIL sklearn) && export PYTHON && \
 	    CUDA=$(CUDA) CUDA_HOME=$(CUDA_HOME) scripts/test-all
