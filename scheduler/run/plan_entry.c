@@ -9,9 +9,6 @@
 #define MOST_BATCH_TRANSFER (64 * MIB)
 #define MOST_BATCH_ARENA GIB
 
-/* A smaller value between segments goes through the host, which lets both segments batch. */
-#define LEAST_STAYING_BYTES MIB
-
 PlanEntry *plan_entry_create(const Job *job, Device *device) {
     PlanEntry *entry = calloc(1, sizeof *entry);
     if (!entry)

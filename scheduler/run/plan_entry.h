@@ -4,12 +4,16 @@
  * The fields that change are guarded by the lock of the device's Worker. */
 #pragma once
 
+#include "kernels/core/util.h"
 #include "scheduler/run/backlog.h"
 #include "scheduler/run/conversion.h"
 #include "scheduler/run/job_state.h"
 #include "scheduler/run/variant.h"
 
 enum { BUCKETS = 7, BATCH_MAX = 1 << (BUCKETS - 1) };
+
+/* A smaller value between segments goes through the host, which lets both segments batch. */
+#define LEAST_STAYING_BYTES MIB
 
 typedef struct PlanEntry {
     atomic_int references;

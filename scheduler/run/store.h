@@ -74,6 +74,9 @@ typedef enum Eviction {
 /* Drops the device's copies that can be loaded again. */
 void store_evict(Store *store, Device *device, Eviction eviction);
 
+/* Device memory for which idle copies make way, unless it could never fit. */
+Status store_allocate(Store *store, Device *device, size_t bytes, Buffer **buffer, Error *error);
+
 /* A constant with one pin. It takes a reference to the host data, or copies what is borrowed. Its
  * copies on a device yield only to EVICT_ALL. */
 Status store_add_constant(Store *store, const Tensor *tensor, StoredTensor **stored, Error *error);

@@ -191,10 +191,7 @@ static Status load_copy(StoredTensor *stored, Device *device, Error *error) {
         return FAIL(error, STATUS_INTERNAL, "a tensor can be on at most %d devices", DEVICES_MAX);
     Buffer *buffer;
     size_t bytes = max_size(stored->info.bytes, 1);
-    if (device_allocate(device, bytes, &buffer, error) != STATUS_OK) {
-        store_evict(stored->store, device, EVICT_UNPINNED);
-        TRY(device_allocate(device, bytes, &buffer, error));
-    }
+    TRY(store_allocate(stored->store, device, bytes, &buffer, error));
     Status status = fill_copy(stored, device, buffer_data(buffer), error);
     if (status == STATUS_OK)
         set_copy(&stored->copies[slot], device, buffer_data(buffer), buffer);
@@ -281,4 +278,12 @@ void store_evict(Store *store, Device *device, Eviction eviction) {
         for (int i = 0; i < evicted.count; i++)
             buffer_release(evicted.buffers[i]);
     } while (evicted.count == EVICTIONS_AT_ONCE);
+}
+
+Status store_allocate(Store *store, Device *device, size_t bytes, Buffer **buffer, Error *error) {
+    Status status = device_allocate(device, bytes, buffer, error);
+    if (status == STATUS_OK || bytes > device->memory_limit)
+        return status;
+    store_evict(store, device, EVICT_UNPINNED);
+    return device_allocate(device, bytes, buffer, error);
 }

@@ -5,9 +5,7 @@
 #include "scheduler/passes/typed_node.h"
 #include "scheduler/run/driver/run.h"
 #include "scheduler/run/job_state.h"
-
-/* A smaller result comes to the host, so that the segments that read it can be batched. */
-#define SMALLEST_KEPT MIB
+#include "scheduler/run/plan_entry.h"
 
 typedef struct Conduct {
     Run *run;
@@ -63,7 +61,7 @@ static Status take_output(Conduct *conduct, const Tensor *made, bool keep, Datum
         output->tensor = tensor_retain(made);
         return STATUS_OK;
     }
-    if (keep && made->bytes >= SMALLEST_KEPT) {
+    if (keep && made->bytes >= LEAST_STAYING_BYTES) {
         *output = (Datum){tensor_retain(made), .on_device = true};
         return store_add_temporary(conduct->run->store, made, device, &output->stored, error);
     }

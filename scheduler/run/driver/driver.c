@@ -69,12 +69,7 @@ Status run_checkpoint(Run *run, double progress) {
 }
 
 Status run_allocate(Run *run, size_t bytes, Buffer **buffer) {
-    Device *device = run_device(run);
-    Status status = device_allocate(device, bytes, buffer, &run->job->error);
-    if (status == STATUS_OK || bytes > device->memory_limit)
-        return status;
-    store_evict(run->store, device, EVICT_UNPINNED);
-    return device_allocate(device, bytes, buffer, &run->job->error);
+    return store_allocate(run->store, run_device(run), bytes, buffer, &run->job->error);
 }
 
 static Datum datum_of_input(const Job *job, int index) {

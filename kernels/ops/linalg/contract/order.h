@@ -1,6 +1,7 @@
 /* Searching for the order in which to contract a network. The same network always gets the same. */
 #pragma once
 
+#include "kernels/core/draws.h"
 #include "kernels/ops/linalg/contract/tree.h"
 
 /* No order that costs more is run. */
@@ -26,10 +27,9 @@ typedef struct Dice {
 
 /* SplitMix64, in [0, 1). */
 static inline double dice_throw(Dice *dice) {
-    uint64_t bits = dice->state += 0x9E3779B97F4A7C15U;
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9U;
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EBU;
-    return (double)((bits ^ bits >> 31) >> 11) * 0x1p-53;
+    uint64_t bits = draw_mix(dice->state);
+    dice->state += 0x9E3779B97F4A7C15U;
+    return (double)(bits >> 11) * 0x1p-53;
 }
 
 /* Builds the tree anew, always taking the pair of neighbours that frees the most memory; with dice,
