@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "kernels/core/util.h"
 #include "scheduler/run/batcher.h"
@@ -159,8 +160,9 @@ static bool drive(Driver *driver, Job *job) {
 
 static void *serve(void *argument) {
     Driver *driver = argument;
-    /* Linux applies this to the one thread. Failing leaves it as it was, which also works. */
-    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
+    /* Linux applies this to the one thread. The base is the main thread, because this one may
+     * have been started by another driver thread. Failing leaves it as it was, which works. */
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, (id_t)getpid()) + NICENESS);
     pthread_mutex_lock(&driver->lock);
     while (!driver->stopping || !TAILQ_EMPTY(&driver->queue)) {
         JobState *state = TAILQ_FIRST(&driver->queue);
