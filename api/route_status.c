@@ -30,8 +30,9 @@ static void write_device(Text *text, Scheduler *scheduler, int index) {
                 device->memory_total, device->memory_limit, use.in_use, use.kept);
     text_add(text, ",\"versions\":");
     write_versions(text, device);
-    text_printf(text, ",\"jobs_in_flight\":%d,\"plans\":%d,\"plan_bytes\":%zu}",
-                statistics.jobs_in_flight, statistics.plans, statistics.plan_bytes);
+    text_printf(text, ",\"jobs_in_flight\":%d,\"jobs_queued\":%d", statistics.jobs_in_flight,
+                statistics.jobs_queued);
+    text_printf(text, ",\"plans\":%d,\"plan_bytes\":%zu}", statistics.plans, statistics.plan_bytes);
 }
 
 /* A line like "VmRSS: 1024 kB" of the process's status, in bytes; 0 where the kernel lacks it. */

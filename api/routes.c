@@ -58,6 +58,7 @@ static const Route routes[] = {
     {"POST", "/v2/repository/index", route_v2_index, ROUTE_SLOW},
     {"POST", "/v2/repository/models/{name}/load", route_v2_load, ROUTE_SLOW},
     {"POST", "/v2/repository/models/{name}/unload", route_v2_unload, ROUTE_SLOW},
+    {"GET", "/metrics", route_metrics},
     {"GET", "/", route_index, ROUTE_OPEN},
 };
 

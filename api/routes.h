@@ -53,6 +53,9 @@ Status route_v2_index(Call *call, Error *error);
 Status route_v2_load(Call *call, Error *error);
 Status route_v2_unload(Call *call, Error *error);
 
+/* route_metrics.c */
+Status route_metrics(Call *call, Error *error);
+
 /* route_status.c */
 Status route_devices(Call *call, Error *error);
 Status route_live(Call *call, Error *error);

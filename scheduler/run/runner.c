@@ -100,6 +100,7 @@ void runner_run(Worker *worker, Batch *batch) {
     /* Always the lowest free lane, so that a light load keeps meeting the graphs it captured. */
     int lane = __builtin_ctz(worker->free_lanes);
     worker->free_lanes &= ~(1U << lane);
+    worker->running += batch->count;
     worker_wake_runner(worker);
     Variant *single = batch->entry->variants[0];
     Job *first = batch->jobs[0];
@@ -119,6 +120,7 @@ void runner_run(Worker *worker, Batch *batch) {
         tuner_note_runs(worker, batch->entry, batch->variant, 1,
                         atomic_load(&batch->variant->last_run_ns));
     worker->free_lanes |= 1U << lane;
+    worker->running -= batch->count;
     worker_count_out(worker, batch->count);
     worker_wake_runner(worker);
     pthread_mutex_unlock(&worker->lock);

@@ -167,7 +167,8 @@ Device *scheduler_device(const Scheduler *scheduler, int index) {
 DeviceStatistics scheduler_statistics(Scheduler *scheduler, int index) {
     Worker *worker = scheduler->workers[index];
     pthread_mutex_lock(&worker->lock);
-    DeviceStatistics statistics = {atomic_load(&worker->in_flight), worker->cache.count,
+    int in_flight = atomic_load(&worker->in_flight);
+    DeviceStatistics statistics = {in_flight, in_flight - worker->running, worker->cache.count,
                                    worker->cache.bytes};
     pthread_mutex_unlock(&worker->lock);
     return statistics;

@@ -21,6 +21,7 @@ typedef struct SchedulerSettings {
 
 typedef struct DeviceStatistics {
     int jobs_in_flight;
+    int jobs_queued; /* those of them that wait for a plan or a lane */
     int plans;
     size_t plan_bytes;
 } DeviceStatistics;

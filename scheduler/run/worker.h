@@ -21,6 +21,7 @@ typedef struct Worker {
     pthread_mutex_t lock;
     atomic_bool stopping;
     atomic_int in_flight;
+    int running; /* those of them that are on a lane */
     pthread_cond_t drained;
     uint64_t last_client;
 

@@ -41,11 +41,12 @@ def send_storing_run(server, source, name):
 def test_a_job_is_dropped_when_its_client_goes_but_not_when_it_half_closes(start_server):
     server = start_server("--lanes", 1)
 
-    def await_jobs(count):
-        def in_flight():
-            return server.get("/v1/devices").ok()["devices"][0]["jobs_in_flight"]
+    def await_jobs(running, queued):
+        def counts():
+            [device] = server.get("/v1/devices").ok()["devices"]
+            return device["jobs_in_flight"] - device["jobs_queued"], device["jobs_queued"]
 
-        wait_for(lambda: in_flight() == count, f"{count} jobs")
+        wait_for(lambda: counts() == (running, queued), f"{running} running, {queued} queued")
 
     # The lane waits in opening this tensor's file, which has become a pipe with no writer.
     server.put_array("gate", np.ones(4, np.float32))
@@ -53,14 +54,14 @@ def test_a_job_is_dropped_when_its_client_goes_but_not_when_it_half_closes(start
     pack.unlink()
     os.mkfifo(pack)
     with send_storing_run(server, "@gate", "never"):
-        await_jobs(1)
+        await_jobs(running=1, queued=0)
         with send_storing_run(server, [1], "stayed") as staying:
             staying.shutdown(socket.SHUT_WR)
             with send_storing_run(server, [1], "left"):
-                await_jobs(3)
-            await_jobs(2)
+                await_jobs(running=1, queued=2)
+            await_jobs(running=1, queued=1)
             os.close(os.open(pack, os.O_WRONLY))
-            await_jobs(0)
+            await_jobs(running=0, queued=0)
     assert server.tensor_names() == ["gate", "stayed"]
 
 
