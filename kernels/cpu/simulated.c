@@ -154,14 +154,6 @@ static Status turn(Stream *stream, Turn *state, int64_t piece_count, Error *erro
     return enqueue(stream, model, 0) ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
-static Status mark(Stream *stream, int which, Error *error) {
-    TRY(refuse_during_capture("a mark", error));
-    if (!enqueue(stream, (Command){.kind = COMMAND_MARK, .mark = which}, 0))
-        return FAIL_NO_MEMORY(error);
-    ((SimulatedStream *)stream)->pending_marks[which]++;
-    return STATUS_OK;
-}
-
 static Status run_work(const Command *command, Error *error) {
     if (command->kind == COMMAND_LAUNCH)
         return command->kernel->candidate->launch(command->kernel, &command->launch, error);
@@ -187,11 +179,10 @@ static Status run_command(SimulatedStream *stream, const Command *command, Error
     return STATUS_OK;
 }
 
-static Status wait(Stream *base, int which, Error *error) {
-    SimulatedStream *stream = (SimulatedStream *)base;
-    TRY(refuse_during_capture("waiting", error));
+/* Runs commands while `count` is above zero. After a failure, only the marks. */
+static Status run_while(SimulatedStream *stream, const int *count, Error *error) {
     Status status = STATUS_OK;
-    while (stream->pending_marks[which] > 0) {
+    while (stream->pending.first && *count > 0) {
         Command *command = take_first(&stream->pending);
         if (status == STATUS_OK || command->kind == COMMAND_MARK) {
             Status ran = run_command(stream, command, error);
@@ -200,6 +191,25 @@ static Status wait(Stream *base, int which, Error *error) {
         free(command);
     }
     return status;
+}
+
+static Status mark(Stream *base, int which, Error *error) {
+    SimulatedStream *stream = (SimulatedStream *)base;
+    TRY(refuse_during_capture("a mark", error));
+    if (enqueue(base, (Command){.kind = COMMAND_MARK, .mark = which}, 0)) {
+        stream->pending_marks[which]++;
+        return STATUS_OK;
+    }
+    /* A GPU's mark needs no memory, and callers count on it to wait after a failure. */
+    Status status = run_while(stream, &(int){1}, error);
+    stream->marks[which] = clock_ns();
+    return status;
+}
+
+static Status wait(Stream *base, int which, Error *error) {
+    SimulatedStream *stream = (SimulatedStream *)base;
+    TRY(refuse_during_capture("waiting", error));
+    return run_while(stream, &stream->pending_marks[which], error);
 }
 
 static Status await_stamp(Stream *stream, const int64_t *stamp, Error *error) {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "kernels/core/log.h"
+#include "kernels/core/device_health.h"
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/nvrtc_module.h"
 #include "kernels/cuda/stream.h"
@@ -19,6 +19,7 @@ static bool is_sticky(cudaError_t result) {
         cudaErrorIllegalInstruction, cudaErrorMisalignedAddress,   cudaErrorInvalidAddressSpace,
         cudaErrorInvalidPc,          cudaErrorHardwareStackError,  cudaErrorAssert,
         cudaErrorECCUncorrectable,   cudaErrorNvlinkUncorrectable, cudaErrorUnknown,
+        cudaErrorContained,          cudaErrorTensorMemoryLeak,    cudaErrorMpsClientTerminated,
     };
     for (size_t i = 0; i < sizeof sticky / sizeof sticky[0]; i++)
         if (result == sticky[i])
@@ -42,11 +43,7 @@ Status cuda_check(Device *device, cudaError_t result, const char *doing, Error *
                     cuda_device(device)->architecture);
     if (!is_sticky(result))
         return FAIL(error, STATUS_INTERNAL, "CUDA failed while %s: %s", doing, cause);
-    if (!atomic_exchange(&device->broken, true))
-        log_error("%s is lost until the server restarts: %s, while %s", device->name, cause, doing);
-    return FAIL(error, STATUS_UNAVAILABLE,
-                "CUDA failed while %s: %s. %s is lost until the server restarts; then try again",
-                doing, cause, device->name);
+    return device_lose(device, cause, doing, error);
 }
 
 Status cuda_explain_no_device(int result, int driver_version, Error *error) {

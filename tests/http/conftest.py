@@ -6,9 +6,11 @@ TEST_KERNEL_CACHE names a folder in which shared servers keep compiled kernels b
 
 import os
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
+from faulty import FaultyServer
 from service import DEVICES, Server
 
 
@@ -26,6 +28,12 @@ def server(tmp_path_factory):
     shared.stop()
 
 
+def start(stack, tmp_path_factory, kind, *flags, **settings):
+    private = kind(tmp_path_factory.mktemp("private"), *flags, **settings)
+    stack.callback(private.stop)
+    return private
+
+
 @pytest.fixture
 def start_server(tmp_path_factory):
     """Starts private servers: start_server(*flags, devices="cpu", data_dir=None, env=None).
@@ -33,10 +41,11 @@ def start_server(tmp_path_factory):
     A GPU is slow to open, so pass devices=DEVICES only where the test is about the device.
     """
     with ExitStack() as stack:
+        yield partial(start, stack, tmp_path_factory, Server)
 
-        def start(*flags, **settings):
-            private = Server(tmp_path_factory.mktemp("private"), *flags, **settings)
-            stack.callback(private.stop)
-            return private
 
-        yield start
+@pytest.fixture
+def start_faulty_server(tmp_path_factory):
+    """The same as start_server, for the build in which tests make things go wrong."""
+    with ExitStack() as stack:
+        yield partial(start, stack, tmp_path_factory, FaultyServer)

@@ -158,10 +158,12 @@ class Client:
 class Server(Client):
     """A running tensorpostd, whose log and data are under `directory`."""
 
+    program = PROGRAM
+
     def __init__(self, directory, *flags, devices="cpu", data_dir=None, env=None):
         self.data_dir = Path(data_dir or directory / "data")
         self.log_path = directory / "log"
-        command = [PROGRAM, "--listen", "127.0.0.1:0", "--devices", devices]
+        command = [self.program, "--listen", "127.0.0.1:0", "--devices", devices]
         command += ["--data-dir", str(self.data_dir), *map(str, flags)]
         with self.log_path.open("wb") as log:
             self.process = subprocess.Popen(

@@ -75,9 +75,12 @@ def check_report(report, expect):
         assert expect["algorithm"] in [entry.get("algorithm") for entry in report["algorithms"]]
 
 
-def run_step(server, step):
+def send_step(server, step):
     method, path = step["request"].split(" ", 1)
-    response = server.request(method, path, body_of(step), step.get("headers"))
+    return server.request(method, path, body_of(step), step.get("headers"))
+
+
+def check_step(response, step):
     expect = step.get("expect", {})
     status = expect.get("status", 200)
     if status >= 400:
@@ -90,11 +93,11 @@ def run_step(server, step):
     if "outputs" in expect:
         for got, want in zip(reply["outputs"], expect["outputs"], strict=True):
             check_tensor(got, want, expect)
-        if path.startswith("/v1/"):
+        if " /v1/" in step["request"]:
             check_report(reply["report"], expect)
 
 
 @pytest.mark.parametrize("steps", list(all_cases()))
 def test_case(server, steps):
     for step in steps:
-        run_step(server, step)
+        check_step(send_step(server, step), step)
