@@ -5,7 +5,8 @@
  * Threads. A client with its calls, and a request, are each used by one thread at a time. A result
  * never changes, and outlives its client and its request.
  * Growth. Structs are only ever reached through pointers that the library hands out, so later
- * versions add members at their end. Enums gain values. */
+ * versions add members at their end: never make one, or rely on its size. tp_strings alone is
+ * final. Enums gain values, and their _WIDTH value keeps them 32 bits wide in every language. */
 #ifndef TENSORPOST_H
 #define TENSORPOST_H
 
@@ -22,6 +23,12 @@ typedef struct tp_request tp_request; /* an op or a graph, with inputs, outputs 
 typedef struct tp_call tp_call;       /* a request in flight */
 typedef struct tp_result tp_result;   /* a reply: tensors and a report */
 
+/* The release of this header. tp_version gives that of the library, like "0.1.0". */
+#define TP_VERSION_MAJOR 0
+#define TP_VERSION_MINOR 1
+#define TP_VERSION_PATCH 0
+const char *tp_version(void);
+
 /* ---- Errors ---- */
 
 typedef enum tp_status {
@@ -32,16 +39,21 @@ typedef enum tp_status {
     TP_ERROR_TIMEOUT = 4,    /* one of the client's time limits passed */
     TP_ERROR_PROTOCOL = 5,   /* the reply is not a tensorpost server's */
     TP_ERROR_SERVER = 6,     /* the server answered with an error */
-    TP_STOPPED = 7           /* the caller's tp_step_handler ended the run */
+    TP_STOPPED = 7,          /* one of the caller's handlers ended the call */
+    TP_STATUS_WIDTH = 0x7fffffff
 } tp_status;
 
 /* The strings are never NULL. */
 typedef struct tp_error {
     tp_status status;
-    int http_status;     /* 0 unless the server answered */
-    const char *code;    /* the server's, like "not_found" */
-    const char *field;   /* the part of the request at fault, like "inputs.W" */
-    const char *message; /* what is wrong, and what would be right */
+    int http_status;        /* 0 unless the server answered */
+    const char *code;       /* the server's, like "not_found"; or the library's, like "refused" */
+    const char *field;      /* the part of the request at fault, like "inputs.W" */
+    const char *message;    /* what is wrong, and what would be right */
+    const char *request_id; /* what the server's log calls the request */
+    const char *replica;    /* the server that answered */
+    int attempts;           /* how often the library tried */
+    bool may_have_run;      /* the answer was lost, so the server may have done what was asked */
 } tp_error;
 
 /* Why the client's latest failing call failed. The client owns it, and the next failure replaces
@@ -70,11 +82,15 @@ typedef enum tp_datatype {
     TP_COMPLEX128 = 15,
     TP_BF16 = 16,
     TP_FP8E4M3 = 17,
-    TP_FP8E5M2 = 19
+    TP_FP8E5M2 = 19,
+    TP_DATATYPE_WIDTH = 0x7fffffff
 } tp_datatype;
 
 /* A static name like "FP32"; NULL for a value that is no datatype. */
 const char *tp_datatype_name(tp_datatype datatype);
+
+/* By that name; TP_NO_DATATYPE for any other. */
+tp_datatype tp_datatype_named(const char *name);
 
 /* Bytes an element; 0 for TP_BYTES and for a value that is no datatype. */
 size_t tp_datatype_size(tp_datatype datatype);
@@ -116,8 +132,41 @@ void tp_client_destroy(tp_client *client);
 /* The key is printable ASCII without spaces. NULL sends none. */
 tp_status tp_client_set_api_key(tp_client *client, const char *key);
 
-/* Limits for each later call: to connect (10 s at first, and for 0), and in all (0: none). */
+/* Limits for each later call: to connect (10 s at first, and for 0), and in all, retries included
+ * (0: none). */
 tp_status tp_client_set_timeouts(tp_client *client, long connect_ms, long total_ms);
+
+/* The PEM certificates that an https server's must lead to. It starts as $TENSORPOST_CA_FILE. NULL
+ * means the system's. */
+tp_status tp_client_set_ca_file(tp_client *client, const char *path);
+
+/* A call that is safe to repeat is tried again up to `retries` times (6 at first; 0 for never). The
+ * pause starts at `first_pause_ms` (50), and doubles up to `longest_pause_ms` (2000). Up to half of
+ * it is left out at random, and the server's Retry-After is added. */
+tp_status tp_client_set_retries(tp_client *client, int retries, long first_pause_ms,
+                                long longest_pause_ms);
+
+/* Asks a load balancer for that replica on every call. With NULL, as at first, the client asks for
+ * one only where it holds a job or a result that this client left there. */
+tp_status tp_client_set_replica(tp_client *client, const char *replica);
+
+/* The replica that answered the latest call to end, or "". The next call replaces it. */
+const char *tp_last_replica(const tp_client *client);
+
+typedef struct tp_progress {
+    uint64_t sent, to_send;        /* bytes of the request's body */
+    uint64_t received, to_receive; /* of the reply's, whose size is 0 while it is not known */
+    int attempt;                   /* from 1 */
+    long pause_ms;                 /* until the next attempt; 0 during one */
+    void *call_context;            /* what tp_submit was given, or NULL */
+} tp_progress;
+
+/* Is told of each call in flight as its bytes move, and at least ten times a second while the
+ * client waits. It must not call the client. False ends the call with TP_STOPPED. */
+typedef bool (*tp_progress_handler)(void *context, const tp_progress *progress);
+
+/* NULL removes the handler. */
+tp_status tp_client_set_progress(tp_client *client, tp_progress_handler handler, void *context);
 
 /* ---- Building a request ----
  *
@@ -131,6 +180,16 @@ void tp_request_destroy(tp_request *request);
 
 /* A label that the reply echoes. */
 void tp_request_id(tp_request *request, const char *id);
+
+/* Whether a run whose answer is lost may be sent again. Left alone, it may unless it stores,
+ * updates or trains, or is a stored graph, which might. */
+void tp_request_repeatable(tp_request *request, bool repeatable);
+
+/* Adds the members of a JSON object, as the route takes it: "nodes", "repeat" and so on. Those of
+ * "inputs", "attributes", "parameters" and "repeat" join the ones that are set; others replace
+ * them. In all calls that take JSON, numbers keep their digits, and NaN and Infinity may be bare.
+ */
+void tp_request_json(tp_request *request, const char *json);
 
 /* `data` is borrowed, and read by each run: it must be valid, and left alone, from tp_run or
  * tp_submit until that run ends. Every tp_input call replaces an earlier input of the same name. */
@@ -146,6 +205,9 @@ void tp_input_stored(tp_request *request, const char *name, const char *stored);
 /* A scalar, in whichever type the graph requires of it. */
 void tp_input_number(tp_request *request, const char *name, double value);
 
+/* An input in any of its JSON forms, like "[[1, 2]]". */
+void tp_input_json(tp_request *request, const char *name, const char *json);
+
 /* Appends a node to a graph. The lists end with NULL; "" skips an optional input. */
 void tp_node(tp_request *request, const char *op, const char *const *inputs,
              const char *const *outputs);
@@ -158,6 +220,14 @@ void tp_node_model(tp_request *request, const char *model, const char *const *in
 /* Forces the algorithm of the latest node. */
 void tp_node_algorithm(tp_request *request, const char *algorithm);
 
+/* For the latest tp_node_model: reads the model's weights from the stored tensors "FOLDER/NAME";
+ * and trains them there, with "Adam", "Adagrad" or "Momentum". */
+void tp_node_weights(tp_request *request, const char *folder);
+void tp_node_train(tp_request *request, const char *optimiser, double rate);
+
+/* Adds the members of a JSON object to the latest node. Those of "train" join the ones set. */
+void tp_node_json(tp_request *request, const char *json);
+
 /* Attributes of the request's op, or of the graph's latest node. */
 void tp_attribute_int(tp_request *request, const char *name, int64_t value);
 void tp_attribute_float(tp_request *request, const char *name, double value);
@@ -165,6 +235,7 @@ void tp_attribute_string(tp_request *request, const char *name, const char *valu
 void tp_attribute_ints(tp_request *request, const char *name, size_t count, const int64_t *values);
 void tp_attribute_floats(tp_request *request, const char *name, size_t count, const double *values);
 void tp_attribute_strings(tp_request *request, const char *name, const char *const *values);
+void tp_attribute_json(tp_request *request, const char *name, const char *json);
 
 /* Asks for a value. With no outputs named, the server returns the op's, or the graph's last. */
 void tp_output(tp_request *request, const char *name);
@@ -197,6 +268,9 @@ void tp_repeat_until(tp_request *request, const char *value);
 /* An input that starts as the tensor `stored` and is fed by `value`, which replaces it at the end.
  */
 void tp_input_update(tp_request *request, const char *name, const char *stored, const char *value);
+
+/* For that input: also writes its last value to disk. */
+void tp_input_persist(tp_request *request, const char *name);
 
 /* An input that takes the next `rows` rows of the tensor `stored` at each step, wrapping round. */
 void tp_input_batch(tp_request *request, const char *name, const char *stored, int64_t rows);
@@ -249,7 +323,8 @@ typedef enum tp_job_state {
     TP_JOB_RUNNING = 1,
     TP_JOB_SUCCEEDED = 2,
     TP_JOB_FAILED = 3,
-    TP_JOB_CANCELLED = 4
+    TP_JOB_CANCELLED = 4,
+    TP_JOB_STATE_WIDTH = 0x7fffffff
 } tp_job_state;
 
 typedef struct tp_job {
@@ -271,6 +346,9 @@ tp_status tp_job_wait(tp_client *client, const char *id, long timeout_ms, tp_res
 
 /* Stops a job that has not ended. Of one that has, the server forgets the result. */
 tp_status tp_job_cancel(tp_client *client, const char *id);
+
+/* The result has the key's jobs, the oldest first, as JSON; tp_result_names gives their ids. */
+tp_status tp_list_jobs(tp_client *client, tp_result **result);
 
 /* ---- What the server keeps ----
  *
@@ -297,6 +375,33 @@ tp_status tp_get_tensor(tp_client *client, const char *name, tp_result **result)
 tp_status tp_list_tensors(tp_client *client, tp_result **result);
 
 tp_status tp_delete_tensor(tp_client *client, const char *name);
+
+/* An ONNX file or a JSON graph, from memory or by path. The result's JSON describes the model. */
+tp_status tp_put_model(tp_client *client, const char *name, const void *file, size_t bytes,
+                       tp_result **result);
+tp_status tp_put_model_file(tp_client *client, const char *name, const char *path,
+                            tp_result **result);
+
+/* Keeps a copy of the ONNX model `base`, with the weights that were trained in `folder`. */
+tp_status tp_put_tuned_model(tp_client *client, const char *name, const char *base,
+                             const char *folder, tp_result **result);
+
+/* Its description as JSON; or its ONNX file, for tp_result_file. */
+tp_status tp_get_model(tp_client *client, const char *name, tp_result **result);
+tp_status tp_export_model(tp_client *client, const char *name, tp_result **result);
+
+tp_status tp_delete_model(tp_client *client, const char *name);
+
+/* Fixes a model's scales for "int8" and "fp8". `samples` is from tp_request_model, with inputs. The
+ * method is "minmax" (also for NULL), "percentile" or "entropy". The result is JSON. */
+tp_status tp_calibrate(tp_client *client, tp_request *samples, const char *method,
+                       tp_result **result);
+
+/* These results are JSON, and tp_result_names gives the names in a list. */
+tp_status tp_list_models(tp_client *client, tp_result **result);
+tp_status tp_list_devices(tp_client *client, tp_result **result);
+tp_status tp_list_ops(tp_client *client, tp_result **result);
+tp_status tp_get_op(tp_client *client, const char *op, tp_result **result);
 
 /* Any route that answers in JSON, like "/v1/devices"; read it with tp_result_json. */
 tp_status tp_get_json(tp_client *client, const char *path, tp_result **result);
@@ -350,6 +455,16 @@ const tp_tensor *tp_result_find(const tp_result *result, const char *name);
 const tp_report *tp_result_report(const tp_result *result);
 const char *tp_result_id(const tp_result *result);
 const tp_job *tp_result_job(const tp_result *result);
+
+/* What the server's log calls the request, and which replica answered; "" if it did not say. */
+const char *tp_result_request_id(const tp_result *result);
+const char *tp_result_replica(const tp_result *result);
+
+/* The names in a list of models, devices, ops or jobs. Empty for any other reply. */
+tp_strings tp_result_names(const tp_result *result);
+
+/* The file from tp_export_model; NULL for any other reply. */
+const void *tp_result_file(const tp_result *result, size_t *bytes);
 
 /* How many steps a loop ran; 0 for any other reply. */
 int64_t tp_result_steps(const tp_result *result);

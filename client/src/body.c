@@ -55,12 +55,15 @@ static size_t read_body(char *target, size_t size, size_t count, void *context) 
     return size * count - room;
 }
 
+void body_rewind(Body *body) {
+    body->piece = body->offset = 0;
+}
+
 /* libcurl starts over when a kept connection turns out to have been closed. */
-static int rewind_body(void *context, curl_off_t offset, int origin) {
-    Body *body = context;
+static int seek_body(void *context, curl_off_t offset, int origin) {
     if (offset != 0 || origin != SEEK_SET)
         return CURL_SEEKFUNC_CANTSEEK;
-    body->piece = body->offset = 0;
+    body_rewind(context);
     return CURL_SEEKFUNC_OK;
 }
 
@@ -71,7 +74,7 @@ CURLcode body_attach(Body *body, CURL *curl) {
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER_BYTES);
     curl_easy_setopt(curl, CURLOPT_READFUNCTION, read_body);
     curl_easy_setopt(curl, CURLOPT_READDATA, body);
-    curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, rewind_body);
+    curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, seek_body);
     curl_easy_setopt(curl, CURLOPT_SEEKDATA, body);
     return curl_easy_setopt(curl, CURLOPT_POST, 1L);
 }

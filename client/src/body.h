@@ -19,4 +19,6 @@ bool body_create(Body *body, const Message *message);
 /* The body must not move while `curl` uses it. */
 CURLcode body_attach(Body *body, CURL *curl);
 
+void body_rewind(Body *body);
+
 void body_destroy(Body *body);

@@ -3,12 +3,21 @@
 
 #include "tensorpost.h"
 
+/* Who answered, by the reply's headers. */
+typedef struct Origin {
+    char request_id[132];
+    char replica[256];
+} Origin;
+
 typedef struct Failure {
     tp_status status;
     int http_status;
     char code[64];
     char field[512];
     char message[2048];
+    Origin origin;
+    int attempts;
+    bool may_have_run;
 } Failure;
 
 /* Each fills `failure` and returns its status. */

@@ -18,6 +18,7 @@ tp_status tp_job_start(tp_client *client, tp_request *request, char id[TP_JOB_ID
     tp_status status = request_message(request, &message, client_failure(client));
     message.reply = REPLY_JOB;
     message.prefers_job = true;
+    message.repetition = REPEAT_NEVER;
     if (status == TP_OK)
         status = client_exchange(client, &message, &started);
     if (status == TP_OK)
@@ -33,7 +34,8 @@ static tp_status ask(tp_client *client, const char *method, const char *id, tp_r
         return TP_ERROR_MEMORY;
     if (!id || !*id)
         return failure_set(client_failure(client), TP_ERROR_ARGUMENT, "the job's id is empty");
-    return client_exchange(client, &(Message){method, "/v1/jobs/", id, .reply = REPLY_JOB}, result);
+    Message message = {method, "/v1/jobs/", id, .reply = REPLY_JOB, .job = id};
+    return client_exchange(client, &message, result);
 }
 
 tp_status tp_job_poll(tp_client *client, const char *id, tp_result **result) {

@@ -1,6 +1,8 @@
 /* An HTTP request before it is sent. It borrows all that it points to. */
 #pragma once
 
+#include <jansson.h>
+
 #include "client/src/failure.h"
 
 typedef struct Piece {
@@ -15,7 +17,23 @@ typedef enum ReplyKind {
     REPLY_LISTING, /* in "tensors", without data */
     REPLY_TENSOR,  /* it is one */
     REPLY_JOB,     /* in the "outputs" of its "result", if the job has succeeded */
+    REPLY_NAMES,   /* nowhere; it is a list of things with names */
+    REPLY_FILE,    /* nowhere; it is not JSON */
 } ReplyKind;
+
+/* Whether a message may be sent again when its answer is lost. */
+typedef enum Repetition {
+    REPEAT_SAFELY,
+    REPEAT_NEVER,
+    REPEAT_IF_ONNX, /* it runs the model `name`, and a stored graph may update tensors */
+} Repetition;
+
+/* What a message does to a tensor that it names. */
+typedef enum Mention {
+    MENTION_READS,
+    MENTION_HOLDS,    /* leaves it on a device, where one replica alone has it */
+    MENTION_RELEASES, /* deletes it, or puts it on the disk that replicas share */
+} Mention;
 
 typedef struct Message {
     const char *method;
@@ -29,4 +47,8 @@ typedef struct Message {
     bool prefers_job;
     tp_step_handler on_step; /* for a reply of events; may be NULL */
     void *context;
+    Repetition repetition;
+    long patience_ms; /* the run's own deadline, past which no attempt starts; 0 for none */
+    json_t *mentions; /* a Mention by each tensor's name, never changed; may be NULL */
+    const char *job;  /* the id of the job that it is about; may be NULL */
 } Message;

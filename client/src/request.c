@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/src/effects.h"
 #include "client/src/tensor.h"
+#include "client/src/verbatim.h"
 
 struct tp_request {
     char *name; /* of the op or the model; NULL for a graph */
@@ -18,6 +20,9 @@ struct tp_request {
     size_t piece_capacity;
     char *head; /* the document's text; NULL after a change */
     size_t head_bytes;
+    Effects effects;     /* of the document that `head` is from */
+    bool has_repetition; /* the caller has said what it is */
+    Repetition repetition;
     Failure failure;
 };
 
@@ -127,6 +132,7 @@ void tp_request_destroy(tp_request *request) {
         return;
     json_decref(request->document);
     json_decref(request->slots);
+    json_decref(request->effects.mentions);
     free(request->pieces);
     free(request->head);
     free(request->name);
@@ -136,6 +142,13 @@ void tp_request_destroy(tp_request *request) {
 void tp_request_id(tp_request *request, const char *id) {
     if (usable(request))
         set(request, request->document, "id", json_string(id));
+}
+
+void tp_request_repeatable(tp_request *request, bool repeatable) {
+    if (!request)
+        return;
+    request->has_repetition = true;
+    request->repetition = repeatable ? REPEAT_SAFELY : REPEAT_NEVER;
 }
 
 static bool reserve_piece(tp_request *request) {
@@ -200,6 +213,56 @@ void tp_input_number(tp_request *request, const char *name, double value) {
         set_input(request, name, number_value(value), (Piece){0});
 }
 
+/* NULL after a mistake, in the text or before it. */
+static json_t *parsed(tp_request *request, const char *json) {
+    return require(request, json, "the JSON text is NULL") ? verbatim_parse(json, &request->failure)
+                                                           : NULL;
+}
+
+void tp_input_json(tp_request *request, const char *name, const char *json) {
+    json_t *value = parsed(request, json);
+    if (value)
+        set_input(request, name, value, (Piece){0});
+}
+
+/* A list of inputs becomes an object, so its entries need names. */
+static void merge_inputs(tp_request *request, json_t *inputs) {
+    const char *name;
+    json_t *value;
+    size_t index;
+    require(request, json_is_object(inputs) || json_is_array(inputs),
+            "\"inputs\" is an object, with a member for each input");
+    json_object_foreach (inputs, name, value)
+        set_input(request, name, json_incref(value), (Piece){0});
+    json_array_foreach (inputs, index, value) {
+        name = json_string_value(json_object_get(value, "name"));
+        if (require(request, name, "in a list of \"inputs\", give each its \"name\""))
+            set_input(request, name, json_incref(value), (Piece){0});
+    }
+}
+
+/* Adds the members of `json` to `target`. Where both have an object, the two are joined. */
+static void merge(tp_request *request, json_t *target, const char *json) {
+    json_t *members = parsed(request, json), *value;
+    require(request, json_is_object(members), "the JSON is not an object, like {\"nodes\": [...]}");
+    const char *key;
+    json_object_foreach (members, key, value) {
+        json_t *old = json_object_get(target, key);
+        if (old == request->inputs)
+            merge_inputs(request, value);
+        else if (json_is_object(old) && json_is_object(value))
+            changed(request, json_object_update(old, value) == 0, key);
+        else
+            set(request, target, key, json_incref(value));
+    }
+    json_decref(members);
+}
+
+void tp_request_json(tp_request *request, const char *json) {
+    if (usable(request))
+        merge(request, request->document, json);
+}
+
 void tp_node(tp_request *request, const char *op, const char *const *inputs,
              const char *const *outputs) {
     if (!require(request, request && !request->name,
@@ -240,6 +303,26 @@ void tp_node_algorithm(tp_request *request, const char *algorithm) {
         set(request, node, "algorithm", json_string(algorithm));
 }
 
+void tp_node_weights(tp_request *request, const char *folder) {
+    json_t *node = latest(request, "nodes");
+    if (require(request, node && folder, "tp_node_weights needs a tp_node_model, and a folder"))
+        set(request, node, "weights", json_sprintf("@%s", folder));
+}
+
+void tp_node_train(tp_request *request, const char *optimiser, double rate) {
+    json_t *node = latest(request, "nodes");
+    if (!require(request, node, "tp_node_train must follow a tp_node_model"))
+        return;
+    set(request, member(node, "train", json_object), "op", json_string(optimiser));
+    set(request, member(node, "train", json_object), "rate", number_value(rate));
+}
+
+void tp_node_json(tp_request *request, const char *json) {
+    json_t *node = latest(request, "nodes");
+    if (require(request, node, "tp_node_json must follow a tp_node"))
+        merge(request, node, json);
+}
+
 static void set_attribute(tp_request *request, const char *name, json_t *value) {
     json_t *owner = request && request->name ? request->document : latest(request, "nodes");
     if (require(request, owner, "in a graph, an attribute must follow its tp_node"))
@@ -274,6 +357,10 @@ void tp_attribute_floats(tp_request *request, const char *name, size_t count,
 
 void tp_attribute_strings(tp_request *request, const char *name, const char *const *values) {
     set_attribute(request, name, string_list(values));
+}
+
+void tp_attribute_json(tp_request *request, const char *name, const char *json) {
+    set_attribute(request, name, parsed(request, json));
 }
 
 void tp_output(tp_request *request, const char *name) {
@@ -341,6 +428,13 @@ void tp_input_update(tp_request *request, const char *name, const char *stored, 
     set_input_from(request, name, stored, "update", json_string(value));
 }
 
+void tp_input_persist(tp_request *request, const char *name) {
+    json_t *input = request && name ? json_object_get(request->inputs, name) : NULL;
+    if (require(request, json_object_get(input, "update"),
+                "tp_input_persist must follow that input's tp_input_update"))
+        set(request, input, "persist", json_true());
+}
+
 void tp_input_batch(tp_request *request, const char *name, const char *stored, int64_t rows) {
     set_input_from(request, name, stored, "batch", json_integer(rows));
 }
@@ -369,6 +463,31 @@ void request_set_streaming(tp_request *request, bool streams) {
         set(request, repeat_of(request), "stream", json_boolean(streams));
 }
 
+void request_set_method(tp_request *request, const char *method) {
+    if (!require(request, request && request->is_model,
+                 "tp_calibrate needs a request from tp_request_model"))
+        return;
+    if (method)
+        set(request, request->document, "method", json_string(method));
+    else if (json_object_del(request->document, "method") == 0)
+        changed(request, true, "method");
+}
+
+static bool encode(tp_request *request) {
+    json_decref(request->effects.mentions);
+    if (effects_find(request->document, &request->effects))
+        request->head = tensor_head(request->document, &request->head_bytes);
+    return request->head != NULL;
+}
+
+static Repetition repetition_of(const tp_request *request) {
+    if (request->has_repetition)
+        return request->repetition;
+    if (request->effects.writes)
+        return REPEAT_NEVER;
+    return request->is_model ? REPEAT_IF_ONNX : REPEAT_SAFELY;
+}
+
 tp_status request_message(tp_request *request, Message *message, Failure *failure) {
     if (!request)
         return failure_no_memory(failure);
@@ -376,9 +495,7 @@ tp_status request_message(tp_request *request, Message *message, Failure *failur
         *failure = request->failure;
         return failure->status;
     }
-    if (!request->head)
-        request->head = tensor_head(request->document, &request->head_bytes);
-    if (!request->head)
+    if (!request->head && !encode(request))
         return failure_no_memory(failure);
     *message = (Message){
         .method = "POST",
@@ -389,6 +506,9 @@ tp_status request_message(tp_request *request, Message *message, Failure *failur
         .piece_count = json_object_size(request->slots),
         .pieces = request->pieces,
         .reply = REPLY_OUTPUTS,
+        .repetition = repetition_of(request),
+        .patience_ms = request->effects.timeout_ms,
+        .mentions = request->effects.mentions,
     };
     return TP_OK;
 }

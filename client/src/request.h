@@ -8,3 +8,6 @@
 tp_status request_message(tp_request *request, Message *message, Failure *failure);
 
 void request_set_streaming(tp_request *request, bool streams);
+
+/* For a calibration. NULL takes it away again. */
+void request_set_method(tp_request *request, const char *method);

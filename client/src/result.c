@@ -21,6 +21,8 @@ struct tp_result {
     size_t count;
     tp_tensor *tensors;
     const tp_report *report;
+    tp_strings names;
+    Origin origin;
     size_t filling; /* the tensor that the next raw byte belongs to */
     size_t filled;  /* how many bytes it has */
 };
@@ -32,12 +34,16 @@ tp_result *result_create(ReplyKind kind) {
     return result;
 }
 
-void tp_result_destroy(tp_result *result) {
-    if (!result)
-        return;
+void result_clear(tp_result *result) {
     arena_destroy(&result->arena);
     json_decref(result->json);
     free(result->text);
+    *result = (tp_result){.kind = result->kind};
+}
+
+void tp_result_destroy(tp_result *result) {
+    if (result)
+        result_clear(result);
     free(result);
 }
 
@@ -83,7 +89,7 @@ static tp_status read_tensor(tp_result *result, const json_t *json, tp_tensor *t
     const char *name = json_string_value(json_object_get(json, "name"));
     *tensor = (tp_tensor){
         .name = name ? name : "",
-        .datatype = tensor_datatype(json_string_value(json_object_get(json, "datatype"))),
+        .datatype = tp_datatype_named(json_string_value(json_object_get(json, "datatype"))),
         .stored = json_string_value(json_object_get(json, "stored")),
         .persistent = json_is_true(json_object_get(json, "persistent")),
     };
@@ -148,6 +154,25 @@ static tp_status read_job(tp_result *result, Failure *failure) {
                        "the reply is no job; is this a tensorpost server?");
 }
 
+/* The reply's one member is a list of things that have a name or an id. */
+static tp_status read_names(tp_result *result, Failure *failure) {
+    const json_t *list = json_object_iter_value(json_object_iter(result->json));
+    if (!json_is_array(list))
+        return failure_set(failure, TP_ERROR_PROTOCOL,
+                           "the reply is no list; is this a tensorpost server?");
+    const char **names = arena_allocate(&result->arena, json_array_size(list), sizeof *names);
+    if (!names)
+        return failure_no_memory(failure);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *name = json_object_get(json_array_get(list, i), "name");
+        if (!name)
+            name = json_object_get(json_array_get(list, i), "id");
+        names[i] = json_is_string(name) ? json_string_value(name) : "";
+    }
+    result->names = (tp_strings){json_array_size(list), names};
+    return TP_OK;
+}
+
 static bool has_tensors(const tp_result *result) {
     if (result->kind == REPLY_JOB)
         return result->reply && result->job.state == TP_JOB_SUCCEEDED;
@@ -155,7 +180,7 @@ static bool has_tensors(const tp_result *result) {
 }
 
 static tp_status end_text(tp_result *result, Failure *failure) {
-    if (result->json)
+    if (result->json || result->kind == REPLY_FILE)
         return TP_OK;
     json_error_t error;
     result->json = json_loadb(tp_result_json(result), result->text_bytes, 0, &error);
@@ -163,6 +188,8 @@ static tp_status end_text(tp_result *result, Failure *failure) {
         return failure_set(failure, TP_ERROR_PROTOCOL,
                            "the reply is not JSON (%s); is this a tensorpost server?", error.text);
     result->reply = result->json;
+    if (result->kind == REPLY_NAMES)
+        return read_names(result, failure);
     if (result->kind == REPLY_JOB && read_job(result, failure) != TP_OK)
         return failure->status;
     const json_t *report = json_object_get(result->reply, "report");
@@ -207,6 +234,15 @@ tp_status result_finish(tp_result *result, Failure *failure) {
     return tensor ? malformed(failure, tensor, "lacks some of its bytes") : status;
 }
 
+void result_set_origin(tp_result *result, const Origin *origin) {
+    result->origin = *origin;
+}
+
+const char *result_string(const tp_result *result, const char *key) {
+    const json_t *value = json_object_get(result->json, key);
+    return json_is_string(value) ? json_string_value(value) : "";
+}
+
 int64_t result_integer(const tp_result *result, const char *key) {
     return json_integer_value(json_object_get(result->json, key));
 }
@@ -215,6 +251,7 @@ tp_status result_explain_job(const tp_result *result, Failure *failure) {
     char *text = json_dumps(result->reply, 0);
     failure_from_reply(failure, (int)result_integer(result, "status"), text ? text : "");
     free(text);
+    failure->origin = result->origin;
     return failure->status;
 }
 
@@ -243,6 +280,24 @@ const char *tp_result_id(const tp_result *result) {
 
 const tp_job *tp_result_job(const tp_result *result) {
     return result && result->job.id ? &result->job : NULL;
+}
+
+const char *tp_result_request_id(const tp_result *result) {
+    return result ? result->origin.request_id : "";
+}
+
+const char *tp_result_replica(const tp_result *result) {
+    return result ? result->origin.replica : "";
+}
+
+tp_strings tp_result_names(const tp_result *result) {
+    return result ? result->names : (tp_strings){0};
+}
+
+const void *tp_result_file(const tp_result *result, size_t *bytes) {
+    bool is_file = result && result->kind == REPLY_FILE;
+    *bytes = is_file ? result->text_bytes : 0;
+    return is_file ? tp_result_json(result) : NULL;
 }
 
 int64_t tp_result_steps(const tp_result *result) {

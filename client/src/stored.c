@@ -1,4 +1,4 @@
-/* The calls that are not runs: stored tensors, and routes that answer in plain JSON. */
+/* The calls that are not runs: stored tensors and models, and routes that answer in plain JSON. */
 #include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "client/src/client.h"
+#include "client/src/effects.h"
 #include "client/src/tensor.h"
 
 /* How each call opens: there is no result yet, and its `text` argument must be given. */
@@ -24,11 +25,26 @@ static tp_status begin(tp_client *client, const char *text, const char *what, tp
     return TP_ERROR_ARGUMENT;
 }
 
-static tp_status exchange_named(tp_client *client, Message message, tp_result **result) {
+/* `message.name` is that of a tensor. */
+static tp_status exchange_tensor(tp_client *client, Message message, tp_result **result) {
     message.path = "/v1/tensors/";
     tp_status status = begin(client, message.name, "tensor's name", result);
+    if (status != TP_OK)
+        return status;
+    bool reads = strcmp(message.method, "GET") == 0;
+    message.mentions = json_pack("{si}", message.name, reads ? MENTION_READS : MENTION_RELEASES);
+    status = client_exchange(client, &message, result);
+    json_decref(message.mentions);
+    return status;
+}
+
+static tp_status exchange_model(tp_client *client, Message message, tp_result **result) {
+    message.path = "/v1/models/";
+    tp_status status = begin(client, message.name, "model's name", result);
     return status == TP_OK ? client_exchange(client, &message, result) : status;
 }
+
+typedef tp_status (*Exchange)(tp_client *client, Message message, tp_result **result);
 
 static Message put_message(const char *name, const Piece *piece) {
     return (Message){"PUT", .name = name, .piece_count = 1, .pieces = piece,
@@ -51,22 +67,14 @@ tp_status tp_put_tensor(tp_client *client, const char *name, tp_datatype datatyp
     if (!head)
         return failure_no_memory(client_failure(client));
     message.head.data = head;
-    status = exchange_named(client, message, NULL);
+    status = exchange_tensor(client, message, NULL);
     free(head);
     return status;
 }
 
-/* `query` may be NULL. */
-static tp_status put_piece(tp_client *client, const char *name, const char *query, Piece file,
-                           tp_result **result) {
-    Message message = put_message(name, &file);
-    message.query = query;
-    return exchange_named(client, message, result);
-}
-
 tp_status tp_put_bytes(tp_client *client, const char *name, const void *file, size_t bytes,
                        tp_result **result) {
-    return put_piece(client, name, NULL, (Piece){file, file ? bytes : 0}, result);
+    return exchange_tensor(client, put_message(name, &(Piece){file, file ? bytes : 0}), result);
 }
 
 /* Returns why the file cannot be mapped, or NULL. */
@@ -83,7 +91,8 @@ static const char *map_file(int descriptor, Piece *file) {
     return file->data == MAP_FAILED ? strerror(errno) : NULL;
 }
 
-static tp_status put_path(tp_client *client, const char *name, const char *query, const char *path,
+/* Sends the message with the file as its body. */
+static tp_status put_path(tp_client *client, Exchange exchange, Message message, const char *path,
                           tp_result **result) {
     tp_status status = begin(client, path, "file's path", result);
     if (status != TP_OK)
@@ -96,13 +105,15 @@ static tp_status put_path(tp_client *client, const char *name, const char *query
     if (fault)
         return failure_set(client_failure(client), TP_ERROR_ARGUMENT, "cannot read %s: %s", path,
                            fault);
-    status = put_piece(client, name, query, file, result);
+    message.piece_count = 1;
+    message.pieces = &file;
+    status = exchange(client, message, result);
     munmap((void *)file.data, file.bytes);
     return status;
 }
 
 tp_status tp_put_file(tp_client *client, const char *name, const char *path, tp_result **result) {
-    return put_path(client, name, NULL, path, result);
+    return put_path(client, exchange_tensor, put_message(name, NULL), path, result);
 }
 
 /* NULL when memory is short. */
@@ -127,18 +138,70 @@ tp_status tp_put_csv(tp_client *client, const char *name, const char *path,
     char *query = table_query(options);
     if (!query)
         return failure_no_memory(client_failure(client));
-    status = put_path(client, name, query, path, result);
+    Message message = {"PUT", .name = name, .query = query, .reply = REPLY_LISTING};
+    status = put_path(client, exchange_tensor, message, path, result);
     free(query);
     return status;
 }
 
 tp_status tp_get_tensor(tp_client *client, const char *name, tp_result **result) {
     Message message = {"GET", .name = name, .query = "?format=binary", .reply = REPLY_TENSOR};
-    return exchange_named(client, message, result);
+    return exchange_tensor(client, message, result);
 }
 
 tp_status tp_delete_tensor(tp_client *client, const char *name) {
-    return exchange_named(client, (Message){"DELETE", .name = name, .reply = REPLY_JSON}, NULL);
+    return exchange_tensor(client, (Message){"DELETE", .name = name, .reply = REPLY_JSON}, NULL);
+}
+
+tp_status tp_put_model(tp_client *client, const char *name, const void *file, size_t bytes,
+                       tp_result **result) {
+    Piece piece = {file, file ? bytes : 0};
+    Message message = {"PUT", .name = name, .piece_count = 1, .pieces = &piece};
+    return exchange_model(client, message, result);
+}
+
+tp_status tp_put_model_file(tp_client *client, const char *name, const char *path,
+                            tp_result **result) {
+    return put_path(client, exchange_model, (Message){"PUT", .name = name}, path, result);
+}
+
+tp_status tp_put_tuned_model(tp_client *client, const char *name, const char *base,
+                             const char *folder, tp_result **result) {
+    tp_status status = begin(client, folder, "folder's name", result);
+    if (status != TP_OK)
+        return status;
+    json_t *recipe = json_pack("{ss ss+}", "model", base, "weights", "@", folder);
+    char *text = json_dumps(recipe, 0);
+    json_decref(recipe);
+    if (!text)
+        return failure_set(client_failure(client), TP_ERROR_ARGUMENT,
+                           "the base model and the folder need names in UTF-8");
+    Message message = {"PUT", .name = name, .piece_count = 1,
+                       .pieces = &(Piece){text, strlen(text)}, .mentions = json_object()};
+    effects_mention_folder(message.mentions, folder, MENTION_READS);
+    status = exchange_model(client, message, result);
+    json_decref(message.mentions);
+    free(text);
+    return status;
+}
+
+tp_status tp_get_model(tp_client *client, const char *name, tp_result **result) {
+    return exchange_model(client, (Message){"GET", .name = name}, result);
+}
+
+tp_status tp_export_model(tp_client *client, const char *name, tp_result **result) {
+    Message message = {"GET", .name = name, .query = "?format=onnx", .reply = REPLY_FILE};
+    return exchange_model(client, message, result);
+}
+
+tp_status tp_delete_model(tp_client *client, const char *name) {
+    return exchange_model(client, (Message){"DELETE", .name = name}, NULL);
+}
+
+tp_status tp_get_op(tp_client *client, const char *op, tp_result **result) {
+    tp_status status = begin(client, op, "op's name", result);
+    Message message = {"GET", "/v1/ops/", op};
+    return status == TP_OK ? client_exchange(client, &message, result) : status;
 }
 
 static tp_status get(tp_client *client, const char *path, ReplyKind reply, tp_result **result) {
@@ -154,6 +217,22 @@ static tp_status get(tp_client *client, const char *path, ReplyKind reply, tp_re
 
 tp_status tp_list_tensors(tp_client *client, tp_result **result) {
     return get(client, "/v1/tensors", REPLY_LISTING, result);
+}
+
+tp_status tp_list_models(tp_client *client, tp_result **result) {
+    return get(client, "/v1/models", REPLY_NAMES, result);
+}
+
+tp_status tp_list_jobs(tp_client *client, tp_result **result) {
+    return get(client, "/v1/jobs", REPLY_NAMES, result);
+}
+
+tp_status tp_list_ops(tp_client *client, tp_result **result) {
+    return get(client, "/v1/ops", REPLY_NAMES, result);
+}
+
+tp_status tp_list_devices(tp_client *client, tp_result **result) {
+    return get(client, "/v1/devices", REPLY_NAMES, result);
 }
 
 tp_status tp_get_json(tp_client *client, const char *path, tp_result **result) {

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/src/verbatim.h"
+
 typedef struct Datatype {
     const char *name;
     size_t size;
@@ -26,7 +28,7 @@ size_t tp_datatype_size(tp_datatype datatype) {
     return (unsigned)datatype < DATATYPE_END ? datatypes[datatype].size : 0;
 }
 
-tp_datatype tensor_datatype(const char *name) {
+tp_datatype tp_datatype_named(const char *name) {
     for (int i = 0; name && i < DATATYPE_END; i++)
         if (datatypes[i].name && strcmp(datatypes[i].name, name) == 0)
             return (tp_datatype)i;
@@ -82,15 +84,15 @@ json_t *tensor_describe(const tp_tensor *tensor) {
 }
 
 char *tensor_head(const json_t *description, size_t *bytes) {
-    size_t used = json_dumpb(description, NULL, 0, JSON_COMPACT);
+    size_t capacity = json_dumpb(description, NULL, 0, JSON_COMPACT);
+    char *head = capacity > 0 ? malloc(capacity + TP_ALIGNMENT) : NULL;
+    if (!head || json_dumpb(description, head, capacity, JSON_COMPACT) != capacity) {
+        free(head);
+        return NULL;
+    }
+    size_t used = verbatim_restore(head, capacity);
     /* Trailing spaces leave the raw bytes aligned in the server's buffer. */
     *bytes = (used + TP_ALIGNMENT - 1) / TP_ALIGNMENT * TP_ALIGNMENT;
-    char *head = used > 0 ? malloc(*bytes) : NULL;
-    if (!head)
-        return NULL;
-    memset(head, ' ', *bytes);
-    if (json_dumpb(description, head, used, JSON_COMPACT) == used)
-        return head;
-    free(head);
-    return NULL;
+    memset(head + used, ' ', *bytes - used);
+    return head;
 }

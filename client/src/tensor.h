@@ -5,9 +5,6 @@
 
 #include "client/src/failure.h"
 
-/* TP_NO_DATATYPE for NULL, and for a name that this version does not know. */
-tp_datatype tensor_datatype(const char *name);
-
 /* Counts elements and bytes. False for a negative axis, or a size that overflows. */
 bool tensor_measure(tp_datatype datatype, size_t rank, const int64_t *shape, size_t *count,
                     size_t *bytes);

@@ -1,4 +1,4 @@
-/* One message and its reply: the URL, the headers, and what libcurl's outcome means. */
+/* One message and its reply: the URL, the headers, and the bytes as they come. */
 #include "client/src/transfer.h"
 
 #include <stdlib.h>
@@ -7,31 +7,62 @@
 
 #include "client/src/result.h"
 
+#if !CURL_AT_LEAST_VERSION(7, 80, 0)
+#error "libcurl 7.80 or later is needed, to keep it from resending what must be sent once"
+#endif
+
 #define HEAD_LENGTH "Inference-Header-Content-Length:"
+#define REPLICA "Tensorpost-Replica:"
 #define EVENTS_TYPE "Content-Type: text/event-stream"
 
-enum { RECEIVE_BUFFER_BYTES = 64 << 10, HTTP_OK = 200, HTTP_ACCEPTED = 202 };
+enum { RECEIVE_BUFFER_BYTES = 64 << 10 };
 
-static int http_status(const Transfer *transfer) {
+int transfer_http_status(const Transfer *transfer) {
     long status = 0;
     curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
     return (int)status;
 }
 
-static size_t receive_header(char *line, size_t size, size_t count, void *context) {
+static bool starts_with(Piece line, const char *start) {
+    return line.bytes >= strlen(start) && strncasecmp(line.data, start, strlen(start)) == 0;
+}
+
+/* Copies the line's value if it is that header. Only printable ASCII is taken, as it may be sent
+ * back. The line need not end with NUL. */
+static bool read_header(Piece line, const char *name, char *value, size_t size) {
+    if (!starts_with(line, name))
+        return false;
+    const char *next = (const char *)line.data + strlen(name);
+    const char *end = (const char *)line.data + line.bytes;
+    while (next < end && (*next == ' ' || *next == '\t'))
+        next++;
+    size_t length = 0;
+    while (next < end && length + 1 < size && *next >= ' ' && *next <= '~')
+        value[length++] = *next++;
+    value[length] = '\0';
+    return true;
+}
+
+static size_t receive_header(char *data, size_t size, size_t count, void *context) {
     Transfer *transfer = context;
-    size_t bytes = size * count, name_bytes = strlen(HEAD_LENGTH);
-    if (bytes > name_bytes && strncasecmp(line, HEAD_LENGTH, name_bytes) == 0 &&
-        http_status(transfer) == HTTP_OK) {
-        char value[32] = ""; /* the line need not end with NUL */
-        size_t value_bytes = bytes - name_bytes;
-        memcpy(value, line + name_bytes,
-               value_bytes < sizeof value ? value_bytes : sizeof value - 1);
-        transfer->text_left = strtoull(value, NULL, 10);
-    }
-    if (bytes >= strlen(EVENTS_TYPE) && strncasecmp(line, EVENTS_TYPE, strlen(EVENTS_TYPE)) == 0)
-        transfer->has_events = true;
-    return bytes;
+    Origin *origin = &transfer->origin;
+    Piece line = {data, size * count};
+    char length[32];
+    if (read_header(line, HEAD_LENGTH, length, sizeof length) &&
+        transfer_http_status(transfer) == HTTP_OK)
+        transfer->text_left = strtoull(length, NULL, 10);
+    read_header(line, REPLICA, origin->replica, sizeof origin->replica);
+    read_header(line, "X-Request-Id:", origin->request_id, sizeof origin->request_id);
+    transfer->has_events |= starts_with(line, EVENTS_TYPE);
+    return line.bytes;
+}
+
+/* When a kept connection breaks, libcurl sends the request again unasked. */
+static int begin_sending(void *context, char *peer, char *local, int peer_port, int local_port) {
+    (void)peer, (void)local, (void)peer_port, (void)local_port;
+    Transfer *transfer = context;
+    bool is_allowed = transfer->sends++ == 0 || transfer->repetition == REPEAT_SAFELY;
+    return is_allowed ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
 }
 
 static size_t receive_body(char *data, size_t size, size_t count, void *context) {
@@ -59,7 +90,14 @@ static bool add_header(Transfer *transfer, const char *line) {
     return headers != NULL;
 }
 
-static bool set_headers(Transfer *transfer, const Endpoint *endpoint, const Message *message) {
+static bool ask_for_replica(Transfer *transfer, const char *replica) {
+    char line[sizeof REPLICA + sizeof transfer->origin.replica];
+    snprintf(line, sizeof line, REPLICA " %s", replica);
+    return add_header(transfer, line);
+}
+
+static bool set_headers(Transfer *transfer, const Endpoint *endpoint, const Message *message,
+                        const char *replica) {
     char head_length[64];
     snprintf(head_length, sizeof head_length, HEAD_LENGTH " %zu", message->head.bytes);
     /* A header without a value removes libcurl's own; Expect would cost a round trip. */
@@ -67,6 +105,7 @@ static bool set_headers(Transfer *transfer, const Endpoint *endpoint, const Mess
            add_header(transfer, "Content-Type: application/octet-stream") &&
            (message->head.bytes == 0 || add_header(transfer, head_length)) &&
            (!message->prefers_job || add_header(transfer, "Prefer: respond-async")) &&
+           (!replica || ask_for_replica(transfer, replica)) &&
            (!endpoint->authorization || add_header(transfer, endpoint->authorization)) &&
            curl_easy_setopt(transfer->curl, CURLOPT_HTTPHEADER, transfer->headers) == CURLE_OK;
 }
@@ -98,6 +137,15 @@ static CURLcode set_options(Transfer *transfer, const Endpoint *endpoint) {
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, transfer);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, begin_sending);
+    curl_easy_setopt(curl, CURLOPT_PREREQDATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    if (endpoint->ca_file) {
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+        CURLcode code = curl_easy_setopt(curl, CURLOPT_CAINFO, endpoint->ca_file);
+        if (code != CURLE_OK)
+            return code;
+    }
 #if CURL_AT_LEAST_VERSION(7, 85, 0)
     return curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
 #else
@@ -105,20 +153,28 @@ static CURLcode set_options(Transfer *transfer, const Endpoint *endpoint) {
 #endif
 }
 
+static void expect_reply(Transfer *transfer) {
+    transfer->text_left = SIZE_MAX;
+    transfer->has_events = false;
+    transfer->sends = 0;
+    transfer->origin.replica[0] = transfer->origin.request_id[0] = '\0';
+    transfer->failure.status = TP_OK;
+    transfer->curl_message[0] = '\0';
+}
+
 tp_status transfer_prepare(Transfer *transfer, const Endpoint *endpoint, const Message *message,
-                           Failure *failure) {
+                           const char *replica, Failure *failure) {
     if (transfer->curl)
         curl_easy_reset(transfer->curl);
     else
         transfer->curl = curl_easy_init();
     transfer->result = result_create(message->reply);
-    transfer->text_left = SIZE_MAX;
-    transfer->has_events = false;
     transfer->events = (EventReader){message->on_step, message->context};
-    transfer->failure.status = TP_OK;
-    transfer->curl_message[0] = '\0';
+    transfer->repetition = message->repetition;
+    expect_reply(transfer);
     bool has_body = message->head.bytes > 0 || message->piece_count > 0;
-    if (!transfer->curl || !transfer->result || !set_headers(transfer, endpoint, message) ||
+    if (!transfer->curl || !transfer->result ||
+        !set_headers(transfer, endpoint, message, replica) ||
         (has_body && !body_create(&transfer->body, message)))
         return failure_no_memory(failure);
 
@@ -137,49 +193,30 @@ tp_status transfer_prepare(Transfer *transfer, const Endpoint *endpoint, const M
     return TP_OK;
 }
 
-static tp_status explain(const Transfer *transfer, const char *url, CURLcode code,
-                         Failure *failure) {
-    const char *why = *transfer->curl_message ? transfer->curl_message : curl_easy_strerror(code);
-    switch (code) {
-    case CURLE_OUT_OF_MEMORY:
-        return failure_no_memory(failure);
-    case CURLE_OPERATION_TIMEDOUT:
-        return failure_set(failure, TP_ERROR_TIMEOUT, "%s took too long: %s", url, why);
-    case CURLE_URL_MALFORMAT:
-    case CURLE_UNSUPPORTED_PROTOCOL:
-        return failure_set(failure, TP_ERROR_ARGUMENT,
-                           "cannot use the URL '%s' (%s); one looks like http://127.0.0.1:8000",
-                           url, why);
-    case CURLE_COULDNT_CONNECT:
-        return failure_set(failure, TP_ERROR_CONNECTION,
-                           "cannot reach %s (%s); is tensorpostd running there?", url, why);
-    default:
-        return failure_set(failure, TP_ERROR_CONNECTION, "the connection to %s failed: %s", url,
-                           why);
-    }
+void transfer_rewind(Transfer *transfer, long limit_ms) {
+    result_clear(transfer->result);
+    body_rewind(&transfer->body);
+    expect_reply(transfer);
+    curl_easy_setopt(transfer->curl, CURLOPT_TIMEOUT_MS, limit_ms);
 }
 
-tp_status transfer_finish(Transfer *transfer, const Endpoint *endpoint, CURLcode code,
-                          tp_result **result, Failure *failure) {
-    if (transfer->failure.status != TP_OK) {
-        *failure = transfer->failure;
-        return failure->status;
-    }
-    /* A server that refuses early may hang up in mid-upload; its answer says more than that. */
-    int answer = http_status(transfer);
-    if (answer > HTTP_OK && answer != HTTP_ACCEPTED)
-        return failure_from_reply(failure, answer, tp_result_json(transfer->result));
-    if (code != CURLE_OK)
-        return explain(transfer, endpoint->url, code, failure);
-    if (transfer->has_events && !transfer->events.is_done)
-        return failure_set(failure, TP_ERROR_PROTOCOL, "the events ended before the loop did");
+int64_t transfer_retry_after_ms(const Transfer *transfer) {
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(transfer->curl, CURLINFO_RETRY_AFTER, &seconds);
+    return seconds < 0 ? 0 : (seconds < INT32_MAX ? seconds : INT32_MAX) * 1000;
+}
 
-    tp_status status = result_finish(transfer->result, failure);
-    if (status == TP_OK && result) {
-        *result = transfer->result;
-        transfer->result = NULL;
-    }
-    return status;
+static uint64_t count_of(const Transfer *transfer, CURLINFO which) {
+    curl_off_t count = 0;
+    curl_easy_getinfo(transfer->curl, which, &count);
+    return count > 0 ? (uint64_t)count : 0;
+}
+
+void transfer_measure(const Transfer *transfer, tp_progress *progress) {
+    progress->sent = count_of(transfer, CURLINFO_SIZE_UPLOAD_T);
+    progress->to_send = transfer->body.bytes;
+    progress->received = count_of(transfer, CURLINFO_SIZE_DOWNLOAD_T);
+    progress->to_receive = count_of(transfer, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T);
 }
 
 void transfer_clear(Transfer *transfer) {

@@ -4,9 +4,12 @@
 #include "client/src/body.h"
 #include "client/src/events.h"
 
+enum { HTTP_OK = 200, HTTP_ACCEPTED = 202, HTTP_NOT_FOUND = 404 };
+
 typedef struct Endpoint {
     char *url;           /* without a trailing slash */
     char *authorization; /* a header line, or NULL */
+    char *ca_file;       /* or NULL */
     long connect_ms;
     long total_ms;
 } Endpoint;
@@ -19,18 +22,27 @@ typedef struct Transfer {
     size_t text_left; /* how much of the reply is still JSON; SIZE_MAX for all of it */
     bool has_events;
     EventReader events;
+    Repetition repetition;
+    int sends; /* how often libcurl began to send it, in this attempt */
+    Origin origin;
     Failure failure; /* why a callback stopped the transfer */
     char curl_message[CURL_ERROR_SIZE];
 } Transfer;
 
-/* Readies `curl` for a multi handle. The transfer must not move until it is cleared. */
+/* Readies `curl` for a multi handle. The transfer must not move until it is cleared. `replica` is
+ * the one to ask for, or NULL. */
 tp_status transfer_prepare(Transfer *transfer, const Endpoint *endpoint, const Message *message,
-                           Failure *failure);
+                           const char *replica, Failure *failure);
 
-/* Judges a transfer that ended with `code`. If it went well and `result` is not NULL, hands that
- * over. */
-tp_status transfer_finish(Transfer *transfer, const Endpoint *endpoint, CURLcode code,
-                          tp_result **result, Failure *failure);
+/* Readies it for another attempt, of at most `limit_ms` (0: no limit). */
+void transfer_rewind(Transfer *transfer, long limit_ms);
+
+/* The reply's status, and its Retry-After; 0 without one. */
+int transfer_http_status(const Transfer *transfer);
+int64_t transfer_retry_after_ms(const Transfer *transfer);
+
+/* Fills in the counts of bytes. */
+void transfer_measure(const Transfer *transfer, tp_progress *progress);
 
 /* Frees all but the handle. */
 void transfer_clear(Transfer *transfer);

@@ -83,11 +83,16 @@ TEST(guarded, a_refusal_in_mid_upload_is_heard) {
 
 /* For a port where nothing listens. */
 TEST(absent, the_error_says_where) {
+    REQUIRE_OK(tp_client_set_retries(client, 2, 1, 1));
     REQUIRE_ERROR(tp_list_tensors(client, NULL), TP_ERROR_CONNECTION, getenv("TENSORPOST_URL"));
+    const tp_error *error = tp_last_error(client);
+    CU_ASSERT(error->attempts == 3 && !error->may_have_run);
+    CU_ASSERT_STRING_EQUAL(error->code, "refused");
 }
 
 /* For the scripted server of test_client.py, which picks its reply by the op's name. */
 static tp_status run_scripted(const char *name) {
+    REQUIRE_OK(tp_client_set_retries(client, 0, 0, 0));
     tp_request *request = tp_request_op(name);
     tp_status status = tp_run(client, request, NULL);
     tp_request_destroy(request);

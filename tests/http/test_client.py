@@ -3,6 +3,7 @@
 The ResNet-18 check needs RESNET18_DIR, a folder from client/examples/resnet18_fetch.py.
 """
 
+import collections
 import http.server
 import json
 import os
@@ -10,11 +11,12 @@ import re
 import shutil
 import socket
 import subprocess
-import threading
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pytest
+from mock_server import serving
 from service import DEVICES, HEADER_LENGTH, PATIENCE_S, PROGRAM, ROOT, environment
 
 PROGRAMS = Path(PROGRAM).parent
@@ -99,12 +101,72 @@ class Scripted(http.server.BaseHTTPRequestHandler):
 
 
 def test_broken_replies_and_timeouts():
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as scripted:
-        threading.Thread(target=scripted.serve_forever, args=(0.01,)).start()
-        try:
-            run(f"http://127.0.0.1:{scripted.server_port}", "client_tests", "scripted")
-        finally:
-            scripted.shutdown()
+    with serving(Scripted) as url:
+        run(url, "client_tests", "scripted")
+
+
+class Flaky(http.server.BaseHTTPRequestHandler):
+    """Fails as the name in the path says: see tests/client/retries_test.c."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    seen: ClassVar = []
+    attempts = collections.Counter()
+
+    def answer(self, status, reply, headers=(), missing=0):
+        body = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", len(body) + missing)
+        self.send_header("Tensorpost-Replica", "north")
+        self.send_header("X-Request-Id", f"request-{len(self.seen)}")
+        for header in headers:
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(body)
+        self.close_connection = missing > 0
+
+    def follow_script(self, name):
+        script = name.split("-")
+        self.attempts[name] += 1
+        step = script[min(self.attempts[name], len(script)) - 1]
+        if step == "drop":
+            self.close_connection = True
+        elif step == "half":
+            self.answer(200, b'{"outputs":', missing=3)
+        elif step == "step":
+            event = b'event: step\ndata: {"step": 0, "outputs": []}\n\n'
+            self.answer(200, event, [("Content-Type", "text/event-stream")], missing=1)
+        elif step.startswith("after"):
+            self.answer(429, {"error": "scripted"}, [("Retry-After", step.removeprefix("after"))])
+        elif step.isdigit():
+            self.answer(int(step), {"error": "scripted"})
+        elif "Prefer" in self.headers or "/jobs/" in self.path:
+            self.answer(200, {"id": name, "state": "running"})
+        else:
+            self.answer(200, {"outputs": [], "tensors": []})
+
+    def serve(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.path == "/log":
+            log = " ".join(self.seen)
+            self.seen.clear()
+            self.attempts.clear()
+            self.answer(200, [log])
+            return
+        replica = self.headers["Tensorpost-Replica"]
+        self.seen.append(self.command + (f":{replica}" if replica else ""))
+        _, _, kind, name, *_ = self.path.split("/")
+        if (self.command, kind) == ("GET", "models"):
+            self.answer(200, {"platform": name.rpartition("-")[2]})
+        else:
+            self.follow_script(name)
+
+    do_GET = do_POST = do_PUT = do_DELETE = serve
+
+
+def test_retries_and_replicas():
+    with serving(Flaky) as url:
+        run(url, "client_tests", "retries")
 
 
 def tool_output(*command):
