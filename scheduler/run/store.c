@@ -49,6 +49,7 @@ void store_close(Store *store) {
         close(store->directory);
     pthread_mutex_destroy(&store->lock);
     pthread_mutex_destroy(&store->disk_lock);
+    store_free_accounts(store);
     free(store->table.buckets);
     free(store->path);
     free(store);
@@ -83,7 +84,7 @@ static Status create_version(Store *store, const char *owner, const StoreItem *i
                     item->name);
     const Tensor *tensor = &item->tensor;
     StoredInfo info = {item->name, tensor->dtype, tensor->shape, tensor->bytes, item->persist};
-    *stored = stored_create(store, owner, &info);
+    *stored = stored_create_named(store, owner, &info);
     if (!*stored)
         return FAIL_NO_MEMORY(error);
     if (item->ttl_s > 0 && item->ttl_s < LONGEST_TTL_S)
@@ -152,6 +153,10 @@ static Status commit(Store *store, const char *owner, const StoreItem *items,
         TRY(create_version(store, owner, &items[i], &versions[i], error));
         persists |= items[i].persist;
     }
+    pthread_mutex_lock(&store->lock);
+    Status room = store_check_room(store, versions, count, error);
+    pthread_mutex_unlock(&store->lock);
+    TRY(room);
     if (!persists) {
         stored_release_list(publish(store, versions, count));
         return STATUS_OK;

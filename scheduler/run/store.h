@@ -15,7 +15,7 @@ typedef struct StoredTensor StoredTensor; /* one version */
 /* An owner is made of letters and digits. */
 #define STORE_DEFAULT_OWNER "default"
 
-enum { STORE_MAX_NAME_BYTES = 1024 };
+enum { STORE_MAX_NAME_BYTES = 1024, STORE_MAX_NAMES = 250000 };
 
 typedef struct StoredInfo {
     const char *name;
@@ -37,11 +37,36 @@ typedef struct StoreItem {
     double ttl_s; /* 0 for no end; not with `persist` */
 } StoreItem;
 
-/* Opens what `directory` holds, creating it if needed. One process has it at a time. */
+/* What one owner may hold. On disk, each tensor and model counts in whole blocks of 4 KiB. */
+typedef struct StoreQuota {
+    size_t disk_bytes;   /* 0 for no limit */
+    size_t device_bytes; /* of results that do not persist, in this process; 0 for no limit */
+    size_t names;        /* 0 for STORE_MAX_NAMES */
+} StoreQuota;
+
+typedef struct StoreStatistics {
+    size_t disk_used;       /* by all owners, counted as for a quota */
+    size_t disk_free;       /* under the limit, or on the file system if that is less */
+    uint64_t damaged_files; /* that were aside at the start, or have been set aside since */
+} StoreStatistics;
+
+/* Opens what `directory` holds, creating it if needed. Other processes may share it, and a
+ * thread of the store's own follows their changes. */
 Status store_open(const char *directory, Store **opened, Error *error);
 
 /* After every pin is released, and before the devices close. */
 void store_close(Store *store);
+
+/* Limits can change at any time. A commit that would grow past one is STATUS_OUT_OF_MEMORY; what
+ * is stored already stays, and can be replaced or deleted. */
+
+/* On the disk use of all owners together; 0 for none. */
+void store_set_disk_limit(Store *store, size_t bytes);
+
+/* A NULL owner stands for all that were never given a quota of their own. */
+Status store_set_quota(Store *store, const char *owner, StoreQuota quota, Error *error);
+
+StoreStatistics store_statistics(Store *store);
 
 Status store_check_name(const char *name, Error *error);
 
@@ -62,8 +87,8 @@ Status store_delete(Store *store, const char *owner, const char *name, Error *er
 /* Drops what has outlived its ttl_s. The scheduler calls it now and then. */
 void store_expire(Store *store);
 
-/* Frees the disk space of versions that were still pinned when they were replaced or deleted.
- * It can wait for the disk. The server calls it now and then. */
+/* Frees the disk space of replaced and deleted versions that no process can still read. It can wait
+ * for the disk. The store's own thread does it too. */
 void store_sweep(Store *store);
 
 typedef enum Eviction {

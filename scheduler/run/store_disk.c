@@ -92,8 +92,9 @@ static Status read_found(Store *store, const char *name, Found *found, Error *er
     return status;
 }
 
-static void set_aside(const Store *store, const char *name, const Found *found) {
+static void set_aside(Store *store, const char *name, const Found *found) {
     PackName aside = store_pack_name(found->sequence, PACK_DAMAGED_SUFFIX);
+    store->damaged_files++;
     /* If the two names are links to one file already, renaming leaves both. */
     if (renameat(store->directory, name, store->directory, aside.text) == 0)
         unlinkat(store->directory, name, 0);

@@ -4,6 +4,7 @@
  *   store_table.c    names to versions
  *   store_version.c  a version's life, and its data on the host and on devices
  *   store_conversion.c  a version's copies in other types and layouts
+ *   store_quota.c    what each owner holds, and the limits on it
  *   store_disk.c     the directory: loading it, and freeing its space
  *   store_pack.c     the format of one file
  *
@@ -43,11 +44,14 @@ typedef struct DeviceCopy {
 } DeviceCopy;
 
 typedef struct Converted Converted;
+typedef struct Account Account;
 
 struct StoredTensor {
     StoredInfo info;
     Store *store;
     const char *owner;
+    Account *account;
+    uint64_t visit;        /* the last check of room that counted it */
     atomic_int references; /* the table holds one; new pins are taken only under the store's lock */
     int64_t expires_ns;    /* 0 for never */
 
@@ -83,6 +87,12 @@ struct Store {
     StoreTable table;
     _Atomic int64_t next_expiry_ns;
     atomic_uint_fast64_t constants; /* numbers them */
+    void *accounts;                 /* a tree of tsearch's */
+    StoreQuota default_quota;
+    size_t disk_limit;
+    size_t disk_used;
+    uint64_t visits;
+    atomic_uint_fast64_t damaged_files;
 
     pthread_mutex_t disk_lock; /* held while the set of persistent versions changes */
     uint64_t last_sequence;
@@ -117,10 +127,23 @@ StoredTensor *store_table_next(const StoreTable *table, const StoredTensor *prev
 /* A version with one reference and no data; NULL without memory. */
 StoredTensor *stored_create(Store *store, const char *owner, const StoredInfo *info);
 
+/* The same with its owner's account, which one that enters the table needs. */
+StoredTensor *stored_create_named(Store *store, const char *owner, const StoredInfo *info);
+
 /* Keeps the item's data, unless the disk will have it and it is the host's. */
 Status stored_keep(StoredTensor *stored, const StoreItem *item, Error *error);
 
 void stored_release_list(StoredTensor *list);
+
+/* store_quota.c */
+
+/* It lasts until the store closes; NULL without memory. */
+Account *store_account(Store *store, const char *owner);
+void store_free_accounts(Store *store);
+
+/* These two under the lock. `sign` is 1 as a version enters the table, and -1 as it leaves. */
+void store_charge(const StoredTensor *stored, int sign, bool is_whole_name);
+Status store_check_room(Store *store, StoredTensor *const *versions, int count, Error *error);
 
 /* store_disk.c */
 

@@ -219,7 +219,7 @@ static Status take_entry(Store *store, Cursor *cursor, StoredTensor **stored, Er
     if (!dtype_in(info.dtype, TYPES_ALL) || shape_check(&info.shape, error) != STATUS_OK ||
         (info.dtype != DTYPE_BYTES && info.bytes != shape_bytes(&info.shape, info.dtype)))
         return damaged("its index describes an impossible tensor", error);
-    *stored = stored_create(store, owner, &info);
+    *stored = stored_create_named(store, owner, &info);
     if (!*stored)
         return FAIL_NO_MEMORY(error);
     (*stored)->place = (Place){.offset = entry.offset, .checksum = entry.checksum};
@@ -305,13 +305,14 @@ static Status read_chunks(const StoredTensor *stored, int file, Device *device, 
 /* The pack's other tensors may be sound, so it stays in use, and gains a second name that keeps it
  * whole for the operator. */
 static Status report_damage(const StoredTensor *stored, Error *error) {
-    const Store *store = stored->store;
+    Store *store = stored->store;
     PackName name = store_pack_name(stored->place.pack->sequence, PACK_SUFFIX);
     PackName aside = store_pack_name(stored->place.pack->sequence, PACK_DAMAGED_SUFFIX);
-    if (linkat(store->directory, name.text, store->directory, aside.text, 0) == 0)
+    if (linkat(store->directory, name.text, store->directory, aside.text, 0) == 0) {
+        store->damaged_files++;
         log_error("%s/%s is damaged: %s (\"%s\"). It is set aside as %s", store->path, name.text,
                   error->message, stored->info.name, aside.text);
-    else if (errno != EEXIST)
+    } else if (errno != EEXIST)
         log_error("%s/%s is damaged: %s", store->path, name.text, error->message);
     return FAIL(error, STATUS_INTERNAL,
                 "the stored tensor \"%s\" is damaged on the server's disk; PUT it again",

@@ -61,6 +61,7 @@ static void grow(StoreTable *table) {
 
 void store_table_pop(StoreTable *table, StoredTensor **link, StoredTensor **removed) {
     StoredTensor *stored = *link;
+    store_charge(stored, -1, !stored->hidden);
     *link = stored->next;
     if (stored->hidden)
         stored_push(link, stored->hidden);
@@ -82,6 +83,7 @@ void store_table_publish(StoreTable *table, StoredTensor *stored, StoredTensor *
         link = store_table_find(table, stored->owner, stored->info.name);
     }
     stored->hidden = *link;
+    store_charge(stored, 1, !stored->hidden);
     if (stored->hidden)
         *link = stored->hidden->next;
     else

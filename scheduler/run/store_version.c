@@ -28,6 +28,14 @@ StoredTensor *stored_create(Store *store, const char *owner, const StoredInfo *i
     return stored;
 }
 
+StoredTensor *stored_create_named(Store *store, const char *owner, const StoredInfo *info) {
+    Account *account = store_account(store, owner);
+    StoredTensor *stored = account ? stored_create(store, owner, info) : NULL;
+    if (stored)
+        stored->account = account;
+    return stored;
+}
+
 static Status create_host_tensor(const StoredInfo *info, Tensor *tensor, Error *error) {
     Buffer *buffer;
     TRY(buffer_create(info->bytes, &buffer, error));
