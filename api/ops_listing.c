@@ -68,7 +68,7 @@ static void write_ports(Text *text, const char *key, const Port *ports) {
     text_add(text, "]");
 }
 
-static void write_default(Text *text, const AttributeSpec *spec) {
+void ops_listing_write_default(Text *text, const AttributeSpec *spec) {
     char number[CHARS_MAX];
     text_add(text, ",\"default\":");
     if (spec->kind == ATTRIBUTE_REAL && !spec->choices)
@@ -94,7 +94,7 @@ static void write_attribute(Text *text, const AttributeSpec *spec) {
     text_printf(text, ",\"type\":\"%s\"", KIND_NAMES[spec->kind]);
     write_flag(text, "required", spec->required);
     if (!spec->required)
-        write_default(text, spec);
+        ops_listing_write_default(text, spec);
     if (spec->choices)
         write_strings(text, "choices", spec->choices);
     text_add(text, "}");

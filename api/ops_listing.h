@@ -6,3 +6,6 @@
 
 /* {"ops": [...]}, for every op that a request can name, or for `only` if that is not NULL. */
 void ops_listing_write(Text *text, const Op *only);
+
+/* `,"default":VALUE`, for an attribute that is not required. */
+void ops_listing_write_default(Text *text, const AttributeSpec *spec);

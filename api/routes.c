@@ -8,24 +8,6 @@
 
 #include "kernels/core/names.h"
 #include "kernels/core/util.h"
-#include "kernels/core/version.h"
-
-enum RouteFlag {
-    ROUTE_OPEN = 1 << 0,    /* needs no key */
-    ROUTE_SLOW = 1 << 1,    /* starts on a worker */
-    ROUTE_FORMAT = 1 << 2,  /* takes ?format= */
-    ROUTE_VERSION = 1 << 3, /* /versions/N may follow the name */
-    ROUTE_CSV = 1 << 4,     /* takes the options of a table */
-};
-
-struct Route {
-    const char *method;
-    const char *path; /* a {word} takes all that the rest leaves, slashes included */
-    CallStep step;
-    unsigned flags;
-};
-
-static Status route_index(Call *call, Error *error);
 
 static const Route routes[] = {
     {"POST", "/v1/ops/{op}", route_run},
@@ -59,16 +41,17 @@ static const Route routes[] = {
     {"POST", "/v2/repository/models/{name}/load", route_v2_load, ROUTE_SLOW},
     {"POST", "/v2/repository/models/{name}/unload", route_v2_unload, ROUTE_SLOW},
     {"GET", "/metrics", route_metrics},
-    {"GET", "/", route_index, ROUTE_OPEN},
+    {"GET", "/openapi.json", route_openapi, ROUTE_OPEN | ROUTE_SLOW},
+    {"GET", "/", route_console, ROUTE_OPEN},
+    {"GET", "/console/{file}", route_console_file, ROUTE_OPEN},
 };
 
-static Status route_index(Call *call, Error *error) {
-    Text *text = &call->reply.text;
-    text_add(text, "{\"name\":\"tensorpost\",\"version\":\"" TENSORPOST_VERSION "\",\"routes\":[");
-    for (int i = 0; i < COUNT_OF(routes); i++)
-        text_printf(text, "%s\"%s %s\"", i ? "," : "", routes[i].method, routes[i].path);
-    text_add(text, "]}\n");
-    return call_reply(call, CONTENT_JSON, error);
+int route_count(void) {
+    return COUNT_OF(routes);
+}
+
+const Route *route_at(int index) {
+    return &routes[index];
 }
 
 /* The length of the part of a route's path that must match as it stands. */
@@ -166,8 +149,8 @@ static Status fail_no_route(const char *method, const char *path, Error *error) 
         }
     }
     return FAIL(error, STATUS_NOT_FOUND,
-                "there is no route %.200s; the nearest is %s %s, and GET / lists them all", path,
-                nearest->method, nearest->path);
+                "there is no route %.200s; the nearest is %s %s, and /openapi.json lists them all",
+                path, nearest->method, nearest->path);
 }
 
 static void allow_method(Call *call, const char *method) {

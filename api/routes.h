@@ -1,7 +1,26 @@
-/* The first step of each route. routes.c holds the table that leads to them. */
+/* The routes, and the first step of each. routes.c holds their table. */
 #pragma once
 
 #include "api/call.h"
+
+enum RouteFlag {
+    ROUTE_OPEN = 1 << 0,    /* needs no key */
+    ROUTE_SLOW = 1 << 1,    /* starts on a worker */
+    ROUTE_FORMAT = 1 << 2,  /* takes ?format= */
+    ROUTE_VERSION = 1 << 3, /* /versions/N may follow the name */
+    ROUTE_CSV = 1 << 4,     /* takes the options of a table */
+};
+
+/* Each has an entry in openapi/operations.json. */
+struct Route {
+    const char *method;
+    const char *path; /* a {word} takes all that the rest leaves, slashes included */
+    CallStep step;
+    unsigned flags;
+};
+
+int route_count(void);
+const Route *route_at(int index);
 
 /* route_run.c */
 Status route_run(Call *call, Error *error);
@@ -60,3 +79,10 @@ Status route_metrics(Call *call, Error *error);
 Status route_devices(Call *call, Error *error);
 Status route_live(Call *call, Error *error);
 Status route_ready(Call *call, Error *error);
+
+/* openapi/document.c */
+Status route_openapi(Call *call, Error *error);
+
+/* route_console.c */
+Status route_console(Call *call, Error *error);
+Status route_console_file(Call *call, Error *error);

@@ -18,15 +18,6 @@ def relu_of(response):
     return response.ok()["outputs"][0]["data"]
 
 
-def test_every_route_in_the_index_exists(server):
-    routes = server.get("/").ok()["routes"]
-    assert "POST /v1/run" in routes
-    for route in routes:
-        method, path = route.split()
-        response = server.request(method, path.format(op="Relu", name="routes/none", id="none"))
-        assert response.status in (200, 400, 404) and b"no route" not in response.body
-
-
 def test_probes(server):
     assert server.get("/v2/health/live").ok() == {"live": True}
     assert server.get("/v2/health/ready?probe=1").ok() == {"ready": True}
@@ -62,7 +53,7 @@ def test_a_trailing_slash_and_the_content_type_are_ignored(server):
     ],
 )
 def test_a_wrong_path_gets_the_nearest_route(server, method, path, nearest):
-    assert server.request(method, path).error(404, nearest)["code"] == "not_found"
+    assert server.request(method, path).error(404, nearest, "/openapi.json")["code"] == "not_found"
 
 
 @pytest.mark.parametrize(
