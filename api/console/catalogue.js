@@ -10,7 +10,8 @@ const panel = byId("catalogue");
 const list = el("nav", { id: "entries", "aria-label": "Examples, models and ops" });
 const search = el("input", {
   type: "search",
-  placeholder: "Search ops and models  ( / )",
+  placeholder: "Search ops and models",
+  "aria-keyshortcuts": "/",
   "aria-label": "Search ops and models",
 });
 const toggle = button("Browse", () => setOpen(!panel.classList.contains("open")), {

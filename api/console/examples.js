@@ -8,16 +8,18 @@ import { requestText } from "./json.js";
  * @param {object} [attributes]
  */
 export function node(op, inputs, outputs, attributes) {
-  return { op, inputs: inputs.length ? inputs : undefined, outputs: [outputs].flat(), attributes };
+  return { op, inputs, outputs: [outputs].flat(), attributes };
 }
 
 const attention = {
-  inputs: { first: 0, tokens: 40, step: 1, rates: [[0.05, 0.11, 0.23, 0.47, 0.9]] },
+  inputs: { first: 0, tokens: 40, step: 1, rates: [[0.05, 0.12, 0.55]] },
   nodes: [
     node("Range", ["first", "tokens", "step"], "t"),
     node("Unsqueeze", ["t"], "place", { axes: 1 }),
     node("Mul", ["place", "rates"], "angle"),
-    node("Cos", ["angle"], "q"),
+    node("Cos", ["angle"], "c"),
+    node("Sin", ["angle"], "s"),
+    node("Concat", ["c", "s"], "q", { axis: 1 }),
     node("Linear", ["q", "q"], "scores"),
     node("Softmax", ["scores"], "weights"),
   ],
@@ -80,7 +82,7 @@ export const EXAMPLES = new Map([
     "attention",
     {
       title: "Attention weights",
-      summary: "A graph of six ops, fused into fewer steps, with its product in BF16.",
+      summary: "How 40 positions attend to each other: a graph of eight ops, with its product in BF16.",
       path: "v1/run",
       text: requestText(attention),
     },

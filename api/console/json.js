@@ -5,7 +5,7 @@ const STRING = String.raw`"[^"\\]*(?:\\.[^"\\]*)*"`;
 const NUMBER = String.raw`-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?`;
 const TOKEN = new RegExp(`${STRING}|${NUMBER}|NaN|-?Infinity|true|false|null|\\S`, "g");
 const MOST_DEPTH = 64;
-const LINE_WIDTH = 64;
+const LINE_WIDTH = 70;
 
 /** A number as it was written. */
 export class Numeral {

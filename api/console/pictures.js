@@ -36,8 +36,11 @@ function elementText(tensor, index) {
   return `${exact(data[2 * index])}+${exact(data[2 * index + 1])}i`.replace("+-", "-");
 }
 
-/** @param {Tensor} tensor */
-function valuesView(tensor) {
+/**
+ * @param {Tensor} tensor
+ * @param {boolean} isReordered By its picture, so that the list would mislead beside it.
+ */
+function valuesView(tensor, isReordered) {
   const count = elementCount(tensor.shape);
   const columns = tensor.shape.length > 1 ? tensor.shape[tensor.shape.length - 1] : Infinity;
   let text = "";
@@ -46,7 +49,7 @@ function valuesView(tensor) {
     text += elementText(tensor, index);
   }
   const title = count > MOST_LISTED ? `The first ${MOST_LISTED} values of ${count}` : "Values";
-  const open = count <= MOST_LISTED_OPEN;
+  const open = count <= MOST_LISTED_OPEN && !isReordered;
   return el("details", { open }, el("summary", {}, title), el("pre", {}, text));
 }
 
@@ -144,18 +147,17 @@ function jointPictures(outputs) {
 
 /**
  * @param {Tensor} tensor
- * @param {Element | null} picture
+ * @param {Element | null | undefined} joint Undefined for one that stands alone.
+ * @param {number} [steps]
  */
-function outputView(tensor, picture) {
+function outputView(tensor, joint, steps) {
+  const picture = joint === undefined && tensor.data ? plainPicture(tensor, steps) : joint;
   const note = picture && isComplex(tensor) ? ", drawn as magnitudes" : "";
-  const caption = el(
-    "figcaption",
-    {},
-    el("code", {}, tensor.name),
-    el("small", {}, typeAndShape(tensor) + note),
-  );
+  const kind = el("small", {}, typeAndShape(tensor) + note);
+  const caption = el("figcaption", {}, el("code", {}, tensor.name), kind);
   const absence = tensor.stored ? `Stored as ${tensor.stored}.` : "Raw bytes, in the saved reply.";
-  return el("figure", {}, caption, picture, tensor.data ? valuesView(tensor) : muted(absence));
+  const values = tensor.data ? valuesView(tensor, Boolean(joint)) : muted(absence);
+  return el("figure", {}, caption, picture, values);
 }
 
 /**
@@ -166,12 +168,8 @@ export function outputViews(outputs, steps) {
   const shown = outputs.slice(0, MOST_OUTPUTS);
   const joint = jointPictures(shown.filter((output) => output.data?.length));
   const lends = (/** @type {Tensor} */ output) => Number(joint.get(output) === null);
-  const views = shown
-    .sort((a, b) => lends(a) - lends(b))
-    .map((output) => {
-      const drawn = output.data && (joint.has(output) ? null : plainPicture(output, steps));
-      return outputView(output, joint.get(output) ?? drawn ?? null);
-    });
+  shown.sort((a, b) => lends(a) - lends(b));
+  const views = shown.map((output) => outputView(output, joint.get(output), steps));
   const more = outputs.length - shown.length;
   return more > 0 ? [...views, muted(`${more} more are in the saved reply.`)] : views;
 }
