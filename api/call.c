@@ -3,19 +3,29 @@
 
 #include <stdlib.h>
 
+#include "api/metrics/counters.h"
 #include "api/v2/compression.h"
 
 static void release_request(Call *call) {
     if (call->run)
         run_destroy(call->run);
     buffer_release(call->body);
+    uploads_give_back(&call->share);
     call->run = NULL;
     call->body = NULL;
 }
 
 static Status inflate_body(Call *call, Error *error) {
+    Status status = STATUS_OK;
     if (call->body_bytes > 0)
-        TRY(compression_inflate(&call->body, &call->body_bytes, call->inflated_limit, error));
+        status = compression_inflate(&call->body, &call->body_bytes, call->inflated_limit, error);
+    if (status == STATUS_TOO_LARGE)
+        return REFUSE(REFUSAL_BODY_SIZE, error, STATUS_TOO_LARGE,
+                      "the body inflates to more than the %zu bytes that this server takes; send "
+                      "it uncompressed or in parts, or raise its --max-inflated and --max-body",
+                      call->inflated_limit);
+    TRY(status);
+    TRY(uploads_take(&call->api->uploads, &call->share, call->body_bytes, error));
     return call_continue(call, CALL_NEEDS_NOTHING, call->after_inflating);
 }
 
@@ -57,7 +67,11 @@ void call_fail(Call *call, const Error *error) {
     call_drop_events(call);
     call->step = NULL;
     release_request(call);
-    reply_error(&call->reply, error);
+    Error told = *error;
+    if (error->status == STATUS_NOT_FOUND && call->other_replica)
+        error_prefix(&told, "this was meant for the replica \"%.100s\", but \"%s\" answered: ",
+                     call->other_replica, call->api->replica);
+    reply_error(&call->reply, &told);
 }
 
 void call_destroy(Call *call) {

@@ -12,13 +12,25 @@
 typedef struct Route Route;
 typedef struct Call Call;
 
+/* What the server keeps up to date for /metrics. */
+typedef struct ServerState {
+    int connection_limit;
+    atomic_int connections;
+    atomic_bool reload_failed;
+    _Atomic int64_t certificate_expiry; /* in Unix time; 0 without TLS */
+} ServerState;
+
 /* What all calls share. */
 typedef struct Api {
     Store *store;
     Registry *registry;
     Scheduler *scheduler;
     Jobs *jobs;
+    const char *replica;
+    int queue_limit;
     atomic_bool draining;
+    Uploads uploads;
+    ServerState state;
 } Api;
 
 typedef enum CallNeed {
@@ -35,10 +47,14 @@ typedef Status (*CallStep)(Call *call, Error *error);
 struct Call {
     Api *api;
     const char *owner;
+    JobQuota job_quota;
+    char request_id[REQUEST_ID_BYTES];
+    const char *other_replica; /* the one that the request names, unless it is this one */
     uint64_t client;           /* tells connections apart */
     const char *header_length; /* the value of Inference-Header-Content-Length, or NULL */
     Buffer *body;              /* owned; followed by a NUL. NULL when there is none */
     size_t body_bytes;
+    UploadShare share;
     Compression accepted; /* for the reply to an inference at /v2 */
     bool prefers_job;     /* Prefer: respond-async */
     int64_t arrived_ns;

@@ -16,8 +16,7 @@ typedef struct Waker {
 
 struct Events {
     atomic_int references; /* the reader's and the job's */
-    RunRequest *request;
-    Buffer *body;
+    Detached run;
 
     /* The reader's own: it takes all that waits at once. */
     Text reading;
@@ -35,8 +34,7 @@ struct Events {
 static void release(Events *events) {
     if (--events->references > 0)
         return;
-    run_destroy(events->request);
-    buffer_release(events->body);
+    detached_destroy(&events->run);
     text_destroy(&events->reading);
     text_destroy(&events->waiting);
     reply_destroy(&events->failure);
@@ -66,7 +64,7 @@ static bool add_event(Events *events, const char *name, const Text *data) {
 static Status emit(Job *job, int64_t step, const Tensor *outputs) {
     Events *events = job->context;
     Reply reply = {0};
-    Status status = run_encode_step(events->request, step, outputs, &reply, &job->error);
+    Status status = run_encode_step(events->run.request, step, outputs, &reply, &job->error);
     pthread_mutex_lock(&events->lock);
     if (status == STATUS_OK && !add_event(events, "step", &reply.text))
         status = FAIL_NO_MEMORY(&job->error);
@@ -90,7 +88,7 @@ static bool await_room(Job *job) {
 static void end(Job *job) {
     Events *events = job->context;
     Reply reply = {0};
-    run_encode(events->request, &reply);
+    detached_encode(&events->run, &reply);
     bool succeeded = reply.http_status == 200;
     pthread_mutex_lock(&events->lock);
     if (succeeded || events->has_begun) {
@@ -105,14 +103,13 @@ static void end(Job *job) {
     release(events);
 }
 
-Status events_start(Scheduler *scheduler, RunRequest *request, Buffer *body, Events **events,
-                    Error *error) {
+Status events_start(Scheduler *scheduler, const Detached *run, Events **events, Error *error) {
     Events *created = malloc(sizeof *created);
     if (!created)
         return FAIL_NO_MEMORY(error);
-    *created = (Events){2, request, body, .lock = PTHREAD_MUTEX_INITIALIZER,
-                        .taken = PTHREAD_COND_INITIALIZER};
-    Job *job = run_job(request);
+    *created =
+        (Events){2, *run, .lock = PTHREAD_MUTEX_INITIALIZER, .taken = PTHREAD_COND_INITIALIZER};
+    Job *job = run_job(run->request);
     job->repeat->emit = emit;
     job->repeat->await_room = await_room;
     job->done = end;
@@ -122,7 +119,7 @@ Status events_start(Scheduler *scheduler, RunRequest *request, Buffer *body, Eve
 }
 
 Job *events_job(Events *events) {
-    return run_job(events->request);
+    return run_job(events->run.request);
 }
 
 void events_notify(Events *events, void (*wake)(void *context), void *context) {

@@ -2,12 +2,11 @@
  * connection. The loop is held back while too many wait. Thread-safe, with one reader. */
 #pragma once
 
-#include "api/run.h"
+#include "api/detached.h"
 #include "scheduler/run/scheduler.h"
 
-/* Takes over the request and the body that it points into, unless it fails, and submits the job. */
-Status events_start(Scheduler *scheduler, RunRequest *request, Buffer *body, Events **events,
-                    Error *error);
+/* Takes over the run, unless it fails, and submits its job. */
+Status events_start(Scheduler *scheduler, const Detached *run, Events **events, Error *error);
 
 /* Valid until events_abandon. */
 Job *events_job(Events *events);

@@ -7,11 +7,10 @@
 #include <sys/queue.h>
 #include <sys/random.h>
 
+#include "api/metrics/counters.h"
 #include "api/moment.h"
 
-/* For each owner. */
-enum { MOST_UNFINISHED = 128, MOST_KEPT = 1024 };
-#define MOST_RESULT_BYTES GIB
+enum { MOST_KEPT = 1024 }; /* for each owner, unless it may have more unfinished */
 
 #define QUICK_TEXT_BYTES (64 * KIB)
 
@@ -27,8 +26,7 @@ typedef struct Record {
     Jobs *jobs;
     atomic_int references;
     char id[ID_BYTES];
-    RunRequest *request; /* NULL once it has finished */
-    Buffer *body;
+    Detached run; /* empty once it has finished */
     State state;
     double progress;
     Reply result;
@@ -74,7 +72,7 @@ static void forget_finished(Jobs *jobs, int64_t before) {
     pthread_mutex_lock(&jobs->lock);
     for (Record *record = TAILQ_FIRST(&jobs->list), *next; record; record = next) {
         next = TAILQ_NEXT(record, link);
-        if (!record->request && record->finished_at < before)
+        if (!record->run.request && record->finished_at < before)
             forget(record);
     }
     pthread_mutex_unlock(&jobs->lock);
@@ -94,8 +92,8 @@ void jobs_cancel_all(Jobs *jobs) {
     pthread_mutex_lock(&jobs->lock);
     jobs->closing = true;
     for (Record *record = TAILQ_FIRST(&jobs->list); record; record = TAILQ_NEXT(record, link))
-        if (record->request)
-            job_cancel(run_job(record->request));
+        if (record->run.request)
+            job_cancel(run_job(record->run.request));
     while (jobs->writers > 0)
         pthread_cond_wait(&jobs->changed, &jobs->lock);
     pthread_mutex_unlock(&jobs->lock);
@@ -103,14 +101,14 @@ void jobs_cancel_all(Jobs *jobs) {
 
 /* Writes all but the result and the closing brace. Under the lock. */
 static void write_head(Text *text, Record *record) {
-    if (record->request) {
-        const Job *job = run_job(record->request);
+    if (record->run.request) {
+        const Job *job = run_job(record->run.request);
         record->state = atomic_load(&job->has_started) ? RUNNING : QUEUED;
         record->progress = atomic_load(&job->progress);
     }
     text_printf(text, "{\"id\":\"%s\",\"state\":\"%s\",\"progress\":%.4g", record->id,
                 STATE_NAMES[record->state], record->progress);
-    if (!record->request)
+    if (!record->run.request)
         text_printf(text, ",\"status\":%d", record->result.http_status);
 }
 
@@ -121,22 +119,20 @@ static void set_status(Reply *reply, int http_status) {
 
 static void conclude(Record *record) {
     Jobs *jobs = record->jobs;
-    RunRequest *request = record->request;
-    const Job *job = run_job(request);
-    Buffer *body = record->body;
+    Detached run = record->run;
+    const Job *job = run_job(run.request);
     Reply result = {0};
-    run_encode(request, &result);
+    detached_encode(&run, &result);
     bool was_cancelled = job->status != STATUS_OK && atomic_load(&job->cancelled);
     pthread_mutex_lock(&jobs->lock);
     record->state = result.http_status == 200 ? SUCCEEDED : (was_cancelled ? CANCELLED : FAILED);
     record->progress = record->state == SUCCEEDED ? 1 : atomic_load(&job->progress);
     record->result = result;
     record->finished_at = clock_ns();
-    record->request = NULL;
+    record->run = (Detached){0};
     pthread_cond_broadcast(&jobs->changed);
     pthread_mutex_unlock(&jobs->lock);
-    run_destroy(request);
-    buffer_release(body);
+    detached_destroy(&run);
 }
 
 static void *conclude_apart(void *context) {
@@ -154,7 +150,7 @@ static void *conclude_apart(void *context) {
 static void finish(Job *job) {
     Record *record = job->context;
     Jobs *jobs = record->jobs;
-    bool is_long = run_reply_text_bytes(record->request) > QUICK_TEXT_BYTES;
+    bool is_long = run_reply_text_bytes(record->run.request) > QUICK_TEXT_BYTES;
     pthread_t writer;
     pthread_mutex_lock(&jobs->lock);
     bool is_apart =
@@ -167,12 +163,6 @@ static void finish(Job *job) {
         conclude(record);
 }
 
-typedef struct Holdings {
-    int unfinished;
-    int kept;
-    size_t result_bytes;
-} Holdings;
-
 static size_t result_bytes(const Reply *result) {
     size_t bytes = result->text.capacity;
     for (int i = 0; i < result->tensor_count; i++)
@@ -180,30 +170,39 @@ static size_t result_bytes(const Reply *result) {
     return bytes;
 }
 
-static Holdings count_holdings(const Jobs *jobs, const char *owner) {
-    Holdings held = {0};
+/* A NULL owner stands for all. */
+static JobHoldings count_holdings(const Jobs *jobs, const char *owner) {
+    JobHoldings held = {0};
     for (Record *record = TAILQ_FIRST(&jobs->list); record; record = TAILQ_NEXT(record, link)) {
-        if (strcmp(record->owner, owner) != 0)
+        if (owner && strcmp(record->owner, owner) != 0)
             continue;
-        held.unfinished += record->request != NULL;
+        held.unfinished += record->run.request != NULL;
         held.kept++;
         held.result_bytes += result_bytes(&record->result);
     }
     return held;
 }
 
-static bool is_full(const Holdings *held) {
-    return held->kept >= MOST_KEPT || held->result_bytes > MOST_RESULT_BYTES;
+JobHoldings jobs_holdings(Jobs *jobs) {
+    pthread_mutex_lock(&jobs->lock);
+    JobHoldings held = count_holdings(jobs, NULL);
+    pthread_mutex_unlock(&jobs->lock);
+    return held;
+}
+
+static bool is_full(const JobHoldings *held, JobQuota quota) {
+    return (size_t)held->kept >= max_size(MOST_KEPT, quota.unfinished) ||
+           held->result_bytes > quota.result_bytes;
 }
 
 /* Under the lock. Only results that have been read make way. */
-static Status make_room(Jobs *jobs, const char *owner, Error *error) {
-    Holdings held = count_holdings(jobs, owner);
-    if (held.unfinished >= MOST_UNFINISHED)
-        return FAIL(error, STATUS_BUSY,
-                    "this key has %d unfinished jobs already; wait for one, or DELETE it",
-                    MOST_UNFINISHED);
-    for (Record *record = TAILQ_FIRST(&jobs->list), *next; record && is_full(&held);
+static Status make_room(Jobs *jobs, const char *owner, JobQuota quota, Error *error) {
+    JobHoldings held = count_holdings(jobs, owner);
+    if ((size_t)held.unfinished >= quota.unfinished)
+        return REFUSE(REFUSAL_KEY_JOBS, error, STATUS_BUSY,
+                      "this key has %d unfinished jobs already; wait for one, or DELETE it",
+                      held.unfinished);
+    for (Record *record = TAILQ_FIRST(&jobs->list), *next; record && is_full(&held, quota);
          record = next) {
         next = TAILQ_NEXT(record, link);
         if (!record->was_read || strcmp(record->owner, owner) != 0)
@@ -212,12 +211,20 @@ static Status make_room(Jobs *jobs, const char *owner, Error *error) {
         held.result_bytes -= result_bytes(&record->result);
         forget(record);
     }
-    if (!is_full(&held))
+    if (!is_full(&held, quota))
         return STATUS_OK;
-    return FAIL(error, STATUS_BUSY,
-                "this key's %d jobs hold %zu bytes of results that nobody has read; GET or DELETE "
-                "some of those at /v1/jobs",
-                held.kept, held.result_bytes);
+    return REFUSE(
+        REFUSAL_KEY_JOBS, error, STATUS_BUSY,
+        "this key's %d jobs hold %zu bytes of results that nobody has read; GET or DELETE "
+        "some of those at /v1/jobs",
+        held.kept, held.result_bytes);
+}
+
+Status jobs_make_room(Jobs *jobs, const char *owner, JobQuota quota, Error *error) {
+    pthread_mutex_lock(&jobs->lock);
+    Status status = make_room(jobs, owner, quota, error);
+    pthread_mutex_unlock(&jobs->lock);
+    return status;
 }
 
 static Status create_record(Jobs *jobs, const char *owner, Record **record, Error *error) {
@@ -235,15 +242,14 @@ static Status create_record(Jobs *jobs, const char *owner, Record **record, Erro
     return STATUS_OK;
 }
 
-Status jobs_start(Jobs *jobs, Scheduler *scheduler, RunRequest *request, Buffer *body, Reply *reply,
-                  Error *error) {
-    Job *job = run_job(request);
+Status jobs_start(Jobs *jobs, Scheduler *scheduler, const Detached *run, JobQuota quota,
+                  Reply *reply, Error *error) {
+    Job *job = run_job(run->request);
     Record *record;
     TRY(create_record(jobs, job->owner, &record, error));
-    record->request = request;
-    record->body = body;
+    record->run = *run;
     pthread_mutex_lock(&jobs->lock);
-    Status status = make_room(jobs, job->owner, error);
+    Status status = make_room(jobs, job->owner, quota, error);
     if (status == STATUS_OK) {
         TAILQ_INSERT_TAIL(&jobs->list, record, link);
         write_head(&reply->text, record);
@@ -298,7 +304,7 @@ Status jobs_show(Jobs *jobs, const char *owner, const char *id, Reply *reply, Er
     Record *record;
     TRY(lock_record(jobs, owner, id, &record, error));
     write_head(&reply->text, record);
-    bool has_result = !record->request;
+    bool has_result = !record->run.request;
     pthread_mutex_unlock(&jobs->lock);
     set_status(reply, 200);
     Status status = has_result ? write_result(reply, &record->result, error) : STATUS_OK;
@@ -328,9 +334,9 @@ void jobs_list(Jobs *jobs, const char *owner, Reply *reply) {
 }
 
 static void stop(Jobs *jobs, const Record *record) {
-    job_cancel(run_job(record->request));
+    job_cancel(run_job(record->run.request));
     struct timespec until = moment_after(STOPPING_NS);
-    while (record->request &&
+    while (record->run.request &&
            pthread_cond_clockwait(&jobs->changed, &jobs->lock, CLOCK_MONOTONIC, &until) == 0)
         continue;
 }
@@ -338,7 +344,7 @@ static void stop(Jobs *jobs, const Record *record) {
 Status jobs_delete(Jobs *jobs, const char *owner, const char *id, Reply *reply, Error *error) {
     Record *record;
     TRY(lock_record(jobs, owner, id, &record, error));
-    if (record->request) {
+    if (record->run.request) {
         stop(jobs, record);
         record->was_read = record->state == CANCELLED;
     } else { /* the list's reference goes, and this call's is left */

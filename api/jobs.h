@@ -2,12 +2,26 @@
  * private to its owner, and lives only in memory. Thread-safe. */
 #pragma once
 
-#include "api/run.h"
+#include "api/detached.h"
 #include "scheduler/run/scheduler.h"
 
 typedef struct Jobs Jobs;
 
-enum { JOBS_TTL_S = 3600 }; /* the default */
+/* The defaults. */
+enum { JOBS_TTL_S = 3600, JOBS_UNFINISHED = 128 };
+#define JOBS_RESULT_BYTES GIB
+
+/* What one owner may have. */
+typedef struct JobQuota {
+    size_t unfinished;
+    size_t result_bytes;
+} JobQuota;
+
+typedef struct JobHoldings {
+    int unfinished;
+    int kept; /* finished or not */
+    size_t result_bytes;
+} JobHoldings;
 
 /* A finished job is kept for `ttl_s`, or the default if that is 0. NULL when memory is short. */
 Jobs *jobs_create(int ttl_s);
@@ -15,10 +29,15 @@ Jobs *jobs_create(int ttl_s);
 /* After the scheduler has been destroyed. NULL is fine. */
 void jobs_destroy(Jobs *jobs);
 
-/* Takes over the request and the body that it points into, unless it fails, and submits the job.
- * `reply` becomes the 202. */
-Status jobs_start(Jobs *jobs, Scheduler *scheduler, RunRequest *request, Buffer *body, Reply *reply,
-                  Error *error);
+/* Takes over the run, unless it fails, and submits its job. `reply` becomes the 202. */
+Status jobs_start(Jobs *jobs, Scheduler *scheduler, const Detached *run, JobQuota quota,
+                  Reply *reply, Error *error);
+
+/* Fails as jobs_start would for want of room. It reserves none. */
+Status jobs_make_room(Jobs *jobs, const char *owner, JobQuota quota, Error *error);
+
+/* Of all owners together. */
+JobHoldings jobs_holdings(Jobs *jobs);
 
 /* These write their route's reply, and may take a while. */
 Status jobs_show(Jobs *jobs, const char *owner, const char *id, Reply *reply, Error *error);

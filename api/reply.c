@@ -2,6 +2,7 @@
 #include "api/reply.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "api/json_write.h"
 #include "kernels/core/util.h"
@@ -49,6 +50,7 @@ void reply_error(Reply *reply, const Error *error) {
     reply_destroy(reply);
     reply->http_status = HTTP_STATUSES[error->status];
     reply->content_type = "application/json";
+    reply->problem = strdup(error->message);
     Text *text = &reply->text;
     text_add(text, "{\"error\":");
     json_write_string(text, error->message);
@@ -61,10 +63,20 @@ void reply_error(Reply *reply, const Error *error) {
     text_add(text, "}\n");
 }
 
+size_t reply_bytes(const Reply *reply) {
+    if (reply->compressed)
+        return reply->compressed_bytes;
+    size_t bytes = reply->text.length;
+    for (int i = 0; i < reply->tensor_count; i++)
+        bytes += reply->tensors[i].bytes;
+    return bytes;
+}
+
 void reply_destroy(Reply *reply) {
     for (int i = 0; i < reply->tensor_count; i++)
         tensor_release(&reply->tensors[i]);
     free(reply->tensors);
+    free(reply->problem);
     text_destroy(&reply->text);
     buffer_release(reply->allowance);
     buffer_release(reply->compressed);

@@ -18,6 +18,7 @@ typedef struct Reply {
     Compression compression;
     Buffer *compressed; /* with a compression, it is sent instead of the text and tensors */
     size_t compressed_bytes;
+    char *problem;     /* from malloc: an error's words, for the log. May be NULL */
     char location[48]; /* of the job that a 202 has started */
 } Reply;
 
@@ -29,5 +30,8 @@ Status reply_add_tensor(Reply *reply, const Tensor *tensor, Error *error);
 
 /* Replaces whatever the reply holds with the interface's form of `error`. */
 void reply_error(Reply *reply, const Error *error);
+
+/* Of the whole body. */
+size_t reply_bytes(const Reply *reply);
 
 void reply_destroy(Reply *reply);

@@ -1,7 +1,9 @@
 /* The routes that run ops, graphs and models, and describe ops. Small requests never leave the
  * thread that read them, except to wait for their job. */
 #include <stdlib.h>
+#include <string.h>
 
+#include "api/metrics/counters.h"
 #include "api/ops_listing.h"
 #include "api/routes.h"
 #include "api/v2/compression.h"
@@ -13,6 +15,7 @@
 
 static Status encode(Call *call, Error *error) {
     run_encode(call->run, &call->reply);
+    count_run(call->run);
     /* Triton's clients inflate nothing but a successful inference. */
     if (call->accepted && call->reply.http_status == 200)
         return compression_deflate(&call->reply, call->accepted, error);
@@ -58,9 +61,12 @@ static Status detach(Call *call, Error *error) {
         return INVALID(error, "repeat.stream",
                        "a job has no connection to stream to; set `stream` to false, or leave out "
                        "Prefer: respond-async");
+    Detached run = {call->run, call->body, call->share};
+    memcpy(run.request_id, call->request_id, sizeof run.request_id);
     TRY(streams
-            ? events_start(api->scheduler, call->run, call->body, &call->events, error)
-            : jobs_start(api->jobs, api->scheduler, call->run, call->body, &call->reply, error));
+            ? events_start(api->scheduler, &run, &call->events, error)
+            : jobs_start(api->jobs, api->scheduler, &run, call->job_quota, &call->reply, error));
+    call->share = (UploadShare){0};
     call->run = NULL;
     call->body = NULL;
     return streams ? call_continue(call, CALL_NEEDS_EVENT, begin_events) : STATUS_OK;

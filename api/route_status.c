@@ -1,9 +1,6 @@
 /* The routes that say how the server is: its devices, and the health probes. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "api/json_write.h"
+#include "api/metrics/process.h"
 #include "api/routes.h"
 #include "kernels/core/util.h"
 
@@ -33,20 +30,6 @@ static void write_device(Text *text, Scheduler *scheduler, int index) {
     text_printf(text, ",\"jobs_in_flight\":%d,\"jobs_queued\":%d", statistics.jobs_in_flight,
                 statistics.jobs_queued);
     text_printf(text, ",\"plans\":%d,\"plan_bytes\":%zu}", statistics.plans, statistics.plan_bytes);
-}
-
-/* A line like "VmRSS: 1024 kB" of the process's status, in bytes; 0 where the kernel lacks it. */
-static size_t process_memory(const char *label) {
-    FILE *file = fopen("/proc/self/status", "re");
-    if (!file)
-        return 0;
-    size_t bytes = 0;
-    for (char line[256]; bytes == 0 && fgets(line, sizeof line, file);) {
-        if (strncmp(line, label, strlen(label)) == 0)
-            bytes = strtoull(line + strlen(label), NULL, 10) * KIB;
-    }
-    fclose(file);
-    return bytes;
 }
 
 Status route_devices(Call *call, Error *error) {

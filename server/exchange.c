@@ -6,22 +6,22 @@
 #include "server/exchange.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "kernels/core/util.h"
-#include "server/connections.h"
+#include "api/metrics/counters.h"
 #include "server/eager.h"
-#include "server/linger.h"
-#include "server/request.h"
 #include "server/response.h"
 
+enum { CLIENT_HAS_GONE = 499 }; /* never sent; nginx's number */
+
+#define BRIEF_REPLY_BYTES (64 * KIB)
+
 typedef struct Exchange {
-    Exchanges *shared;
-    struct MHD_Connection *connection;
-    Connection *watched; /* NULL for HTTP/1.0, where a client that has gone cannot be told */
-    Call call;
-    Upload upload;
+    EventLoop *loop;
+    Connection *connection;
+    Request request;
     Task task;
+    Outcome outcome;
+    bool is_counted;
     bool refused; /* the reply is ready, and the body is not wanted */
     bool eager;   /* it came straight after the last reply */
     bool cut_off; /* the reply went before the body came */
@@ -29,14 +29,20 @@ typedef struct Exchange {
 
 /* The exchange may be gone as soon as its connection is resumed. */
 static void resume(Exchange *exchange) {
-    Exchanges *shared = exchange->shared;
-    MHD_resume_connection(exchange->connection);
+    Exchanges *shared = exchange->loop->shared;
+    MHD_resume_connection(connection_handle(exchange->connection));
     shared->suspended--;
+}
+
+/* With HTTP/1.0, a client that has gone cannot be told from one that waits. */
+static void begin_wait(Exchange *exchange, Job *job) {
+    if (exchange->request.head.is_http_1_1)
+        connection_await(exchange->connection, job);
 }
 
 static void end_wait(void *context) {
     Exchange *exchange = context;
-    connection_await(exchange->watched, NULL);
+    connection_await(exchange->connection, NULL);
     resume(exchange);
 }
 
@@ -45,11 +51,12 @@ static void resume_after_job(Job *job) {
 }
 
 static void submit_job(Exchange *exchange) {
-    Job *job = call_job(&exchange->call);
+    Call *call = &exchange->request.call;
+    Job *job = call_job(call);
     job->done = resume_after_job;
     job->context = exchange;
-    connection_await(exchange->watched, job);
-    scheduler_submit(exchange->shared->api->scheduler, job);
+    begin_wait(exchange, job);
+    scheduler_submit(call->api->scheduler, job);
 }
 
 static void resume_after_event(void *exchange) {
@@ -57,8 +64,9 @@ static void resume_after_event(void *exchange) {
 }
 
 static void await_first_event(Exchange *exchange) {
-    connection_await(exchange->watched, events_job(exchange->call.events));
-    events_notify(exchange->call.events, end_wait, exchange);
+    Events *events = exchange->request.call.events;
+    begin_wait(exchange, events_job(events));
+    events_notify(events, end_wait, exchange);
 }
 
 /* For a connection that is suspended. */
@@ -68,131 +76,207 @@ static void provide(Exchange *exchange, CallNeed need) {
     else if (need == CALL_NEEDS_EVENT)
         await_first_event(exchange);
     else if (need == CALL_NEEDS_WORKER)
-        workers_submit(exchange->shared->workers, &exchange->task);
+        workers_submit(exchange->loop->shared->workers, &exchange->task);
     else
         resume(exchange);
 }
 
 static void advance_on_worker(void *context) {
     Exchange *exchange = context;
-    provide(exchange, call_advance(&exchange->call, true));
+    provide(exchange, call_advance(&exchange->request.call, true));
 }
 
-static Status suspend(Exchange *exchange, Error *error) {
-    Exchanges *shared = exchange->shared;
+static bool suspend(Exchange *exchange) {
+    Exchanges *shared = exchange->loop->shared;
     shared->suspended++;
     if (shared->closing) {
         shared->suspended--;
-        return FAIL(error, STATUS_UNAVAILABLE, "the server is stopping");
+        return false;
     }
-    MHD_suspend_connection(exchange->connection);
-    return STATUS_OK;
+    MHD_suspend_connection(connection_handle(exchange->connection));
+    return true;
 }
 
 static ssize_t read_events(void *context, uint64_t position, char *target, size_t room) {
     (void)position;
     Exchange *exchange = context;
+    Events *events = exchange->request.call.events;
     bool has_ended;
-    size_t bytes = events_read(exchange->call.events, target, room, &has_ended);
+    size_t bytes = events_read(events, target, room, &has_ended);
+    exchange->outcome.sent_bytes += bytes;
     if (bytes > 0)
         return (ssize_t)bytes;
-    if (has_ended)
+    if (has_ended) {
+        request_dismiss(&exchange->request);
         return MHD_CONTENT_READER_END_OF_STREAM;
-    Error ignored;
-    if (suspend(exchange, &ignored) != STATUS_OK)
+    }
+    if (!suspend(exchange))
         return MHD_CONTENT_READER_END_WITH_ERROR;
-    events_notify(exchange->call.events, resume_after_event, exchange);
+    events_notify(events, resume_after_event, exchange);
     return 0;
 }
 
+static void count(Exchange *exchange) {
+    const Outcome *outcome = &exchange->outcome;
+    if (!exchange->is_counted)
+        count_request(request_route(&exchange->request), outcome->http_status,
+                      outcome->received_bytes, outcome->sent_bytes);
+    exchange->is_counted = true;
+}
+
+/* Before the reply leaves, so that the client's next request finds this one accounted for. A long
+ * reply stays in its key's quota while it holds memory. */
+static void settle(Exchange *exchange) {
+    const Reply *reply = &exchange->request.call.reply;
+    bool was_left = connection_was_left(exchange->connection);
+    exchange->outcome.http_status = was_left ? CLIENT_HAS_GONE : reply->http_status;
+    exchange->outcome.sent_bytes = reply_bytes(reply);
+    count(exchange);
+    if (exchange->outcome.sent_bytes <= BRIEF_REPLY_BYTES)
+        request_dismiss(&exchange->request);
+}
+
 static enum MHD_Result send_reply(Exchange *exchange) {
-    Call *call = &exchange->call;
-    if (!call->events)
-        return response_send(exchange->connection, call);
-    connection_follow(exchange->watched, call->events);
-    return response_stream(exchange->connection, call, read_events, exchange);
+    Request *request = &exchange->request;
+    if (!request->call.events) {
+        settle(exchange);
+        pace_enter(connection_pace(exchange->connection), STAGE_READER);
+        return response_send(exchange->connection, request);
+    }
+    exchange->outcome.http_status = request->call.reply.http_status;
+    if (request->head.is_http_1_1)
+        connection_follow(exchange->connection, request->call.events);
+    return response_stream(exchange->connection, request, read_events, exchange);
 }
 
 static enum MHD_Result advance(Exchange *exchange) {
-    Call *call = &exchange->call;
-    if (call->received_ns == 0)
+    Call *call = &exchange->request.call;
+    if (call->received_ns == 0) {
         call->received_ns = clock_ns();
+        pace_enter(connection_pace(exchange->connection), STAGE_SERVER);
+    }
     CallNeed need = call_advance(call, false);
     if (need == CALL_NEEDS_NOTHING)
         return send_reply(exchange);
-    Error error;
-    if (suspend(exchange, &error) != STATUS_OK) {
-        call_fail(call, &error);
-        return response_send(exchange->connection, call);
+    if (suspend(exchange)) {
+        provide(exchange, need);
+        return MHD_YES;
     }
-    provide(exchange, need);
+    Error error;
+    error_format(&error, STATUS_UNAVAILABLE, "the server is stopping");
+    call_fail(call, &error);
+    return send_reply(exchange);
+}
+
+static enum MHD_Result refuse(Exchange *exchange, const Error *error) {
+    Request *request = &exchange->request;
+    const Head *head = &request->head;
+    call_fail(&request->call, error);
+    if (error->status == STATUS_TOO_LARGE && head_is_too_large(head))
+        request->call.reply.http_status = MHD_HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE;
+    exchange->refused = true;
+    /* Replying now spares reading a body, but closes the connection. A client that is only told to
+     * wait keeps its connection, if its body is small. */
+    bool is_small = head->body_bytes <= UPLOAD_COUNTED_BYTES && !head->transfer_encoding;
+    bool keeps = error->status == STATUS_BUSY && is_small && !request->is_last;
+    exchange->cut_off = head->announces_body && !keeps;
+    return exchange->cut_off ? send_reply(exchange) : MHD_YES;
+}
+
+static enum MHD_Result begin(EventLoop *loop, Connection *connection, const Head *head,
+                             void **state) {
+    Exchange *exchange = *state = connection ? malloc(sizeof *exchange) : NULL;
+    if (!exchange)
+        return MHD_NO;
+    Exchanges *shared = loop->shared;
+    shared->open++;
+    *exchange = (Exchange){
+        .loop = loop,
+        .connection = connection,
+        .request = {*head, {.api = shared->api, .client = connection_number(connection)}},
+        .task = {advance_on_worker, exchange},
+        .outcome = {CLIENT_HAS_GONE},
+    };
+    Call *call = &exchange->request.call;
+    call->arrived_ns = clock_ns();
+    exchange->eager = shared->spins && eager_follows_closely(call->arrived_ns);
+    pace_enter(connection_pace(connection), STAGE_BODY);
+    Error error;
+    if (request_admit(&exchange->request, &loop->gate, connection, &error) != STATUS_OK)
+        return refuse(exchange, &error);
     return MHD_YES;
 }
 
-static void refuse(Exchange *exchange, const Error *error) {
-    call_fail(&exchange->call, error);
-    exchange->refused = true;
+/* For a call that has failed while its body arrives. */
+static void interject(Exchange *exchange) {
+    exchange->request.is_last = exchange->cut_off = true;
+    settle(exchange);
+    response_interject(exchange->connection, &exchange->request);
 }
 
-static enum MHD_Result begin(Exchanges *shared, struct MHD_Connection *connection,
-                             const char *method, const char *path, const char *version,
-                             void **state) {
-    Exchange *exchange = *state = malloc(sizeof *exchange);
-    if (!exchange)
+static enum MHD_Result receive(Exchange *exchange, const char *data, size_t bytes) {
+    Request *request = &exchange->request;
+    exchange->outcome.received_bytes += bytes;
+    pace_note_body(connection_pace(exchange->connection), bytes);
+    if (connection_lag(exchange->connection) != LAG_NONE)
         return MHD_NO;
-    shared->open++;
-    Connection *entry = connection_find(connection);
-    *exchange = (Exchange){
-        .shared = shared,
-        .connection = connection,
-        .watched = strcmp(version, MHD_HTTP_VERSION_1_1) == 0 ? entry : NULL,
-        .call = {.api = shared->api, .client = connection_number(entry), .arrived_ns = clock_ns()},
-        .upload = {.limit = shared->max_body},
-        .task = {advance_on_worker, exchange},
-    };
-    exchange->eager = shared->spins && eager_follows_closely(exchange->call.arrived_ns);
     Error error;
-    if (request_read_head(connection, method, path, shared->keys, &exchange->upload,
-                          &exchange->call, &error) == STATUS_OK)
+    if (exchange->refused ||
+        request_add_body(request, exchange->loop->gate.rules, data, bytes, &error) == STATUS_OK)
         return MHD_YES;
-    refuse(exchange, &error);
-    /* Replying now spares reading a body, but closes the connection; with no body, it can wait. */
-    exchange->cut_off = exchange->upload.announced;
-    return exchange->cut_off ? response_send(connection, &exchange->call) : MHD_YES;
+    call_fail(&request->call, &error);
+    interject(exchange);
+    return MHD_NO;
 }
 
-enum MHD_Result exchange_handle(void *context, struct MHD_Connection *connection, const char *path,
+enum MHD_Result exchange_handle(void *context, struct MHD_Connection *handle, const char *path,
                                 const char *method, const char *version, const char *data,
                                 size_t *data_bytes, void **state) {
     Exchange *exchange = *state;
-    if (!exchange)
-        return begin(context, connection, method, path, version, state);
-    if (*data_bytes == 0)
-        return advance(exchange);
-    /* No reply can be sent in mid-upload, so after a failure the rest is read and dropped. */
-    Error error;
-    if (!exchange->refused && request_add_body(&exchange->upload, &exchange->call, data,
-                                               *data_bytes, &error) != STATUS_OK)
-        refuse(exchange, &error);
+    if (!exchange) {
+        Head head = head_read(handle, method, path, version);
+        return begin(context, connection_find(handle), &head, state);
+    }
+    size_t bytes = *data_bytes;
     *data_bytes = 0;
-    return MHD_YES;
+    return bytes > 0 ? receive(exchange, data, bytes) : advance(exchange);
 }
 
-void exchange_end(void *context, struct MHD_Connection *connection, void **state,
+static void tell_of_slowness(Exchange *exchange) {
+    Error error;
+    error_format(&error, STATUS_DEADLINE_EXCEEDED,
+                 "the body stalled, or came too slowly, after %zu bytes; see the server's "
+                 "--client-timeout and --min-rate",
+                 exchange->outcome.received_bytes);
+    call_fail(&exchange->request.call, &error);
+    exchange->request.call.reply.http_status = MHD_HTTP_REQUEST_TIMEOUT;
+    interject(exchange);
+}
+
+void exchange_end(void *context, struct MHD_Connection *handle, void **state,
                   enum MHD_RequestTerminationCode reason) {
-    Exchanges *shared = context;
+    (void)handle;
+    EventLoop *loop = context;
     Exchange *exchange = *state;
     if (!exchange)
         return;
-    if (exchange->cut_off && reason == MHD_REQUEST_TERMINATED_COMPLETED_OK)
-        linger_start(connection_socket(connection));
+    Connection *connection = exchange->connection;
+    Request *request = &exchange->request;
+    if (exchange->cut_off)
+        linger_add(loop->shared->linger, connection_socket(connection));
+    else if (connection_lag(connection) == LAG_BODY && request->call.received_ns == 0)
+        tell_of_slowness(exchange);
+    count(exchange);
+    access_log_write(&loop->log, request, &exchange->outcome, connection, &loop->gate.keys);
+    pace_enter(connection_pace(connection), STAGE_NEXT_HEAD);
     bool eager = exchange->eager && !exchange->cut_off;
-    if (exchange->call.events)
-        connection_follow(exchange->watched, NULL);
-    call_destroy(&exchange->call);
+    if (request->call.events)
+        connection_follow(connection, NULL);
+    request_dismiss(request);
+    call_destroy(&request->call);
     free(exchange);
     *state = NULL;
-    bool alone = --shared->open == 0; /* else this loop may have other connections to serve */
+    bool alone = --loop->shared->open == 0; /* else this loop may have other connections to serve */
     if (reason == MHD_REQUEST_TERMINATED_COMPLETED_OK)
         eager_after_reply(connection_socket(connection), eager && alone);
 }

@@ -1,9 +1,7 @@
 /* The HTTP server: a listener, event loops and workers in front of the API. */
 #pragma once
 
-#include "api/call.h"
-#include "server/address.h"
-#include "server/keys.h"
+#include "server/access_log.h"
 
 typedef struct Http Http;
 
@@ -11,9 +9,13 @@ typedef struct Http Http;
 typedef struct HttpSettings {
     Address address;
     Api *api;
-    const Keys *keys;
-    size_t max_body;
+    Keys *keys;
+    Tls *tls; /* NULL for plain HTTP */
+    Rules rules;
+    PaceLimits pace;
+    int max_connections;
     int threads;
+    AccessLogMode access_log;
 } HttpSettings;
 
 /* Starts serving, and logs where. */

@@ -1,27 +1,52 @@
 /* Keys are compared as SHA-256 digests, and every one is compared, so the time taken tells nothing
- * of a key's length, content or place. A key's owner is the first half of its digest. */
+ * of a key's length, content or place. A key's owner is the first half of its digest, or of its
+ * label's. A set of keys never changes: a reload makes a new one. */
 #include "server/keys.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <gnutls/crypto.h>
 #include <gnutls/gnutls.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "scheduler/run/store.h"
+#include "api/metrics/counters.h"
+#include "kernels/core/util.h"
 
 #define SCHEME "Bearer "
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
-enum { DIGEST_BYTES = 32 };
+enum { MOST_KEYS = 10000 };
 
-typedef struct Key {
-    unsigned char digest[DIGEST_BYTES];
-    char owner[DIGEST_BYTES + 1];
-} Key;
+typedef struct Digest {
+    uint64_t words[4];
+} Digest;
+
+typedef struct KeySet {
+    atomic_int references;
+    int count;
+    Digest *digests;
+    Caller *callers;
+    Secrets secrets;
+} KeySet;
+
+struct Keys {
+    KeySources sources;
+    Account *accounts;
+    Caller anyone;        /* of a server without keys */
+    pthread_mutex_t lock; /* for replacing `current`, and taking a reference to it */
+    _Atomic(KeySet *) current;
+};
+
+static void release_set(KeySet *set) {
+    if (!set || --set->references > 0)
+        return;
+    free(set->digests);
+    free(set->callers);
+    secrets_destroy(&set->secrets);
+    free(set);
+}
 
 static size_t trimmed_length(const char *text) {
     size_t length = strlen(text);
@@ -30,93 +55,272 @@ static size_t trimmed_length(const char *text) {
     return length;
 }
 
-static Status digest_key(const char *text, unsigned char digest[DIGEST_BYTES], Error *error) {
+static Status digest_text(const char *text, Digest *digest, Error *error) {
     int code = gnutls_hash_fast(GNUTLS_DIG_SHA256, text, trimmed_length(text), digest);
     if (code != 0)
         return FAIL(error, STATUS_INTERNAL, "SHA-256 failed: %s", gnutls_strerror(code));
     return STATUS_OK;
 }
 
-static Status add_key(Keys *keys, const char *text, Error *error) {
-    size_t length = trimmed_length(text);
-    bool printable = length > 0;
-    for (size_t i = 0; i < length; i++)
-        printable &= isgraph((unsigned char)text[i]) != 0;
-    if (!printable)
-        return FAIL(
-            error, STATUS_INVALID_ARGUMENT,
-            "a key must be printable ASCII with no spaces; `openssl rand -hex 32` makes one");
-    Key *grown = realloc(keys->keys, ((size_t)keys->count + 1) * sizeof *grown);
-    if (!grown)
+/* -1 for none. No branch depends on a digest. */
+static int find_digest(const KeySet *set, const Digest *digest) {
+    uint64_t place = 0;
+    for (int i = 0; i < set->count; i++) {
+        uint64_t difference = 0;
+        for (int word = 0; word < COUNT_OF(digest->words); word++)
+            difference |= digest->words[word] ^ set->digests[i].words[word];
+        uint64_t all_if_same = ((difference | -difference) >> 63) - 1;
+        place |= all_if_same & (i + 1U);
+    }
+    return (int)place - 1;
+}
+
+static Status find_account(Keys *keys, const char *owner, Account **found, Error *error) {
+    for (*found = keys->accounts; *found; *found = (*found)->next) {
+        if (strcmp((*found)->owner, owner) == 0)
+            return STATUS_OK;
+    }
+    Account *account = *found = aligned_alloc(_Alignof(Account), sizeof(Account));
+    if (!account)
         return FAIL_NO_MEMORY(error);
-    keys->keys = grown;
-    Key *key = &grown[keys->count++];
-    TRY(digest_key(text, key->digest, error));
-    for (size_t i = 0; i < DIGEST_BYTES / 2; i++)
-        snprintf(key->owner + 2 * i, 3, "%02x", key->digest[i]);
+    *account = (Account){.next = keys->accounts};
+    snprintf(account->owner, sizeof account->owner, "%s", owner);
+    keys->accounts = account;
     return STATUS_OK;
 }
 
-static Status add_lines(Keys *keys, FILE *file, const char *path, Error *error) {
-    char *line = NULL;
-    size_t capacity = 0;
-    int before = keys->count;
-    Status status = STATUS_OK;
-    for (int number = 1; status == STATUS_OK && getline(&line, &capacity, file) > 0; number++) {
-        const char *text = line;
-        if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-            text += strlen(BYTE_ORDER_MARK);
-        text += strspn(text, " \t\r\n");
-        if (text[0] != '\0' && text[0] != '#')
-            status = add_key(keys, text, error);
-        if (status != STATUS_OK)
-            error_prefix(error, "--api-keys %s, line %d: ", path, number);
+/* A label that is an owner itself takes over the names of a key that had no label. */
+static bool is_owner(const char *label) {
+    return strlen(label) == OWNER_BYTES - 1 && strspn(label, "0123456789abcdef") == strlen(label);
+}
+
+static Status name_owner(const KeyLine *line, char owner[OWNER_BYTES], Error *error) {
+    if (line->label && is_owner(line->label)) {
+        memcpy(owner, line->label, OWNER_BYTES);
+        return STATUS_OK;
     }
-    free(line);
-    if (status == STATUS_OK && keys->count == before)
+    char spaced[KEY_LABEL_BYTES + sizeof "label "]; /* no key has a space */
+    snprintf(spaced, sizeof spaced, "label %s", line->label ? line->label : "");
+    Digest digest;
+    TRY(digest_text(line->label ? spaced : line->key, &digest, error));
+    for (size_t i = 0; i < OWNER_BYTES / 2; i++)
+        snprintf(owner + 2 * i, 3, "%02x", ((const unsigned char *)&digest)[i]);
+    return STATUS_OK;
+}
+
+/* Gives `quota` what it lacks. False if the two differ in something that both have. */
+static bool fill_quota(Quota *quota, const Quota *other) {
+    size_t *mine[] = {&quota->disk, &quota->device_memory, &quota->requests, &quota->jobs,
+                      &quota->results};
+    const size_t theirs[] = {other->disk, other->device_memory, other->requests, other->jobs,
+                             other->results};
+    bool agree = true;
+    for (int i = 0; i < COUNT_OF(mine); i++) {
+        agree &= *mine[i] == 0 || theirs[i] == 0 || *mine[i] == theirs[i];
+        *mine[i] = *mine[i] ? *mine[i] : theirs[i];
+    }
+    return agree;
+}
+
+static Status share_quota(KeySet *set, Caller *caller, Error *error) {
+    for (Caller *other = set->callers; other < set->callers + set->count; other++) {
+        if (other->account != caller->account)
+            continue;
+        if (!fill_quota(&caller->quota, &other->quota))
+            return FAIL(error, STATUS_INVALID_ARGUMENT,
+                        "an earlier line gives this label another quota; give it once");
+        other->quota = caller->quota;
+    }
+    return STATUS_OK;
+}
+
+static Status append(KeySet *set, const Digest *digest, const Caller *caller, Error *error) {
+    if (set->count == MOST_KEYS)
+        return FAIL(error, STATUS_INVALID_ARGUMENT, "a server takes %d keys", MOST_KEYS);
+    size_t count = (size_t)set->count;
+    /* The arrays' capacity is the count rounded up to a power of two. */
+    if ((count & (count - 1)) == 0) {
+        Digest *digests = reallocarray(set->digests, max_size(2 * count, 1), sizeof *digests);
+        set->digests = digests ? digests : set->digests;
+        Caller *callers = reallocarray(set->callers, max_size(2 * count, 1), sizeof *callers);
+        set->callers = callers ? callers : set->callers;
+        if (!digests || !callers)
+            return FAIL_NO_MEMORY(error);
+    }
+    set->digests[count] = *digest;
+    set->callers[count] = *caller;
+    set->count++;
+    return STATUS_OK;
+}
+
+static Status check_key(const char *key, Error *error) {
+    bool printable = key[0] != '\0';
+    for (const char *at = key; *at; at++)
+        printable &= isgraph((unsigned char)*at) != 0;
+    if (printable)
+        return STATUS_OK;
+    return FAIL(error, STATUS_INVALID_ARGUMENT,
+                "a key must be printable ASCII with no spaces; `openssl rand -hex 32` makes one");
+}
+
+typedef struct Loader {
+    Keys *keys;
+    KeySet *set;
+} Loader;
+
+static Status add_key(void *context, const KeyLine *line, Error *error) {
+    const Loader *loader = context;
+    KeySet *set = loader->set;
+    TRY(check_key(line->key, error));
+    Caller caller = {.quota = line->quota};
+    if (line->label)
+        snprintf(caller.name, sizeof caller.name, "%s", line->label);
+    else
+        snprintf(caller.name, sizeof caller.name, line->number ? "line:%d" : "--api-key",
+                 line->number);
+    char owner[OWNER_BYTES];
+    TRY(name_owner(line, owner, error));
+    TRY(find_account(loader->keys, owner, &caller.account, error));
+    TRY(share_quota(set, &caller, error));
+    Digest digest;
+    TRY(digest_text(line->key, &digest, error));
+    int twin = find_digest(set, &digest);
+    if (twin >= 0 && set->callers[twin].account != caller.account)
+        return FAIL(error, STATUS_INVALID_ARGUMENT, "this key is given twice, with two labels");
+    if (twin >= 0)
+        return STATUS_OK;
+    TRY(secrets_add(&set->secrets, line->key, error));
+    return append(set, &digest, &caller, error);
+}
+
+/* The log shows labels. */
+static Status check_label(const KeySet *set, const char *label, Error *error) {
+    Digest digest;
+    TRY(digest_text(label, &digest, error));
+    if (find_digest(set, &digest) >= 0 || secrets_find(&set->secrets, label, KEY_LABEL_BYTES))
+        return FAIL(error, STATUS_INVALID_ARGUMENT,
+                    "a label in the file of --api-keys holds a key, which the log would show");
+    return STATUS_OK;
+}
+
+static Status load(Keys *keys, KeySet *set, Error *error) {
+    Loader loader = {keys, set};
+    if (keys->sources.key)
+        TRY(add_key(&loader, &(KeyLine){keys->sources.key}, error));
+    if (keys->sources.path)
+        TRY(key_file_read(keys->sources.path, add_key, &loader, error));
+    if (keys->sources.path && !keys->current && set->count == 0)
         return FAIL(error, STATUS_INVALID_ARGUMENT, "--api-keys %s holds no key; write one a line",
-                    path);
+                    keys->sources.path);
+    for (int i = 0; i < set->count; i++) {
+        TRY(check_label(set, set->callers[i].name, error));
+        fill_quota(&set->callers[i].quota, &keys->sources.quota);
+    }
+    return STATUS_OK;
+}
+
+Status keys_reload(Keys *keys, Error *error) {
+    KeySet *spare = calloc(1, sizeof *spare);
+    if (!spare)
+        return FAIL_NO_MEMORY(error);
+    spare->references = 1;
+    Status status = load(keys, spare, error);
+    if (status == STATUS_OK) {
+        pthread_mutex_lock(&keys->lock);
+        spare = atomic_exchange(&keys->current, spare);
+        pthread_mutex_unlock(&keys->lock);
+    }
+    release_set(spare);
     return status;
 }
 
-Status keys_load(Keys *keys, char *key, const char *path, Error *error) {
-    if (key) {
-        TRY(add_key(keys, key, error));
-        memset(key, '*', strlen(key));
-    }
-    if (!path)
-        return STATUS_OK;
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return FAIL(error, STATUS_INVALID_ARGUMENT,
-                    "cannot read the file that --api-keys names: %s", strerror(errno));
-    Status status = add_lines(keys, file, path, error);
-    fclose(file);
+Status keys_create(const KeySources *sources, Keys **created, Error *error) {
+    Keys *keys = malloc(sizeof *keys);
+    if (!keys)
+        return FAIL_NO_MEMORY(error);
+    *keys = (Keys){*sources, .anyone.quota = sources->quota, .lock = PTHREAD_MUTEX_INITIALIZER};
+    Status status = find_account(keys, STORE_DEFAULT_OWNER, &keys->anyone.account, error);
+    if (status == STATUS_OK)
+        status = keys_reload(keys, error);
+    if (status == STATUS_OK)
+        *created = keys;
+    else
+        keys_destroy(keys);
     return status;
 }
 
 void keys_destroy(Keys *keys) {
-    free(keys->keys);
-    *keys = (Keys){0};
+    if (!keys)
+        return;
+    release_set(keys->current);
+    for (Account *account = keys->accounts, *next; account; account = next) {
+        next = account->next;
+        free(account);
+    }
+    free(keys);
 }
 
-Status keys_authenticate(const Keys *keys, const char *authorization, const char **owner,
-                         Error *error) {
-    *owner = keys->count == 0 ? STORE_DEFAULT_OWNER : NULL;
-    if (*owner)
-        return STATUS_OK;
-    if (!authorization || strncasecmp(authorization, SCHEME, strlen(SCHEME)) != 0)
-        return FAIL(error, STATUS_UNAUTHENTICATED,
-                    "this server needs a key; send the header \"Authorization: Bearer KEY\"");
-    const char *text = authorization + strlen(SCHEME);
-    unsigned char digest[DIGEST_BYTES];
-    TRY(digest_key(text + strspn(text, " "), digest, error));
-    for (int i = 0; i < keys->count; i++) {
-        if (gnutls_memcmp(digest, keys->keys[i].digest, DIGEST_BYTES) == 0)
-            *owner = keys->keys[i].owner;
-    }
-    if (!*owner)
-        return FAIL(error, STATUS_UNAUTHENTICATED,
-                    "the key in the Authorization header is not one of this server's");
+bool keys_are_required(const Keys *keys) {
+    return keys->sources.key || keys->sources.path;
+}
+
+int keys_count(const Keys *keys) {
+    return keys->current->count;
+}
+
+static StoreQuota quota_for_store(const Quota *quota) {
+    return (StoreQuota){
+        .disk_bytes = quota->disk == QUOTA_UNLIMITED ? 0 : quota->disk,
+        .device_bytes = quota->device_memory == QUOTA_UNLIMITED ? 0 : quota->device_memory,
+    };
+}
+
+Status keys_give_quotas(const Keys *keys, Store *store, Error *error) {
+    TRY(store_set_quota(store, NULL, quota_for_store(&keys->sources.quota), error));
+    const KeySet *set = keys->current;
+    for (const Caller *caller = set->callers; caller < set->callers + set->count; caller++)
+        TRY(store_set_quota(store, caller->account->owner, quota_for_store(&caller->quota), error));
     return STATUS_OK;
+}
+
+/* The view's own reference keeps a later set from having the same address. */
+static const KeySet *look(KeyView *view) {
+    if (view->set == view->keys->current)
+        return view->set;
+    release_set(view->set);
+    pthread_mutex_lock(&view->keys->lock);
+    view->set = view->keys->current;
+    view->set->references++;
+    pthread_mutex_unlock(&view->keys->lock);
+    return view->set;
+}
+
+Status key_view_authenticate(KeyView *view, const char *authorization, Caller *caller,
+                             Error *error) {
+    if (!keys_are_required(view->keys)) {
+        *caller = view->keys->anyone;
+        return STATUS_OK;
+    }
+    if (!authorization || strncasecmp(authorization, SCHEME, strlen(SCHEME)) != 0)
+        return REFUSE(REFUSAL_KEY, error, STATUS_UNAUTHENTICATED,
+                      "this server needs a key; send the header \"Authorization: Bearer KEY\"");
+    const char *text = authorization + strlen(SCHEME);
+    Digest digest;
+    TRY(digest_text(text + strspn(text, " "), &digest, error));
+    const KeySet *set = look(view);
+    int place = find_digest(set, &digest);
+    if (place < 0)
+        return REFUSE(REFUSAL_KEY, error, STATUS_UNAUTHENTICATED,
+                      "the key in the Authorization header is not one of this server's");
+    *caller = set->callers[place];
+    return STATUS_OK;
+}
+
+const Secrets *key_view_secrets(KeyView *view) {
+    return &look(view)->secrets;
+}
+
+void key_view_destroy(KeyView *view) {
+    release_set(view->set);
+    view->set = NULL;
 }

@@ -1,60 +1,48 @@
 /* tensorpostd: reads its settings, opens the store and the devices, and serves until told to stop
  * or until a device fails. */
-#include <poll.h>
-#include <signal.h>
+#include <math.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
+#include "api/metrics/counters.h"
 #include "kernels/core/log.h"
 #include "kernels/core/version.h"
 #include "scheduler/run/devices.h"
 #include "server/health_check.h"
 #include "server/http.h"
 #include "server/settings.h"
+#include "server/signals.h"
+#include "server/supervisor.h"
 
-enum { EXIT_USAGE = 2, TICK_MS = 100, TICKS_A_SECOND = 10, LONGEST_FAILING_S = 10 };
+enum { EXIT_USAGE = 2 };
 
 #define SECOND_NS 1000000000LL
-#define DRAIN_NS (25 * SECOND_NS) /* Kubernetes kills after 30 seconds */
-#define DRAIN_AFTER_FAULT_NS (2 * SECOND_NS)
+#define TICK_NS (SECOND_NS / 10)
 #define HOST_BUFFER_IDLE_NS (10 * SECOND_NS)
 
+#define FAULT_SHOWN_S 2.0 /* at least so long, probes can see that a device has failed */
+#define FAULT_DRAIN_S 2.0
+#define CLOSING_S 3.0 /* after the drain, for cancelled work to end */
+
 typedef struct Server {
-    Keys keys;
+    const Settings *settings;
+    Keys *keys;
+    Tls *tls;
     DeviceList devices;
     Api api;
     Http *http;
+    int64_t tidied_ns;
 } Server;
 
-/* An eventfd. Libraries start threads before main, so a signal cannot be blocked on all of them
- * and awaited; whichever thread gets it writes here. */
-static int stop_event = -1;
-
-static void note_stop(int number) {
-    (void)number;
-    const uint64_t one = 1;
-    if (write(stop_event, &one, sizeof one) < 0)
-        _exit(EXIT_FAILURE);
+static int64_t nanoseconds(double seconds) {
+    return (int64_t)(seconds * SECOND_NS);
 }
 
-static Status catch_signals(Error *error) {
-    stop_event = eventfd(0, EFD_CLOEXEC);
-    if (stop_event < 0)
-        return FAIL(error, STATUS_UNAVAILABLE, "cannot make an eventfd");
-    struct sigaction action = {.sa_handler = note_stop, .sa_flags = SA_RESTART};
-    sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGINT, &action, NULL);
-    /* A closed connection and a limit on file size are errors of one request. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    return STATUS_OK;
-}
-
-static Status load_keys(Keys *keys, const Settings *settings, const Address *address,
-                        Error *error) {
-    TRY(keys_load(keys, settings->api_key, settings->api_keys, error));
-    if (keys->count > 0 || address_is_loopback(address))
+static Status load_keys(Server *server, const Address *address, Error *error) {
+    const Settings *settings = server->settings;
+    KeySources sources = {settings->api_key[0] ? settings->api_key : NULL, settings->api_keys,
+                          settings->quota};
+    TRY(keys_create(&sources, &server->keys, error));
+    if (keys_are_required(server->keys) || address_is_loopback(address))
         return STATUS_OK;
     if (!settings->no_auth)
         return FAIL(error, STATUS_INVALID_ARGUMENT,
@@ -66,20 +54,36 @@ static Status load_keys(Keys *keys, const Settings *settings, const Address *add
     return STATUS_OK;
 }
 
-static Status open_engine(Server *server, const Settings *settings, Error *error) {
+static Status load_certificate(Server *server, Error *error) {
+    const Settings *settings = server->settings;
+    if (!settings->tls_cert)
+        return STATUS_OK;
+    TRY(tls_create(settings->tls_cert, settings->tls_key, &server->tls, error));
+    server->api.state.certificate_expiry = tls_expiry(server->tls);
+    return STATUS_OK;
+}
+
+static Status open_store(Server *server, Error *error) {
     char path[PATH_MAX];
-    TRY(settings_data_path(settings, "tensors", path, error));
+    TRY(settings_data_path(server->settings, "tensors", path, error));
     TRY(store_open(path, &server->api.store, error));
     log_info("tensorpostd " TENSORPOST_VERSION " stores tensors in %s", path);
+    store_set_disk_limit(server->api.store, server->settings->disk_limit);
+    return keys_give_quotas(server->keys, server->api.store, error);
+}
 
+static Status open_engine(Server *server, Error *error) {
+    const Settings *settings = server->settings;
+    char path[PATH_MAX];
     TRY(settings_data_path(settings, "cache", path, error));
     DeviceSettings device_settings = {.cache_dir = path, .memory_limit = settings->memory_limit};
     DeviceList devices;
     TRY(devices_open(settings->devices, &device_settings, &devices, error));
     server->devices = devices;
 
+    /* A file of one key may have several after a reload. */
     RegistrySettings registry_settings = {server->api.store, settings->models, devices.count,
-                                          server->keys.count > 1};
+                                          .has_several_owners = settings->api_keys != NULL};
     TRY(registry_open(&registry_settings, &server->api.registry, error));
 
     SchedulerSettings scheduler_settings = {
@@ -96,54 +100,135 @@ static Status open_engine(Server *server, const Settings *settings, Error *error
     return server->api.jobs ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
-static Status run_until_stopped(Server *server, Error *error) {
-    struct pollfd stop = {stop_event, POLLIN};
-    for (unsigned tick = 1; scheduler_ready(server->api.scheduler); tick++) {
-        if (poll(&stop, 1, TICK_MS) > 0) {
-            log_info("stopping: finishing the requests in flight");
-            return STATUS_OK;
-        }
-        bool is_second = tick % TICKS_A_SECOND == 0;
-        http_tend(server->http, is_second);
-        if (!is_second)
-            continue;
-        jobs_expire(server->api.jobs);
-        store_sweep(server->api.store);
-        buffer_trim_host(HOST_BUFFER_IDLE_NS);
-    }
-    return FAIL(error, STATUS_UNAVAILABLE,
-                "a device has failed, and only a new process can use it again; exiting so that a "
-                "supervisor restarts the server");
+static Origins origins_of(const Settings *settings, const Address *address) {
+    return (Origins){settings->allow_origin, settings->allow_host, settings->listen,
+                     settings->api_key[0] || settings->api_keys, address_is_loopback(address)};
 }
 
-static Status start_and_run(Server *server, const Settings *settings, const Address *address,
-                            Error *error) {
-    TRY(catch_signals(error));
-    TRY(load_keys(&server->keys, settings, address, error));
-    TRY(open_engine(server, settings, error));
-    HttpSettings http = {*address, &server->api, &server->keys, settings->max_body,
-                         settings->threads};
-    TRY(http_start(&http, &server->http, error));
-    return run_until_stopped(server, error);
+static Status start(Server *server, const Address *address, Error *error) {
+    const Settings *settings = server->settings;
+    TRY(signals_catch(settings->drain_delay + settings->drain_timeout + CLOSING_S, error));
+    TRY(load_keys(server, address, error));
+    TRY(load_certificate(server, error));
+    TRY(open_store(server, error));
+    TRY(open_engine(server, error));
+    size_t least_bytes = min_size(settings->min_rate, GIB) * (size_t)settings->client_timeout;
+    HttpSettings http = {
+        .address = *address,
+        .api = &server->api,
+        .keys = server->keys,
+        .tls = server->tls,
+        .rules = {origins_of(settings, address), settings->max_body, settings->max_inflated},
+        .pace = {settings->client_timeout * SECOND_NS, least_bytes,
+                 settings->idle_timeout * SECOND_NS},
+        .max_connections = settings->max_connections,
+        .threads = settings->threads,
+        .access_log = (AccessLogMode)settings->access_log,
+    };
+    return http_start(&http, &server->http, error);
+}
+
+static bool reload_keys(Server *server) {
+    Error error;
+    if (keys_reload(server->keys, &error) != STATUS_OK) {
+        log_error("keeping the old keys: %s", error.message);
+        return false;
+    }
+    if (keys_give_quotas(server->keys, server->api.store, &error) != STATUS_OK) {
+        log_error("the new keys may have old quotas: %s", error.message);
+        return false;
+    }
+    if (keys_count(server->keys) == 0)
+        log_warning("no key is left, so every request that needs one is refused");
+    return true;
+}
+
+static bool reload_certificate(Server *server) {
+    Error error;
+    if (tls_reload(server->tls, &error) != STATUS_OK) {
+        log_error("keeping the old certificate: %s", error.message);
+        return false;
+    }
+    server->api.state.certificate_expiry = tls_expiry(server->tls);
+    return true;
+}
+
+static void reload(Server *server) {
+    bool is_serving = !server->api.draining;
+    if (is_serving)
+        supervisor_tell_reloading();
+    bool has_keys = reload_keys(server);
+    bool has_certificate = !server->tls || reload_certificate(server);
+    server->api.state.reload_failed = !has_keys || !has_certificate;
+    log_info("reloaded%s: %d keys are in force", server->api.state.reload_failed ? " in part" : "",
+             keys_count(server->keys));
+    if (is_serving)
+        supervisor_tell("READY=1");
+}
+
+static void tick(Server *server) {
+    signals_wait(TICK_NS);
+    if (signals_take_reload())
+        reload(server);
+    bool is_second = clock_ns() - server->tidied_ns >= SECOND_NS;
+    http_tend(server->http, is_second);
+    if (!is_second)
+        return;
+    server->tidied_ns = clock_ns();
+    supervisor_show_life();
+    jobs_expire(server->api.jobs);
+    store_sweep(server->api.store);
+    buffer_trim_host(HOST_BUFFER_IDLE_NS);
+}
+
+/* Load balancers need a while to notice that readiness fails. */
+static void serve_unready(Server *server, double seconds) {
+    supervisor_tell("STOPPING=1");
+    for (int64_t end_ns = clock_ns() + nanoseconds(seconds); clock_ns() < end_ns;)
+        tick(server);
+}
+
+/* False if a device has failed. */
+static bool run_until_stopped(Server *server) {
+    const Settings *settings = server->settings;
+    supervisor_tell("READY=1");
+    while (scheduler_ready(server->api.scheduler) && !signals_ask_to_stop())
+        tick(server);
+    server->api.draining = true;
+    if (scheduler_ready(server->api.scheduler)) {
+        log_info("stopping: finishing the requests in flight");
+        serve_unready(server, settings->drain_delay);
+        return true;
+    }
+    log_error("a device has failed, and only a new process can use it again; exiting so that a "
+              "supervisor restarts the server");
+    double shown_s = fmax(settings->drain_delay, FAULT_SHOWN_S);
+    signals_end_within(shown_s + FAULT_DRAIN_S + CLOSING_S);
+    serve_unready(server, shown_s);
+    return false;
 }
 
 static int serve(const Settings *settings, const Address *address) {
-    Server server = {0};
+    log_configure((LogFormat)settings->log_format, (LogLevel)settings->log_level);
+    if (settings->no_metrics)
+        counters_switch_off();
+    Server server = {settings, .api = {.replica = settings->replica,
+                                       .queue_limit = settings->queue_limit,
+                                       .uploads = {settings->upload_memory}}};
     Error error;
-    bool clean = start_and_run(&server, settings, address, &error) == STATUS_OK;
-    if (!clean) {
+    bool started = start(&server, address, &error) == STATUS_OK;
+    if (!started)
         log_error("%s", error.message);
-        alarm(LONGEST_FAILING_S); /* a broken device may never finish its jobs */
-    }
-    http_stop(server.http, clean ? DRAIN_NS : DRAIN_AFTER_FAULT_NS);
-    if (server.api.scheduler)
-        scheduler_destroy(server.api.scheduler);
+    bool clean = started && run_until_stopped(&server);
+    http_stop(server.http, nanoseconds(clean ? settings->drain_timeout : FAULT_DRAIN_S));
+    scheduler_destroy(server.api.scheduler);
     jobs_destroy(server.api.jobs);
     registry_close(server.api.registry);
     store_close(server.api.store);
     devices_close(&server.devices);
-    keys_destroy(&server.keys);
-    return clean ? EXIT_SUCCESS : EXIT_FAILURE;
+    tls_destroy(server.tls);
+    keys_destroy(server.keys);
+    return signals_note_exit(clean ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
 static int complain(const Error *error, int exit_code) {
@@ -167,9 +252,11 @@ int main(int count, char **arguments) {
     Address address;
     if (address_resolve(settings.listen, &address, &error) != STATUS_OK)
         return complain(&error, settings.health_check ? EXIT_FAILURE : EXIT_USAGE);
-    if (!settings.health_check)
-        return serve(&settings, &address);
-    if (health_check(&address, &error) != STATUS_OK)
-        return complain(&error, EXIT_FAILURE);
-    return EXIT_SUCCESS;
+    if (settings.health_check)
+        return health_check(&address, &error) == STATUS_OK ? EXIT_SUCCESS
+                                                           : complain(&error, EXIT_FAILURE);
+    Origins origins = origins_of(&settings, &address);
+    if (origins_validate(&origins, &error) != STATUS_OK)
+        return complain(&error, EXIT_USAGE);
+    return serve(&settings, &address);
 }

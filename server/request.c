@@ -1,150 +1,242 @@
-/* Checks a request's head, and gathers its body into one buffer. */
+/* Lets a request in or refuses it, from its head alone, and gathers its body into one buffer. */
 #include "server/request.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
-#include "api/tensor_binary.h"
+#include "api/admission.h"
+#include "api/metrics/counters.h"
+#include "api/routes.h"
 #include "api/v2/compression.h"
-#include "kernels/core/util.h"
+#include "server/values.h"
 
-#define FIRST_CHUNKED_BYTES (64 * KIB)
+#define ID_MARKS "._-:/+=@"
 
-/* The headers that mean something here; NULL where absent. */
-typedef struct Head {
-    const char *authorization;
-    const char *content_length;
-    const char *content_encoding;
-    const char *accept_encoding;
-    const char *transfer_encoding;
-    const char *header_length;
-    bool prefers_job;
-    const char *conflicting; /* the name of one that came twice, with two values */
-} Head;
+/* So much of a stranger's text is searched for keys. More would let it try many in one request. */
+enum { STRANGERS_BYTES = 256 };
 
-static const char **header_slot(Head *head, const char *name) {
-    if (strcasecmp(name, MHD_HTTP_HEADER_CONTENT_LENGTH) == 0)
-        return &head->content_length;
-    if (strcasecmp(name, HEADER_JSON_LENGTH) == 0)
-        return &head->header_length;
-    if (strcasecmp(name, MHD_HTTP_HEADER_AUTHORIZATION) == 0)
-        return &head->authorization;
-    if (strcasecmp(name, MHD_HTTP_HEADER_CONTENT_ENCODING) == 0)
-        return &head->content_encoding;
-    if (strcasecmp(name, MHD_HTTP_HEADER_TRANSFER_ENCODING) == 0)
-        return &head->transfer_encoding;
-    return NULL;
+const char *request_route(const Request *request) {
+    return request->call.route ? request->call.route->path : "other";
 }
 
-/* `list` is like "wait=10, respond-async". */
-static bool prefers_job(const char *list) {
-    static const char WANTED[] = "respond-async";
-    for (const char *at = list; at && *at; at += strcspn(at, ",")) {
-        at += strspn(at, ", \t");
-        if (strcspn(at, ",;= \t") == strlen(WANTED) && strncasecmp(at, WANTED, strlen(WANTED)) == 0)
-            return true;
+bool request_is_probe(const Request *request) {
+    const Route *route = request->call.route;
+    return route && (route->step == route_live || route->step == route_ready);
+}
+
+/* What an operator needs most when the server is overloaded. */
+static bool is_vital(const Request *request) {
+    const Route *route = request->call.route;
+    return route && !request->head.announces_body &&
+           (request_is_probe(request) || route->step == route_metrics);
+}
+
+static bool may_repeat(const char *value, size_t longest, const char *marks, Gate *gate) {
+    return value && value_is_word(value, longest, marks) &&
+           !secrets_find(key_view_secrets(&gate->keys), value, longest);
+}
+
+static void make_up_id(Gate *gate, char id[REQUEST_ID_BYTES]) {
+    uint64_t count = ++gate->id_bits[0];
+    const uint64_t halves[] = {draw_mix(count), draw_mix(count ^ gate->id_bits[1])};
+    for (int i = 0; i < 32; i++)
+        id[i] = "0123456789abcdef"[halves[i / 16] >> (i % 16 * 4) & 15];
+    id[32] = '\0';
+}
+
+static void identify(Request *request, Gate *gate) {
+    const Head *head = &request->head;
+    Call *call = &request->call;
+    if (may_repeat(head->request_id, REQUEST_ID_BYTES - 1, ID_MARKS, gate))
+        memcpy(call->request_id, head->request_id, strlen(head->request_id) + 1);
+    else
+        make_up_id(gate, call->request_id);
+    if (may_repeat(head->replica, STRANGERS_BYTES, NAME_MARKS, gate) &&
+        strcmp(head->replica, call->api->replica) != 0)
+        call->other_replica = head->replica;
+    request->is_shared =
+        origins_share_with(&gate->rules->origins, head) &&
+        !secrets_find(key_view_secrets(&gate->keys), head->origin, STRANGERS_BYTES);
+}
+
+static Status fail_for_key(Error *error) {
+    return FAIL(error, STATUS_INVALID_ARGUMENT,
+                "a key is in the URL, or in a header that is not for it, where proxies and logs "
+                "would keep it; send it only as \"Authorization: Bearer KEY\"");
+}
+
+/* These are all that a reply or the log may quote. */
+static Status check_for_keys(Request *request, const Secrets *secrets, Error *error) {
+    const Head *head = &request->head;
+    const char *texts[] = {head->path, head->method, head->content_encoding,
+                           head->transfer_encoding, head->header_length};
+    size_t most = request->caller.account ? SIZE_MAX : STRANGERS_BYTES;
+    for (int i = 0; i < COUNT_OF(texts); i++) {
+        if (secrets_find(secrets, texts[i], most))
+            return fail_for_key(error);
     }
-    return false;
-}
-
-static enum MHD_Result note_header(void *context, enum MHD_ValueKind kind, const char *name,
-                                   const char *value) {
-    (void)kind;
-    Head *head = context;
-    if (strcasecmp(name, MHD_HTTP_HEADER_ACCEPT_ENCODING) == 0) /* a list, so it may come twice */
-        head->accept_encoding = value;
-    if (strcasecmp(name, "Prefer") == 0)
-        head->prefers_job |= prefers_job(value);
-    const char **slot = header_slot(head, name);
-    if (slot && value && *slot && strcmp(*slot, value) != 0)
-        head->conflicting = name;
-    else if (slot && value)
-        *slot = value;
-    return MHD_YES;
-}
-
-static Status check_framing(const Head *head, Error *error) {
-    if (head->conflicting)
-        return FAIL(error, STATUS_INVALID_ARGUMENT,
-                    "the header %s comes twice, with different values; send it once",
-                    head->conflicting);
-    if (head->transfer_encoding && head->content_length)
-        return FAIL(error, STATUS_INVALID_ARGUMENT,
-                    "the request has both Content-Length and Transfer-Encoding; send one");
-    if (head->transfer_encoding && strcasecmp(head->transfer_encoding, "chunked") != 0)
-        return FAIL(error, STATUS_UNSUPPORTED,
-                    "Transfer-Encoding \"%.40s\" is not supported; use chunked, or Content-Length",
-                    head->transfer_encoding);
+    request->is_clean = request->caller.account != NULL;
     return STATUS_OK;
 }
 
 typedef struct QueryReader {
-    Call *call;
+    Request *request;
+    const Secrets *secrets;
     Error *error;
     Status status;
 } QueryReader;
+
+static bool pair_holds_key(const Secrets *secrets, const char *key, const char *value) {
+    char pair[4 * KIB]; /* joined again, since a key may have an = */
+    snprintf(pair, sizeof pair, "%s=%s", key, value ? value : "");
+    return secrets_find(secrets, pair, sizeof pair);
+}
 
 static enum MHD_Result note_query(void *context, enum MHD_ValueKind kind, const char *key,
                                   const char *value) {
     (void)kind;
     QueryReader *reader = context;
-    reader->status = call_add_query(reader->call, key, value, reader->error);
+    Request *request = reader->request;
+    if (request->caller.account && pair_holds_key(reader->secrets, key, value))
+        reader->status = fail_for_key(reader->error);
+    else
+        reader->status = call_add_query(&request->call, key, value, reader->error);
     return reader->status == STATUS_OK ? MHD_YES : MHD_NO;
 }
 
-static Status check_size(const Upload *upload, size_t bytes, Error *error) {
-    if (bytes <= upload->limit)
-        return STATUS_OK;
-    return FAIL(error, STATUS_TOO_LARGE,
-                "the body has at least %zu bytes, and this server takes %zu; send less at once, or "
-                "raise its --max-body",
-                bytes, upload->limit);
+static Status read_options(Request *request, Gate *gate, Connection *connection, Error *error) {
+    const Head *head = &request->head;
+    Call *call = &request->call;
+    call->header_length = head->header_length;
+    call->prefers_job = head->prefers_job;
+    call->accepted = compression_of_reply(head->accept_encoding);
+    QueryReader query = {request, key_view_secrets(&gate->keys), error, STATUS_OK};
+    MHD_get_connection_values(connection_handle(connection), MHD_GET_ARGUMENT_KIND, note_query,
+                              &query);
+    return query.status;
 }
 
-static Status reserve(Upload *upload, Call *call, size_t capacity, Error *error) {
+static Status authenticate(Request *request, Gate *gate, Error *error) {
+    const Caller *caller = &request->caller;
+    TRY(key_view_authenticate(&gate->keys, request->head.authorization, &request->caller, error));
+    request->call.owner = caller->account->owner;
+    request->call.job_quota = (JobQuota){caller->quota.jobs, caller->quota.results};
+    return STATUS_OK;
+}
+
+static Status count_against_key(Request *request, Error *error) {
+    const Caller *caller = &request->caller;
+    if (!caller->account || caller->quota.requests == QUOTA_UNLIMITED)
+        return STATUS_OK;
+    size_t count = caller->account->requests;
+    do {
+        if (count >= caller->quota.requests)
+            return REFUSE(REFUSAL_KEY_REQUESTS, error, STATUS_BUSY,
+                          "this key has its quota of %zu requests in flight; wait for one to end",
+                          caller->quota.requests);
+    } while (!atomic_compare_exchange_weak(&caller->account->requests, &count, count + 1));
+    request->is_counted = true;
+    return STATUS_OK;
+}
+
+void request_dismiss(Request *request) {
+    if (request->is_counted)
+        request->caller.account->requests--;
+    request->is_counted = false;
+}
+
+static Status check_load(Request *request, const Gate *gate, Error *error) {
+    const Head *head = &request->head;
+    const Call *call = &request->call;
+    bool is_large = head->body_bytes > UPLOAD_COUNTED_BYTES || head->transfer_encoding;
+    bool needs_worker = is_large || head->content_encoding || call->step_need == CALL_NEEDS_WORKER;
+    if (needs_worker && workers_backlog(gate->workers) >= call->api->queue_limit)
+        return REFUSE(REFUSAL_QUEUE, error, STATUS_BUSY,
+                      "%d requests wait to be decoded or stored; try again shortly",
+                      call->api->queue_limit);
+    TRY(admission_check(call, is_large, error));
+    return count_against_key(request, error);
+}
+
+static Status check_size(const Rules *rules, size_t bytes, Error *error) {
+    if (bytes <= rules->max_body)
+        return STATUS_OK;
+    return REFUSE(REFUSAL_BODY_SIZE, error, STATUS_TOO_LARGE,
+                  "the body has at least %zu bytes, and this server takes %zu; send less at once, "
+                  "or raise its --max-body",
+                  bytes, rules->max_body);
+}
+
+static Status reserve(Request *request, size_t capacity, Error *error) {
+    Call *call = &request->call;
+    TRY(uploads_take(&call->api->uploads, &call->share, capacity, error));
     Buffer *buffer;
     TRY(buffer_create(capacity + 1, &buffer, error));
     memcpy(buffer_data(buffer), call_body(call), call->body_bytes + 1);
     buffer_release(call->body);
     call->body = buffer;
-    upload->capacity = capacity;
+    request->capacity = capacity;
     return STATUS_OK;
 }
 
-Status request_read_head(struct MHD_Connection *connection, const char *method, const char *path,
-                         const Keys *keys, Upload *upload, Call *call, Error *error) {
-    Head head = {0};
-    MHD_get_connection_values(connection, MHD_HEADER_KIND, note_header, &head);
-    size_t length = head.content_length ? strtoull(head.content_length, NULL, 10) : 0;
-    upload->announced = length > 0 || head.transfer_encoding || head.conflicting;
-    call->header_length = head.header_length;
-    call->prefers_job = head.prefers_job;
-
-    /* Without a key, a request learns nothing of the routes, and is given no memory for a body. */
-    Status routed = call_route(call, method, path, error);
-    if (call_needs_key(call) || upload->announced)
-        TRY(keys_authenticate(keys, head.authorization, &call->owner, error));
-    TRY(routed);
-    TRY(check_framing(&head, error));
+static Status prepare_for_body(Request *request, const Gate *gate, Error *error) {
+    const Head *head = &request->head;
+    const Rules *rules = gate->rules;
     Compression compression;
-    TRY(compression_of_request(head.content_encoding, &compression, error));
+    TRY(compression_of_request(head->content_encoding, &compression, error));
+    TRY(check_size(rules, head->body_bytes, error));
+    if (!is_vital(request))
+        TRY(check_load(request, gate, error));
     if (compression)
-        call_inflate_first(call, upload->limit);
-    call->accepted = compression_of_reply(head.accept_encoding);
-    QueryReader query = {call, error, STATUS_OK};
-    MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, note_query, &query);
-    TRY(query.status);
-    TRY(check_size(upload, length, error));
-    return length > 0 ? reserve(upload, call, length, error) : STATUS_OK;
+        call_inflate_first(&request->call, min_size(rules->max_inflated, rules->max_body));
+    return head->body_bytes > 0 ? reserve(request, head->body_bytes, error) : STATUS_OK;
 }
 
-Status request_add_body(Upload *upload, Call *call, const char *data, size_t bytes, Error *error) {
+static Status answer_preflight(Call *call, Error *error) {
+    (void)error;
+    call->reply.http_status = MHD_HTTP_NO_CONTENT;
+    return STATUS_OK;
+}
+
+Status request_admit(Request *request, Gate *gate, Connection *connection, Error *error) {
+    const Head *head = &request->head;
+    Call *call = &request->call;
+    identify(request, gate);
+    Error route_error;
+    Status routed = call_route(call, head->method, head->path, &route_error);
+    request->is_last = !connection_admit(connection);
+    if (request->is_last && !is_vital(request))
+        return REFUSE(REFUSAL_CONNECTIONS, error, STATUS_BUSY,
+                      "the server has its --max-connections of %d open; try again shortly",
+                      call->api->state.connection_limit);
+    if (!request_is_probe(request) || head->announces_body)
+        TRY(origins_check(&gate->rules->origins, head, !call_needs_key(call), error));
+    if (request->is_shared && origins_is_preflight(head) && !head->announces_body)
+        return call_continue(call, CALL_NEEDS_NOTHING, answer_preflight);
+
+    /* Without a key, a request learns nothing of the routes, and is given no memory for a body. */
+    if (call_needs_key(call) || head->announces_body)
+        TRY(authenticate(request, gate, error));
+    TRY(check_for_keys(request, key_view_secrets(&gate->keys), error));
+    TRY(head_check(head, error));
+    if (routed != STATUS_OK) {
+        *error = route_error;
+        return routed;
+    }
+    TRY(read_options(request, gate, connection, error));
+    return prepare_for_body(request, gate, error);
+}
+
+Status request_add_body(Request *request, const Rules *rules, const char *data, size_t bytes,
+                        Error *error) {
+    Call *call = &request->call;
     size_t total = call->body_bytes + bytes;
-    if (total > upload->capacity) {
-        TRY(check_size(upload, total, error));
-        size_t capacity = min_size(max_size(2 * total, FIRST_CHUNKED_BYTES), upload->limit);
-        TRY(reserve(upload, call, capacity, error));
+    if (total > request->capacity) {
+        TRY(check_size(rules, total, error));
+        size_t most = max_size(total, min_size(rules->max_body, call->api->uploads.limit));
+        size_t wanted = total <= UPLOAD_COUNTED_BYTES ? UPLOAD_COUNTED_BYTES : 2 * total;
+        TRY(reserve(request, min_size(wanted, most), error));
     }
     char *body = buffer_data(call->body);
     memcpy(body + call->body_bytes, data, bytes);

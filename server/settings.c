@@ -1,121 +1,125 @@
-/* The table of flags, which gives the parser, the variables' names and the help. */
+/* Reads the flags and their variables, and prints the help. */
 #include "server/settings.h"
 
 #include <ctype.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+#include <unistd.h>
 
+#include "api/jobs.h"
+#include "kernels/core/host.h"
+#include "kernels/core/log.h"
 #include "kernels/core/names.h"
-#include "kernels/core/util.h"
-#include "scheduler/run/variant.h"
+#include "server/access_log.h"
+#include "server/flags.h"
+#include "server/values.h"
 
-typedef enum FlagKind {
-    FLAG_TEXT,
-    FLAG_SIZE,
-    FLAG_COUNT,
-    FLAG_SWITCH,
-    FLAG_ACTION, /* a switch that has no variable */
-} FlagKind;
+enum { MOST_DEFAULT_THREADS = 16, LONGEST_REPLICA = 253 };
 
-typedef struct Flag {
-    const char *name;
-    const char *operand;
-    FlagKind kind;
-    size_t offset;
-    const char *help;
-    int most; /* of a FLAG_COUNT */
-} Flag;
-
-#define AT(member) offsetof(Settings, member)
-
-static const Flag flags[] = {
-    {"--listen", "HOST:PORT", FLAG_TEXT, AT(listen), "where to listen (127.0.0.1:8000)"},
-    {"--devices", "LIST", FLAG_TEXT, AT(devices), "like cuda:0,cuda:1 or cpu (auto)"},
-    {"--data-dir", "DIR", FLAG_TEXT, AT(data_dir),
-     "tensors, models and caches ($XDG_DATA_HOME/tensorpost)"},
-    {"--models", "DIR", FLAG_TEXT, AT(models), "read-only ONNX models, for every key"},
-    {"--api-key", "KEY", FLAG_TEXT, AT(api_key), "require \"Authorization: Bearer KEY\""},
-    {"--api-keys", "FILE", FLAG_TEXT, AT(api_keys), "the same for a file of keys, one a line"},
-    {"--no-auth", "", FLAG_SWITCH, AT(no_auth), "allow an address beyond loopback with no key"},
-    {"--max-body", "SIZE", FLAG_SIZE, AT(max_body), "the largest request body (4GiB)"},
-    {"--memory-limit", "SIZE", FLAG_SIZE, AT(memory_limit),
-     "memory to use on each device (most of it)"},
-    {"--threads", "N", FLAG_COUNT, AT(threads), "threads that serve HTTP (3 for every 8 cores)",
-     256},
-    {"--lanes", "N", FLAG_COUNT, AT(lanes), "jobs that overlap on each device (GPU 3, CPU 2)",
-     LANES_MAX},
-    {"--queue-limit", "N", FLAG_COUNT, AT(queue_limit),
-     "jobs on a device before the answer is 429 (4096)", 1000000},
-    {"--job-ttl", "SECONDS", FLAG_COUNT, AT(job_ttl),
-     "how long a finished job's result is kept (3600)", 10000000},
-    {"--health-check", "", FLAG_ACTION, AT(health_check),
-     "exit with 0 if the server at --listen is ready, else 1"},
-    {"--version", "", FLAG_ACTION, AT(version), "print the version"},
-    {"--help", "", FLAG_ACTION, AT(help), "print this"},
-};
-
-enum { MOST_DEFAULT_THREADS = 16 };
-
-static bool parse_size(const char *text, size_t *size) {
-    static const struct {
-        const char *names;
-        double bytes;
-    } units[] = {
-        {"B", 1},          {"KB", 1e3},       {"MB", 1e6},
-        {"GB", 1e9},       {"TB", 1e12},      {"K Ki KiB", KIB},
-        {"M Mi MiB", MIB}, {"G Gi GiB", GIB}, {"T Ti TiB", 1024.0 * GIB},
-    };
-    char *unit;
-    double number = strtod(text, &unit);
-    unit += strspn(unit, " ");
-    double scale = *unit == '\0' ? 1 : 0;
-    for (int i = 0; i < COUNT_OF(units); i++) {
-        if (names_match_any(units[i].names, unit))
-            scale = units[i].bytes;
-    }
-    double bytes = number * scale;
-    if (!(bytes >= 1 && bytes < 0x1p62))
-        return false;
-    *size = (size_t)bytes;
-    return true;
-}
-
-/* `source` is the flag or its variable, for messages. A text is never shown: it may be a key. */
-static Status set_value(Settings *settings, const Flag *flag, const char *source, char *value,
-                        Error *error) {
-    void *target = (char *)settings + flag->offset;
+/* Here and below, `source` is the flag or its variable. A text is never shown: it may be a key. */
+static Status set_text(void *target, const Flag *flag, const char *source, char *value,
+                       Error *error) {
+    if (value[0] == '\0')
+        return FAIL(error, STATUS_INVALID_ARGUMENT, "%s is empty; give it %s", source,
+                    flag->operand);
     if (flag->kind == FLAG_TEXT) {
-        if (value[0] == '\0')
-            return FAIL(error, STATUS_INVALID_ARGUMENT, "%s is empty; give it %s", source,
-                        flag->operand);
         *(char **)target = value;
-    } else if (flag->kind == FLAG_SIZE) {
-        if (!parse_size(value, target))
-            return FAIL(error, STATUS_INVALID_ARGUMENT,
-                        "%s is \"%s\"; give a size above zero, like 512MiB or 4GiB", source, value);
-    } else if (flag->kind == FLAG_COUNT) {
-        char *end;
-        long count = strtol(value, &end, 10);
-        if (*end != '\0' || count < 1 || count > flag->most)
-            return FAIL(error, STATUS_INVALID_ARGUMENT, "%s is \"%s\"; give a number from 1 to %d",
-                        source, value, flag->most);
-        *(int *)target = (int)count;
-    } else {
-        *(bool *)target = names_match_any("1 true yes", value);
-        if (!*(bool *)target && !names_match_any("0 false no", value))
-            return FAIL(error, STATUS_INVALID_ARGUMENT, "%s is \"%s\"; give 1 or 0", source, value);
+        return STATUS_OK;
     }
+    size_t used = flag->kind == FLAG_LIST ? strlen(target) : 0;
+    size_t room = SETTINGS_TEXT_BYTES - used;
+    int length = (int)strlen(value);
+    while (length > 1 && isspace((unsigned char)value[length - 1])) /* as from a file's last line */
+        length--;
+    if ((size_t)snprintf((char *)target + used, room, "%s%.*s", used ? "," : "", length, value) >=
+        room)
+        return FAIL(error, STATUS_INVALID_ARGUMENT, "%s has more than %d characters", source,
+                    SETTINGS_TEXT_BYTES - 1);
     return STATUS_OK;
 }
 
-static Status read_variable(Settings *settings, const Flag *flag, Error *error) {
+static Status set_choice(int *target, const Flag *flag, const char *source, const char *value,
+                         Error *error) {
+    const char *word = flag->operand;
+    for (*target = 0; *word; ++*target) {
+        size_t length = strcspn(word, "|");
+        if (strlen(value) == length && strncasecmp(word, value, length) == 0)
+            return STATUS_OK;
+        word += length + (word[length] == '|');
+    }
+    return FAIL(error, STATUS_INVALID_ARGUMENT, "%s is \"%s\"; give one of %s", source, value,
+                flag->operand);
+}
+
+static Status set_count(void *target, const Flag *flag, const char *source, const char *value,
+                        Error *error) {
+    size_t count;
+    if (!value_read_count(value, (size_t)flag->most, &count))
+        return FAIL(error, STATUS_INVALID_ARGUMENT, "%s is \"%s\"; give a number from 1 to %d",
+                    source, value, flag->most);
+    if (flag->kind == FLAG_COUNT)
+        *(int *)target = (int)count;
+    else
+        *(size_t *)target = count;
+    return STATUS_OK;
+}
+
+static Status set_seconds(double *target, const Flag *flag, const char *source, const char *value,
+                          Error *error) {
+    char *end;
+    *target = strtod(value, &end);
+    if (end > value && *end == '\0' && *target >= 0 && *target <= flag->most)
+        return STATUS_OK;
+    return FAIL(error, STATUS_INVALID_ARGUMENT, "%s is \"%s\"; give seconds, from 0 to %d", source,
+                value, flag->most);
+}
+
+static Status set_value(Settings *settings, const Flag *flag, const char *source, char *value,
+                        Error *error) {
+    void *target = (char *)settings + flag->offset;
+    switch (flag->kind) {
+    case FLAG_TEXT:
+    case FLAG_SECRET:
+    case FLAG_LIST:
+        return set_text(target, flag, source, value, error);
+    case FLAG_CHOICE:
+        return set_choice(target, flag, source, value, error);
+    case FLAG_COUNT:
+    case FLAG_WIDE_COUNT:
+        return set_count(target, flag, source, value, error);
+    case FLAG_SECONDS:
+        return set_seconds(target, flag, source, value, error);
+    case FLAG_SIZE:
+        if (!value_read_size(value, target))
+            return FAIL(error, STATUS_INVALID_ARGUMENT,
+                        "%s is \"%s\"; give a size above zero, like 512MiB or 4GiB", source, value);
+        return STATUS_OK;
+    default:
+        *(bool *)target = names_match_any("1 true yes", value);
+        if (!*(bool *)target && !names_match_any("0 false no", value))
+            return FAIL(error, STATUS_INVALID_ARGUMENT, "%s is \"%s\"; give 1 or 0", source, value);
+        return STATUS_OK;
+    }
+}
+
+static void hide_if_secret(const Flag *flag, char *value) {
+    if (flag->kind == FLAG_SECRET)
+        memset(value, '*', strlen(value));
+}
+
+static Status read_variable(Settings *settings, const Flag *flag, bool overridden, Error *error) {
     char name[64];
     snprintf(name, sizeof name, "TENSORPOST_%s", flag->name + strlen("--"));
     for (char *at = name; *at; at++)
         *at = (char)(*at == '-' ? '_' : toupper(*at));
     char *value = getenv(name);
-    return value && value[0] ? set_value(settings, flag, name, value, error) : STATUS_OK;
+    if (!value || value[0] == '\0')
+        return STATUS_OK;
+    if (!overridden)
+        TRY(set_value(settings, flag, name, value, error));
+    hide_if_secret(flag, value);
+    return STATUS_OK;
 }
 
 static Status find_flag(const char *argument, int position, const Flag **flag, Error *error) {
@@ -128,7 +132,7 @@ static Status find_flag(const char *argument, int position, const Flag **flag, E
     char typed[64];
     snprintf(typed, sizeof typed, "%.*s", (int)strcspn(argument, "="), argument);
     NameSearch search = {.typed = typed};
-    for (*flag = flags; *flag < flags + COUNT_OF(flags); ++*flag) {
+    for (*flag = flags; *flag < flags + flag_count; ++*flag) {
         if (strcmp(typed, (*flag)->name) == 0)
             return STATUS_OK;
         names_offer(&search, (*flag)->name);
@@ -138,7 +142,8 @@ static Status find_flag(const char *argument, int position, const Flag **flag, E
                 search.nearest);
 }
 
-static Status read_arguments(int count, char **arguments, Settings *settings, Error *error) {
+static Status read_arguments(int count, char **arguments, Settings *settings, bool *given,
+                             Error *error) {
     for (int i = 1; i < count; i++) {
         const Flag *flag;
         TRY(find_flag(arguments[i], i, &flag, error));
@@ -153,33 +158,64 @@ static Status read_arguments(int count, char **arguments, Settings *settings, Er
             return FAIL(error, STATUS_INVALID_ARGUMENT, "%s needs a value: %s %s", flag->name,
                         flag->name, flag->operand);
         TRY(set_value(settings, flag, flag->name, value, error));
+        hide_if_secret(flag, value);
+        given[flag - flags] = true;
     }
     return STATUS_OK;
 }
 
-/* The other cores are left to the scheduler and the kernel's network work. */
-static int default_threads(void) {
-    cpu_set_t cores;
-    int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-    return (int)min_i64(divide_up(count * 3, 8), MOST_DEFAULT_THREADS);
+static char *host_name(void) {
+    static char name[HOST_NAME_MAX + 1];
+    bool usable = gethostname(name, HOST_NAME_MAX) == 0;
+    return usable && value_is_word(name, HOST_NAME_MAX, NAME_MARKS) ? name : "tensorpost";
 }
 
-Status settings_read(int count, char **arguments, Settings *settings, Error *error) {
+static void set_defaults(Settings *settings) {
     *settings = (Settings){
         .listen = "127.0.0.1:8000",
         .devices = "auto",
+        .replica = host_name(),
+        /* The other cores are left to the scheduler and the kernel's network work. */
+        .threads = (int)min_i64(divide_up(host_core_count() * 3LL, 8), MOST_DEFAULT_THREADS),
+        .drain_timeout = 25, /* Kubernetes kills after 30 seconds */
+        .quota = {QUOTA_UNLIMITED, QUOTA_UNLIMITED, QUOTA_UNLIMITED, JOBS_UNFINISHED,
+                  JOBS_RESULT_BYTES},
         .max_body = 4 * GIB,
-        .threads = default_threads(),
+        .max_inflated = 256 * MIB,
+        .upload_memory = host_memory_bytes() / 3,
+        .queue_limit = SCHEDULER_QUEUE_LIMIT,
+        .max_connections = 16384,
+        .client_timeout = 30,
+        .min_rate = KIB,
+        .idle_timeout = 300,
+        .log_level = LOG_LEVEL_INFO,
+        .access_log = ACCESS_LOG_FAILURES,
     };
-    for (int i = 0; i < COUNT_OF(flags); i++) {
-        if (flags[i].kind != FLAG_ACTION)
-            TRY(read_variable(settings, &flags[i], error));
-    }
-    TRY(read_arguments(count, arguments, settings, error));
-    if (settings->no_auth && (settings->api_key || settings->api_keys))
+}
+
+static Status check_together(const Settings *settings, Error *error) {
+    if (settings->no_auth && (settings->api_key[0] || settings->api_keys))
         return FAIL(error, STATUS_INVALID_ARGUMENT,
                     "--no-auth contradicts --api-key and --api-keys; give one or the other");
+    if (!settings->tls_cert != !settings->tls_key && !settings->health_check)
+        return FAIL(error, STATUS_INVALID_ARGUMENT,
+                    "--tls-cert and --tls-key go together; give both, or neither");
+    if (!value_is_word(settings->replica, LONGEST_REPLICA, NAME_MARKS))
+        return FAIL(error, STATUS_INVALID_ARGUMENT,
+                    "--replica takes up to %d letters, digits and marks of " NAME_MARKS,
+                    LONGEST_REPLICA);
     return STATUS_OK;
+}
+
+Status settings_read(int count, char **arguments, Settings *settings, Error *error) {
+    set_defaults(settings);
+    bool given[FLAGS_MAX] = {0};
+    TRY(read_arguments(count, arguments, settings, given, error));
+    for (int i = 0; i < flag_count; i++) {
+        if (flags[i].kind != FLAG_ACTION)
+            TRY(read_variable(settings, &flags[i], given[i], error));
+    }
+    return check_together(settings, error);
 }
 
 Status settings_data_path(const Settings *settings, const char *folder, char path[PATH_MAX],
@@ -202,9 +238,16 @@ Status settings_data_path(const Settings *settings, const char *folder, char pat
 }
 
 void settings_print_help(FILE *file) {
-    fputs("Usage: tensorpostd [FLAG]...\nServes tensor ops and graphs over HTTP.\n\n", file);
-    for (int i = 0; i < COUNT_OF(flags); i++)
-        fprintf(file, "  %-14s %-10s %s\n", flags[i].name, flags[i].operand, flags[i].help);
-    fputs("\nA variable like TENSORPOST_MAX_BODY stands for its flag, unless the flag is given.\n",
+    enum { COLUMN = 28 };
+    fputs("Usage: tensorpostd [FLAG]...\nServes tensor ops and graphs over HTTP.\n", file);
+    for (const Flag *flag = flags; flag < flags + flag_count; flag++) {
+        if (flag->heading)
+            fprintf(file, "\n%s:\n", flag->heading);
+        int width = fprintf(file, "  %s %s", flag->name, flag->operand);
+        bool fits = width < COLUMN;
+        fprintf(file, "%s%*s%s\n", fits ? "" : "\n", COLUMN - (fits ? width : 0), "", flag->help);
+    }
+    fputs("\nA variable like TENSORPOST_MAX_BODY stands for its flag, unless the flag is given.\n"
+          "SIGHUP reloads the keys and the certificate.\n",
           file);
 }

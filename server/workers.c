@@ -2,6 +2,7 @@
 #include "server/workers.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,7 @@ struct Workers {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     STAILQ_HEAD(, Task) tasks;
+    atomic_int backlog;
     bool stopping;
     int count;
     pthread_t threads[];
@@ -21,8 +23,10 @@ static Task *next_task(Workers *workers) {
     while (STAILQ_EMPTY(&workers->tasks) && !workers->stopping)
         pthread_cond_wait(&workers->changed, &workers->lock);
     Task *task = STAILQ_FIRST(&workers->tasks);
-    if (task)
+    if (task) {
         STAILQ_REMOVE_HEAD(&workers->tasks, link);
+        workers->backlog--;
+    }
     pthread_mutex_unlock(&workers->lock);
     return task;
 }
@@ -68,6 +72,11 @@ void workers_destroy(Workers *workers) {
 void workers_submit(Workers *workers, Task *task) {
     pthread_mutex_lock(&workers->lock);
     STAILQ_INSERT_TAIL(&workers->tasks, task, link);
+    workers->backlog++;
     pthread_mutex_unlock(&workers->lock);
     pthread_cond_signal(&workers->changed);
+}
+
+int workers_backlog(const Workers *workers) {
+    return workers->backlog;
 }

@@ -20,3 +20,6 @@ Status workers_create(int count, Workers **created, Error *error);
 void workers_destroy(Workers *workers);
 
 void workers_submit(Workers *workers, Task *task);
+
+/* How many tasks wait for a thread. */
+int workers_backlog(const Workers *workers);
