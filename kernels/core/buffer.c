@@ -44,13 +44,16 @@ size_t buffer_pool_block_bytes(size_t bytes) {
     return align_up(max_size(bytes, 1), step);
 }
 
-BufferPool *buffer_pool_create(BufferSource source, size_t limit, size_t keep) {
-    BufferPool *pool = malloc(sizeof *pool);
-    if (!pool)
-        return NULL;
+static void start_pool(BufferPool *pool, BufferSource source, size_t limit, size_t keep) {
     *pool = (BufferPool){.source = source, .limit = limit, .keep = keep};
     pthread_mutex_init(&pool->lock, NULL);
     TAILQ_INIT(&pool->idle);
+}
+
+BufferPool *buffer_pool_create(BufferSource source, size_t limit, size_t keep) {
+    BufferPool *pool = malloc(sizeof *pool);
+    if (pool)
+        start_pool(pool, source, limit, keep);
     return pool;
 }
 
@@ -179,23 +182,23 @@ static void unmap_pages(void *context, void *data, size_t bytes) {
     munmap(data, bytes);
 }
 
-static BufferPool *host_pool;
+/* Not allocated, so that setting it up cannot fail. */
+static BufferPool host_pool;
 
-static void create_host_pool(void) {
+static void start_host_pool(void) {
     size_t memory = host_memory_bytes();
     BufferSource pages = {map_pages, unmap_pages, NULL};
-    host_pool = buffer_pool_create(pages, memory / 2, min_size(memory / 8, 2 * GIB));
+    start_pool(&host_pool, pages, memory / 2, min_size(memory / 8, 2 * GIB));
 }
 
 static BufferPool *get_host_pool(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, create_host_pool);
-    return host_pool;
+    pthread_once(&once, start_host_pool);
+    return &host_pool;
 }
 
 void buffer_trim_host(long long idle_ns) {
-    if (get_host_pool())
-        buffer_pool_trim(host_pool, idle_ns);
+    buffer_pool_trim(get_host_pool(), idle_ns);
 }
 
 static Buffer *create_small(size_t bytes) {
@@ -224,7 +227,7 @@ Status buffer_create(size_t bytes, Buffer **buffer, Error *error) {
     if (bytes < POOLED_FROM)
         *buffer = create_small(bytes);
     else
-        *buffer = get_host_pool() ? buffer_pool_take(host_pool, bytes) : NULL;
+        *buffer = buffer_pool_take(get_host_pool(), bytes);
     if (!*buffer)
         return FAIL(error, STATUS_OUT_OF_MEMORY,
                     "the server has no %zu bytes of host memory to spare; send or ask for less at "
