@@ -14,7 +14,9 @@ BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))
 
 SANITIZER_address := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 SANITIZER_thread := -fsanitize=thread
-OPTIMIZE ?= $(if $(SANITIZE),-O1 -g -fno-omit-frame-pointer,-O2 -g)
+# With the sanitizers, -O1 compiles several times more slowly than -Og.
+OPTIMIZE ?= $(if $(SANITIZE),-Og -g1 -fno-omit-frame-pointer,-O2 -g)
+CUDA_OPTIMIZE ?= -O3 -lineinfo
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wno-missing-field-initializers -Werror
 COMMON := $(OPTIMIZE) $(SANITIZER_$(SANITIZE)) $(WARNINGS) -pthread
 CPPFLAGS += -I. -Iclient/include -D_GNU_SOURCE
@@ -32,7 +34,7 @@ ifeq ($(CUDA),1)
 CPPFLAGS += -DTENSORPOST_CUDA -isystem $(CUDA_HOME)/include
 SERVER_LIBS += -L$(CUDA_HOME)/lib64 -Wl,-rpath,$(CUDA_HOME)/lib64 -lcudart -lcublasLt -lcudnn -lnvrtc
 SERVER_LIBS += -lcublas -lcusolver
-NVCCFLAGS += -std=c++17 -O3 -lineinfo -Werror all-warnings -Xcompiler -Wall,-Wextra
+NVCCFLAGS += -std=c++17 $(CUDA_OPTIMIZE) -Werror all-warnings -Xcompiler -Wall,-Wextra
 GENERATIONS := $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
     -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
 usable = $(1)
