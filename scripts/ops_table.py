@@ -26,7 +26,7 @@ PAGE = """\
 <!-- `make docs` writes this page from the ops' declarations, with scripts/ops_table.py. -->
 
 Every op runs on both back ends, but for the [host ops](control-flow.md), which always run on the CPU.
-`GET /v1/ops/{{op}}` adds its attributes and an example.
+[The reference](op-reference.md), like `GET /v1/ops/{{op}}`, adds its ports, attributes and an example.
 
 | column | meaning |
 | --- | --- |
@@ -110,7 +110,10 @@ def has_gradient(port: int, op: Any) -> bool:
 
 def describe_types(op: Any) -> str:
     """Those of the first input, unless that only selects, as Where's condition does."""
-    left = list(op["outputs"][0]["types"] if op["types"] == ["BOOL"] else op["types"])
+    return name_types(op["outputs"][0]["types"] if op["types"] == ["BOOL"] else op["types"])
+
+
+def name_types(left: list[str]) -> str:
     words = []
     for word, members in TYPE_GROUPS.items():
         if all(member in left for member in members):
