@@ -40,7 +40,10 @@ def port_row(kind: str, port: Any) -> list[str]:
 
 
 def attribute_row(attribute: Any) -> list[str]:
-    kind = code(attribute["choices"]) if "choices" in attribute else attribute["type"]
+    kind = attribute["type"]
+    if choices := attribute.get("choices"):
+        lead = {"choice": "", "choices": "a list of "}.get(kind, f"{kind}, or ")
+        kind = lead + code(choices)
     default = attribute.get("default")
     note = "optional" if default in (None, [], "") else f"default `{json.dumps(default)}`"
     return ["attribute", names(attribute), kind, "required" if attribute["required"] else note]
