@@ -1,4 +1,5 @@
-# The client library, its examples and its tests. `make client` needs only libcurl and jansson.
+# The client library, the command, the examples and their tests. `make client` leaves the command
+# out, and needs only libcurl and jansson.
 
 OBJCOPY ?= objcopy
 CLIENT_SONAME := libtensorpost.so.0
@@ -7,9 +8,15 @@ CLIENT := $(call objects,$(call sources,client/src))
 CLIENT_TESTS := $(call objects,$(call sources,tests/client))
 EXAMPLES := $(patsubst client/examples/%.c,$(BUILD)/bin/example_%,$(wildcard client/examples/*.c))
 
+# The command reads files with the server's own code, and JSON with the library's. It takes the
+# former from an archive, and so only the parts that it uses.
+COMMAND := $(call objects,$(call sources,client/cli) client/src/verbatim.c client/src/failure.c)
+COMMAND_FORMATS := $(filter-out api/formats/onnx/%,$(call sources,api/formats)) \
+    $(patsubst %,kernels/core/%.c,buffer dtype error host minifloat names region shape tensor text)
+
 .PHONY: client
 client: $(BUILD)/lib/libtensorpost.so $(BUILD)/lib/libtensorpost.a $(EXAMPLES)
-programs: client $(BUILD)/bin/client_tests
+programs: client $(BUILD)/bin/tensorpost $(BUILD)/bin/client_tests
 
 $(CLIENT): CFLAGS += -fPIC
 
@@ -28,6 +35,14 @@ $(BUILD)/lib/$(CLIENT_SONAME): $(BUILD)/obj/libtensorpost.o
 
 $(BUILD)/lib/libtensorpost.so: $(BUILD)/lib/$(CLIENT_SONAME)
 	ln -sf $(CLIENT_SONAME) $@
+
+$(BUILD)/obj/libformats.a: $(call objects,$(COMMAND_FORMATS))
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/bin/tensorpost: $(COMMAND) $(BUILD)/obj/libformats.a $(BUILD)/lib/libtensorpost.a
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) -o $@ $^ $(CLIENT_LIBS) -lxxhash -lstdc++ -lm -ldl
 
 $(EXAMPLES): $(BUILD)/bin/example_%: $(BUILD)/obj/client/examples/%.c.o $(BUILD)/lib/libtensorpost.so
 	@mkdir -p $(@D)

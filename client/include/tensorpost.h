@@ -192,7 +192,9 @@ void tp_request_repeatable(tp_request *request, bool repeatable);
 void tp_request_json(tp_request *request, const char *json);
 
 /* `data` is borrowed, and read by each run: it must be valid, and left alone, from tp_run or
- * tp_submit until that run ends. Every tp_input call replaces an earlier input of the same name. */
+ * tp_submit until that run ends. Every tp_input call replaces an earlier input of the same name.
+ * An op's inputs may instead all go by position, named "0", "1" and so on in rising order, which is
+ * how one like Concat gets several. */
 void tp_input(tp_request *request, const char *name, tp_datatype datatype, size_t rank,
               const int64_t *shape, const void *data, size_t bytes);
 
@@ -367,6 +369,8 @@ tp_status tp_put_file(tp_client *client, const char *name, const char *path, tp_
  * lists what was stored, and its JSON says under "table" what each column was taken for. */
 tp_status tp_put_csv(tp_client *client, const char *name, const char *path,
                      const char *const *options, tp_result **result);
+tp_status tp_put_csv_bytes(tp_client *client, const char *name, const void *file, size_t bytes,
+                           const char *const *options, tp_result **result);
 
 /* The result holds that one tensor. */
 tp_status tp_get_tensor(tp_client *client, const char *name, tp_result **result);

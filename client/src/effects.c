@@ -1,7 +1,30 @@
 /* Reads a request's document, so that requests built from JSON count like those built by calls. */
 #include "client/src/effects.h"
 
+#include <ctype.h>
+#include <string.h>
+
 #include "client/src/verbatim.h"
+
+static bool is_spelling(const char *typed, const char *key) {
+    for (;; typed++, key++) {
+        typed += strspn(typed, "_");
+        key += strspn(key, "_");
+        if (tolower((unsigned char)*typed) != *key || !*key)
+            return !*typed && !*key;
+    }
+}
+
+/* The server takes a key in any case and with any underscores, and null for none. */
+static json_t *member(const json_t *object, const char *key) {
+    const char *typed;
+    json_t *value;
+    json_object_foreach ((json_t *)object, typed, value) {
+        if (is_spelling(typed, key) && !json_is_null(value))
+            return value;
+    }
+    return NULL;
+}
 
 /* The name in "@name", else NULL. */
 static const char *stored_name(const json_t *value) {
@@ -28,49 +51,49 @@ static Mention mention_by(const json_t *writer, Effects *effects) {
     if (!writer)
         return MENTION_READS;
     effects->writes = true;
-    return json_is_true(json_object_get(writer, "persist")) ? MENTION_RELEASES : MENTION_HOLDS;
+    return json_is_true(member(writer, "persist")) ? MENTION_RELEASES : MENTION_HOLDS;
 }
 
 static bool read_input(const json_t *input, Effects *effects) {
     const char *name = stored_name(input);
     if (!name)
-        name = stored_name(json_object_get(input, "from"));
+        name = stored_name(member(input, "from"));
     if (!name)
-        name = stored_name(json_object_get(input, "data"));
-    const json_t *writer = json_object_get(input, "update") ? input : NULL;
+        name = stored_name(member(input, "data"));
+    const json_t *writer = member(input, "update") ? input : NULL;
     return add_mention(effects->mentions, name, mention_by(writer, effects));
 }
 
 static bool read_output(const json_t *output, Effects *effects) {
-    const json_t *store = json_object_get(output, "store");
+    const json_t *store = member(output, "store");
     const char *name = stored_name(store) ? stored_name(store) : json_string_value(store);
     return add_mention(effects->mentions, name, mention_by(store ? output : NULL, effects));
 }
 
 static bool read_node(const json_t *node, Effects *effects) {
-    const char *folder = stored_name(json_object_get(node, "weights"));
-    Mention mention = mention_by(json_object_get(node, "train"), effects);
+    const char *folder = stored_name(member(node, "weights"));
+    Mention mention = mention_by(member(node, "train"), effects);
     return !folder || effects_mention_folder(effects->mentions, folder, mention);
 }
 
 bool effects_find(const json_t *document, Effects *effects) {
-    const json_t *parameters = json_object_get(document, "parameters");
-    double timeout_ms = verbatim_number(json_object_get(parameters, "timeout_ms"));
+    const json_t *parameters = member(document, "parameters");
+    double timeout_ms = verbatim_number(member(parameters, "timeout_ms"));
     *effects = (Effects){
         .mentions = json_object(),
         .timeout_ms = timeout_ms >= 1 && timeout_ms < INT32_MAX ? (long)timeout_ms : 0,
     };
     bool whole = effects->mentions != NULL;
-    json_t *inputs = json_object_get(document, "inputs"), *item;
+    json_t *inputs = member(document, "inputs"), *item;
     const char *name;
     size_t index;
     json_object_foreach (inputs, name, item) {
         whole = whole && read_input(item, effects);
     }
-    json_array_foreach (json_object_get(document, "nodes"), index, item) {
+    json_array_foreach (member(document, "nodes"), index, item) {
         whole = whole && read_node(item, effects);
     }
-    json_array_foreach (json_object_get(document, "outputs"), index, item) {
+    json_array_foreach (member(document, "outputs"), index, item) {
         whole = whole && read_output(item, effects);
     }
     return whole;

@@ -10,6 +10,8 @@
 #include "client/src/tensor.h"
 #include "client/src/verbatim.h"
 
+enum { POSITION_DIGITS = 5 };
+
 struct tp_request {
     char *name; /* of the op or the model; NULL for a graph */
     bool is_model;
@@ -473,11 +475,37 @@ void request_set_method(tp_request *request, const char *method) {
         changed(request, true, "method");
 }
 
-static bool encode(tp_request *request) {
+static bool is_position(const char *name) {
+    return *name && strlen(name) <= POSITION_DIGITS && name[strspn(name, "0123456789")] == '\0';
+}
+
+/* A copy of the document whose inputs are a list, in the order of their raw bytes. */
+static json_t *by_position(tp_request *request) {
+    json_t *list = json_array(), *value;
+    const char *name;
+    json_object_foreach (request->inputs, name, value) {
+        size_t position = is_position(name) ? strtoul(name, NULL, 10) : 0;
+        require(request, is_position(name) && position >= json_array_size(list),
+                "where one input goes by position, all do, and in rising order");
+        while (list && json_array_size(list) < position)
+            list = extended(list, json_null());
+        list = extended(list, json_incref(value));
+    }
+    json_t *copy = json_copy(request->document);
+    if (json_object_set_new(copy, "inputs", list) == 0)
+        return copy;
+    json_decref(copy);
+    return NULL;
+}
+
+static void encode(tp_request *request) {
+    const char *first = json_object_iter_key(json_object_iter(request->inputs));
+    bool is_list = request->name && !request->is_model && first && is_position(first);
+    json_t *document = is_list ? by_position(request) : json_incref(request->document);
     json_decref(request->effects.mentions);
-    if (effects_find(request->document, &request->effects))
-        request->head = tensor_head(request->document, &request->head_bytes);
-    return request->head != NULL;
+    if (effects_find(request->document, &request->effects) && document)
+        request->head = tensor_head(document, &request->head_bytes);
+    json_decref(document);
 }
 
 static Repetition repetition_of(const tp_request *request) {
@@ -491,11 +519,13 @@ static Repetition repetition_of(const tp_request *request) {
 tp_status request_message(tp_request *request, Message *message, Failure *failure) {
     if (!request)
         return failure_no_memory(failure);
+    if (usable(request) && !request->head)
+        encode(request);
     if (!usable(request)) {
         *failure = request->failure;
         return failure->status;
     }
-    if (!request->head && !encode(request))
+    if (!request->head)
         return failure_no_memory(failure);
     *message = (Message){
         .method = "POST",

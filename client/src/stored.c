@@ -130,18 +130,30 @@ static char *table_query(const char *const *options) {
     return query;
 }
 
-tp_status tp_put_csv(tp_client *client, const char *name, const char *path,
-                     const char *const *options, tp_result **result) {
-    tp_status status = begin(client, path, "file's path", result);
-    if (status != TP_OK)
-        return status;
-    char *query = table_query(options);
-    if (!query)
-        return failure_no_memory(client_failure(client));
-    Message message = {"PUT", .name = name, .query = query, .reply = REPLY_LISTING};
-    status = put_path(client, exchange_tensor, message, path, result);
+/* The body is CSV, and `message.context` holds its options. */
+static tp_status exchange_table(tp_client *client, Message message, tp_result **result) {
+    char *query = table_query(message.context);
+    message.query = query;
+    tp_status status = begin(client, message.name, "tensor's name", result);
+    if (status == TP_OK)
+        status = query ? exchange_tensor(client, message, result)
+                       : failure_no_memory(client_failure(client));
     free(query);
     return status;
+}
+
+tp_status tp_put_csv(tp_client *client, const char *name, const char *path,
+                     const char *const *options, tp_result **result) {
+    Message message = put_message(name, NULL);
+    message.context = (void *)options;
+    return put_path(client, exchange_table, message, path, result);
+}
+
+tp_status tp_put_csv_bytes(tp_client *client, const char *name, const void *file, size_t bytes,
+                           const char *const *options, tp_result **result) {
+    Message message = put_message(name, &(Piece){file, file ? bytes : 0});
+    message.context = (void *)options;
+    return exchange_table(client, message, result);
 }
 
 tp_status tp_get_tensor(tp_client *client, const char *name, tp_result **result) {

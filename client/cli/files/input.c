@@ -1,0 +1,223 @@
+/* Tells the kinds of input apart. Files are read by the same code as on the server. */
+#include "client/cli/files/input.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/formats/detect.h"
+#include "api/formats/npy.h"
+#include "api/formats/safetensors.h"
+#include "api/formats/utf16.h"
+#include "client/cli/json.h"
+#include "client/cli/options.h"
+#include "client/cli/process.h"
+#include "client/src/verbatim.h"
+
+#define SPACES " \t\r\n"
+
+static bool starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static void check(Status status, File file, const Error *error) {
+    if (status == STATUS_OK)
+        return;
+    const char *subject = "the body ";
+    if (starts_with(error->message, subject))
+        quit(EXIT_USAGE, "%s %s", file.name, error->message + strlen(subject));
+    quit(EXIT_USAGE, "%s: %s", file.name, error->message);
+}
+
+/* Past spaces and comments. */
+static const char *first_statement(const char *text) {
+    for (;;) {
+        text += strspn(text, SPACES);
+        const char *end = starts_with(text, "//")   ? strchr(text, '\n')
+                          : starts_with(text, "/*") ? strstr(text, "*/")
+                                                    : NULL;
+        if (!end)
+            return text;
+        text = end + (*end == '*' ? 2 : 1);
+    }
+}
+
+static bool is_table_name(const char *name) {
+    return path_ends_with(name, ".csv") || path_ends_with(name, ".tsv");
+}
+
+static FileKind kind_of_text(File file) {
+    if (!utf16_detect(file.data, file.bytes) && strlen(file.data) != file.bytes)
+        quit(EXIT_USAGE, "%s is none of npy, safetensors, CSV, JSON, JPEG and PNG%s", file.name,
+             path_ends_with(file.name, ".onnx") ? "; store a model with `tensorpost models put`"
+                                                : "");
+    const char *start = first_statement(file_text(file));
+    if (starts_with(start, "OPENQASM") || path_ends_with(file.name, ".qasm"))
+        return FILE_CIRCUIT;
+    return *start == '[' || *start == '{' || path_ends_with(file.name, ".json") ? FILE_JSON
+                                                                                : FILE_TABLE;
+}
+
+FileKind file_kind(File file) {
+    if (starts_with(file.data, "\xff\xd8\xff") || starts_with(file.data, "\x89PNG"))
+        return FILE_PICTURE;
+    Format format;
+    Error error;
+    Status status = format_detect(file.data, file.bytes, &format, &error);
+    /* A table may start with dashes, and its reader knows what a workbook is. */
+    if (is_table_name(file.name) && format == FORMAT_JSON &&
+        !starts_with(file.data, "version https:"))
+        return FILE_TABLE;
+    if (path_ends_with(file.name, ".xlsx") || path_ends_with(file.name, ".ods") ||
+        path_ends_with(file.name, ".xls"))
+        quit(EXIT_USAGE, "%s is a workbook; save its sheet as CSV", file.name);
+    check(status, file, &error);
+    if (format != FORMAT_JSON)
+        return format == FORMAT_NPY ? FILE_NPY : FILE_SAFETENSORS;
+    if (path_ends_with(file.name, ".npy") || path_ends_with(file.name, ".safetensors"))
+        quit(EXIT_USAGE, "%s does not start as such a file does; it is damaged, or misnamed",
+             file.name);
+    return kind_of_text(file);
+}
+
+static bool is_scalar(const char *word) {
+    char *end;
+    strtod(word, &end);
+    return (end > word && !*end) || strcmp(word, "true") == 0 || strcmp(word, "false") == 0;
+}
+
+bool input_is_inline(const char *word) {
+    if (word[0] == '@' || is_scalar(word))
+        return true;
+    const char *start = word + strspn(word, SPACES);
+    return *start && strchr("[{\"", *start) && !file_exists(word);
+}
+
+json_t *input_parse(const char *text, const char *name) {
+    Failure failure;
+    json_t *value = verbatim_parse(text, &failure);
+    if (!value)
+        quit(EXIT_USAGE, "%s: %s", name, failure.message);
+    return own_json(value);
+}
+
+DType input_datatype(DType otherwise) {
+    if (!option_is_set(OPTION_DATATYPE))
+        return otherwise;
+    const char *name = option_text(OPTION_DATATYPE, "");
+    if (dtype_from_name(name) == DTYPE_NONE)
+        quit(EXIT_USAGE, "there is no datatype \"%s\"; use %s", name,
+             dtype_set_text(TYPES_ALL).text);
+    return dtype_from_name(name);
+}
+
+static Inputs one_input(Input input) {
+    Inputs inputs = {1, allocate(1, sizeof input)};
+    inputs.items[0] = input;
+    return inputs;
+}
+
+/* A tensor's name is dropped, as the command line says where it goes. */
+static Input json_input(json_t *value) {
+    Input input = {INPUT_JSON, printed("%s", json_text_at(value, "name"))};
+    json_object_del(value, "name");
+    if (json_is_array(value) && input_datatype(DTYPE_NONE) != DTYPE_NONE)
+        value = own_json(json_pack("{ss sO}", "datatype", dtype_name(input_datatype(DTYPE_NONE)),
+                                   "data", value));
+    char *text = own(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY), free);
+    text[verbatim_restore(text, strlen(text))] = '\0';
+    input.text = text;
+    return input;
+}
+
+/* One tensor; or the several of a reply, as this command and the server write it. */
+static Inputs read_json(const char *text, const char *name) {
+    json_t *value = input_parse(text, name), *list = json_object_get(value, "outputs");
+    if (json_array_size(list) == 0)
+        return one_input(json_input(value));
+    Inputs inputs = {(int)json_array_size(list), allocate(json_array_size(list), sizeof(Input))};
+    for (int i = 0; i < inputs.count; i++)
+        inputs.items[i] = json_input(json_array_get(list, (size_t)i));
+    return inputs;
+}
+
+static void release_tensor(void *tensor) {
+    tensor_release(tensor);
+}
+
+static Inputs read_npy(File file) {
+    Tensor *tensor = own(allocate(1, sizeof *tensor), release_tensor);
+    Error error;
+    check(npy_read(file.data, file.bytes, tensor, &error), file, &error);
+    return one_input((Input){INPUT_TENSOR, .tensor = *tensor});
+}
+
+static void release_region(void *region) {
+    region_destroy(region);
+}
+
+static Inputs read_safetensors(File file) {
+    Region *region = own(allocate(1, sizeof *region), release_region);
+    NamedTensor *tensors;
+    Inputs inputs = {0};
+    Error error;
+    check(safetensors_read(file.data, file.bytes, region, &tensors, &inputs.count, &error), file,
+          &error);
+    if (inputs.count == 0)
+        quit(EXIT_USAGE, "%s holds no tensor", file.name);
+    inputs.items = allocate((size_t)inputs.count, sizeof(Input));
+    for (int i = 0; i < inputs.count; i++)
+        inputs.items[i] = (Input){INPUT_TENSOR, tensors[i].name, tensors[i].tensor};
+    return inputs;
+}
+
+static Inputs pick(Inputs inputs, const char *key, File file) {
+    NameSearch search = {.typed = key};
+    for (int i = 0; i < inputs.count; i++) {
+        if (!inputs.items[i].key)
+            continue;
+        if (strcmp(inputs.items[i].key, key) == 0)
+            return one_input(inputs.items[i]);
+        names_offer(&search, inputs.items[i].key);
+    }
+    quit(EXIT_USAGE, "%s has no tensor \"%s\"%s", file.name, key, suggestion(&search, ""));
+}
+
+static Inputs read_file(File file, const char *key, const Wanted *wanted) {
+    Inputs inputs;
+    switch (file_kind(file)) {
+    case FILE_TABLE:
+        return table_read(file, key, wanted);
+    case FILE_NPY:
+        inputs = read_npy(file);
+        break;
+    case FILE_SAFETENSORS:
+        inputs = read_safetensors(file);
+        break;
+    case FILE_JSON:
+        inputs = read_json(file_text(file), file.name);
+        break;
+    case FILE_PICTURE:
+        inputs = one_input((Input){INPUT_TENSOR, .tensor = picture_read(file, wanted)});
+        break;
+    default:
+        quit(EXIT_USAGE, "%s is a circuit, not a tensor; use `tensorpost run %s`", file.name,
+             file.name);
+    }
+    return key ? pick(inputs, key, file) : inputs;
+}
+
+Inputs input_read(const char *word, const Wanted *wanted) {
+    if (word[0] == '@')
+        return one_input((Input){INPUT_STORED, .text = word + 1});
+    if (input_is_inline(word))
+        return read_json(word, printed("'%.40s%s'", word, strlen(word) > 40 ? "..." : ""));
+    /* Both a path and a key may hold colons, so the first path that exists counts. */
+    for (const char *colon = word; !file_exists(word) && (colon = strchr(colon, ':')); colon++) {
+        const char *path = printed("%.*s", (int)(colon - word), word);
+        if (file_exists(path) || strcmp(path, "-") == 0)
+            return read_file(file_read(path), colon + 1, wanted);
+    }
+    if (!file_exists(word) && strchr(word, ',') && word[strspn(word, "0123456789+-.,eE ")] == '\0')
+        quit(EXIT_USAGE, "a list of numbers needs brackets: '[%s]'", word);
+    return read_file(file_read(word), NULL, wanted);
+}
