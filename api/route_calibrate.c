@@ -147,6 +147,7 @@ static Status calibrate(Calibrator *calibrator) {
 
 Status route_model_calibrate(Call *call, Error *error) {
     Calibrator calibrator = {.call = call, .error = error};
+    TRY(registry_look(call->api->registry, error));
     TRY(registry_acquire(call->api->registry, call->owner, call->name, NULL, &calibrator.model,
                          error));
     Status status = calibrate(&calibrator);

@@ -62,6 +62,7 @@ static Status put_tuned(Call *call, json_t *body, Error *error) {
     const char *name = json_string_value(members[MODEL]);
     if (!name)
         return FIELD_WRONG(members[MODEL], "model", "the name of an ONNX model", error);
+    TRY(registry_look(call->api->registry, error));
     Model *base;
     TRY_WITHIN(registry_acquire(call->api->registry, call->owner, name, NULL, &base, error), error,
                "model");
@@ -111,6 +112,7 @@ Status route_model_get(Call *call, Error *error) {
     if (call->format && !as_file && strcmp(call->format, "json") != 0)
         return INVALID(error, "format", "there is no format \"%.40s\"; use json or onnx",
                        call->format);
+    TRY(registry_look(call->api->registry, error));
     Model *model;
     TRY(registry_acquire(call->api->registry, call->owner, call->name, NULL, &model, error));
     return (as_file ? reply_with_file : reply_with)(call, model, error);

@@ -11,6 +11,7 @@
 #include "api/table_reply.h"
 #include "api/tensor_binary.h"
 #include "api/tensor_json.h"
+#include "scheduler/run/store_shared.h"
 
 static void write_entry(Text *text, int index, const StoredInfo *info) {
     text_add(text, index ? ",{" : "{");
@@ -176,6 +177,7 @@ Status route_tensor_get(Call *call, Error *error) {
                        call->format);
     const char *name = call->name;
     TRY(store_check_name(name, error));
+    store_look(call->api->store);
     StoredTensor *stored;
     TRY(store_pin(call->api->store, call->owner, &name, 1, &stored, error));
     Tensor tensor;
@@ -200,6 +202,7 @@ Status route_tensor_delete(Call *call, Error *error) {
 Status route_tensor_list(Call *call, Error *error) {
     StoredTensor **pinned;
     int count;
+    store_look(call->api->store);
     TRY(store_list(call->api->store, call->owner, &pinned, &count, error));
     Text *text = &call->reply.text;
     text_add(text, "{\"tensors\":[");

@@ -1,6 +1,5 @@
 /* A file becomes a model, whether it was just uploaded, is saved in the store, or is in --models.
  */
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -9,12 +8,6 @@
 #include "api/models/from_onnx.h"
 #include "api/models/registry_internal.h"
 #include "api/run.h"
-
-FileName build_file_name(const char *owner, const char *name) {
-    FileName file;
-    snprintf(file.text, sizeof file.text, "%s/%s", owner, name);
-    return file;
-}
 
 /* The ONNX reader is best at saying what any other file is. */
 static bool is_json(const Tensor *file) {
@@ -83,34 +76,41 @@ Status build_uploaded(Registry *registry, const char *owner, const Lineage *line
     return finish(built, status, lineage->name, model, error);
 }
 
-static Status restore_ranges(Store *store, const char *name, Model *model, Error *error) {
-    Calibration *saved;
-    TRY(calibration_read(store, name, model, &saved, error));
-    Status status = saved ? calibration_apply(saved, model, error) : STATUS_OK;
-    free(saved);
+static Status restore_ranges(const Saved *saved, Model *model, Error *error) {
+    Calibration *calibration;
+    TRY(calibration_read(saved, model, &calibration, error));
+    Status status = calibration ? calibration_apply(calibration, model, error) : STATUS_OK;
+    free(calibration);
+    return status;
+}
+
+static Status build_pinned(Registry *registry, const char *owner, const Lineage *lineage,
+                           const Saved *saved, Model **model, Error *error) {
+    Tensor file;
+    TRY(stored_read(saved->file, &file, error));
+    Model *built;
+    Status status = build_uploaded(registry, owner, lineage, &file, &built, error);
+    tensor_release(&file);
+    TRY(status);
+    built->file_sequence = stored_sequence(saved->file);
+    built->revision = stored_sequence(saved->calibration);
+    status = restore_ranges(saved, built, error);
+    if (status == STATUS_OK)
+        *model = built;
+    else
+        model_release(built);
     return status;
 }
 
 Status build_saved(Registry *registry, const char *owner, const Lineage *lineage, Model **model,
                    Error *error) {
-    FileName name = build_file_name(owner, lineage->name);
-    StoredTensor *stored;
-    if (store_pin(registry->settings.store, FILES_OWNER, (const char *[]){name.text}, 1, &stored,
-                  error) != STATUS_OK) /* its message may name another owner's file */
+    Saved saved;
+    Status status = saved_pin(registry->settings.store, owner, lineage->name, &saved, error);
+    if (status == STATUS_NOT_FOUND)
         return registry_fail_missing(registry, owner, lineage->name, error);
-    Tensor file;
-    Status status = stored_read(stored, &file, error);
-    stored_release(stored);
     TRY(status);
-    Model *built;
-    status = build_uploaded(registry, owner, lineage, &file, &built, error);
-    tensor_release(&file);
-    TRY(status);
-    status = restore_ranges(registry->settings.store, name.text, built, error);
-    if (status == STATUS_OK)
-        *model = built;
-    else
-        model_release(built);
+    status = build_pinned(registry, owner, lineage, &saved, model, error);
+    saved_release(&saved);
     return status;
 }
 

@@ -4,10 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The owner of calibrations in the store. The digit is the version of their format. */
-#define CALIBRATIONS_OWNER "calibrations1"
+#include "kernels/core/util.h"
 
-enum { MOST_SITES = 4096 };
+enum { FORMAT_VERSION = 1, MOST_SITES = 4096 };
 
 static bool is_layer(const Node *node) {
     static const char *const OPS[] = {"Conv", "Gemm", "Linear", "MatMul", NULL};
@@ -56,12 +55,14 @@ Status calibration_create(const Model *model, Calibration **calibration, Error *
     Calibration *made = *calibration = calloc(1, bytes_for(model->site_count));
     if (!made)
         return FAIL_NO_MEMORY(error);
+    made->version = FORMAT_VERSION;
     made->fingerprint = model->fingerprint;
     made->count = model->site_count;
     return STATUS_OK;
 }
 
-void calibration_settle(Calibration *calibration, const Calibration *other, RangeMethod method) {
+/* `other` may be NULL. */
+static void settle(Calibration *calibration, const Calibration *other, RangeMethod method) {
     calibration->calls += other ? other->calls : 0;
     for (int64_t i = 0; i < calibration->count; i++) {
         Activation *activation = &calibration->activations[i];
@@ -80,11 +81,16 @@ Status calibration_apply(const Calibration *calibration, Model *model, Error *er
 
 static Status parse(const Tensor *file, const Model *model, Calibration **calibration,
                     Error *error) {
-    Calibration head;
-    if (file->bytes != bytes_for(model->site_count))
-        return STATUS_OK;
-    memcpy(&head, file->data, sizeof head);
-    if (head.fingerprint != model->fingerprint || head.count != model->site_count)
+    Calibration head = {0};
+    if (file->bytes > 0)
+        memcpy(&head, file->data, min_size(file->bytes, sizeof head));
+    if (head.version > FORMAT_VERSION)
+        return FAIL(error, STATUS_UNSUPPORTED,
+                    "its calibration's format is version %llu, and this server reads up to %d; "
+                    "run a newer tensorpostd",
+                    (unsigned long long)head.version, FORMAT_VERSION);
+    if (file->bytes != bytes_for(model->site_count) || head.fingerprint != model->fingerprint ||
+        head.count != model->site_count)
         return STATUS_OK;
     *calibration = malloc(file->bytes);
     if (!*calibration)
@@ -93,31 +99,31 @@ static Status parse(const Tensor *file, const Model *model, Calibration **calibr
     return STATUS_OK;
 }
 
-Status calibration_read(Store *store, const char *name, const Model *model,
-                        Calibration **calibration, Error *error) {
+Status calibration_read(const Saved *saved, const Model *model, Calibration **calibration,
+                        Error *error) {
     *calibration = NULL;
-    StoredTensor *stored;
-    Status status = store_pin(store, CALIBRATIONS_OWNER, &name, 1, &stored, error);
-    if (status != STATUS_OK)
-        return status == STATUS_NOT_FOUND ? STATUS_OK : status;
     Tensor file;
-    status = stored_read(stored, &file, error);
-    stored_release(stored);
-    TRY(status);
-    status = parse(&file, model, calibration, error);
+    TRY(stored_read(saved->calibration, &file, error));
+    Status status = parse(&file, model, calibration, error);
     tensor_release(&file);
     return status;
 }
 
-Status calibration_write(Store *store, const char *name, Calibration *calibration, Error *error) {
+Status calibration_accumulate(Store *store, const Saved *saved, const Model *model,
+                              Calibration *calibration, RangeMethod method, Error *error) {
     size_t bytes = bytes_for(calibration->count);
-    StoreItem item = {.name = name,
-                      .tensor = {DTYPE_UINT8, SHAPE((int64_t)bytes), calibration, bytes},
-                      .persist = true};
-    return store_commit(store, CALIBRATIONS_OWNER, &item, 1, error);
-}
-
-Status calibration_delete(Store *store, const char *name, Error *error) {
-    Status status = store_delete(store, CALIBRATIONS_OWNER, name, error);
-    return status == STATUS_NOT_FOUND ? STATUS_OK : status;
+    Calibration *earlier;
+    TRY(calibration_read(saved, model, &earlier, error));
+    Calibration *sum = malloc(bytes);
+    if (sum)
+        settle(memcpy(sum, calibration, bytes), earlier, method);
+    free(earlier);
+    if (!sum)
+        return FAIL_NO_MEMORY(error);
+    Tensor file = {DTYPE_UINT8, SHAPE((int64_t)bytes), sum, bytes};
+    Status status = saved_put_calibration(store, saved, &file, error);
+    if (status == STATUS_OK)
+        memcpy(calibration, sum, bytes);
+    free(sum);
+    return status;
 }

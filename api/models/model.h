@@ -58,7 +58,9 @@ struct Model {
     int64_t version;
     bool is_shared; /* it comes from --models */
     size_t file_bytes;
-    uint64_t fingerprint; /* of an uploaded file, and of the models that it calls */
+    uint64_t fingerprint;   /* of an uploaded file, and of the models that it calls */
+    uint64_t file_sequence; /* these two say which version in the store it is (saved.h) */
+    uint64_t revision;
 
     struct OnnxModel *onnx; /* owns the graph; NULL for a stored graph */
     Tensor onnx_file;       /* a reference to its bytes */

@@ -13,7 +13,7 @@ static int compare(const Entry *entry, const char *owner, const char *name) {
     return order ? order : strcmp(entry->name, name);
 }
 
-/* Under the lock, like the four after it. Where the name is, or would go. */
+/* Under the lock, like the five after it. Where the name is, or would go. */
 static int place_of(const Registry *registry, const char *owner, const char *name) {
     int low = 0;
     for (int high = registry->count; low < high;) {
@@ -26,15 +26,15 @@ static int place_of(const Registry *registry, const char *owner, const char *nam
     return low;
 }
 
-static Entry *find_own(const Registry *registry, const char *owner, const char *name) {
+Entry *registry_find_own(const Registry *registry, const char *owner, const char *name) {
     int place = place_of(registry, owner, name);
     bool found = place < registry->count && compare(&registry->entries[place], owner, name) == 0;
     return found ? &registry->entries[place] : NULL;
 }
 
 static Entry *find_visible(const Registry *registry, const char *owner, const char *name) {
-    Entry *entry = find_own(registry, owner, name);
-    return entry ? entry : find_own(registry, SHARED_OWNER, name);
+    Entry *entry = registry_find_own(registry, owner, name);
+    return entry ? entry : registry_find_own(registry, SHARED_OWNER, name);
 }
 
 /* Whether the models that it has taken in are still the current ones. */
@@ -69,52 +69,45 @@ static Entry *insert(Registry *registry, const char *owner, const char *name) {
     return at;
 }
 
+Entry *registry_enter(Registry *registry, const char *owner, const char *name) {
+    Entry *entry = registry_find_own(registry, owner, name);
+    return entry ? entry : insert(registry, owner, name);
+}
+
 Status registry_set(Registry *registry, const char *owner, const char *name, Model *model,
-                    const Error *failure, Error *error) {
+                    const char *reason, Error *error) {
     pthread_mutex_lock(&registry->lock);
-    Entry *entry = find_own(registry, owner, name);
-    if (!entry)
-        entry = insert(registry, owner, name);
+    Entry *entry = registry_enter(registry, owner, name);
     Model *old = entry ? entry->model : NULL;
     if (entry) {
         free(entry->reason);
         entry->model = model ? model_retain(model) : NULL;
-        entry->reason = model ? NULL : strdup(failure->message);
-        entry->retries =
-            !model && strcmp(owner, SHARED_OWNER) != 0 && failure->status == STATUS_NOT_FOUND;
-        registry->changes++;
+        entry->reason = model ? NULL : strdup(reason);
+        entry->retry_ns = model ? 0 : RETRY_NEVER;
+        entry->revision = model ? model->revision : entry->revision;
+        entry->is_new = false;
     }
     pthread_mutex_unlock(&registry->lock);
     model_release(old);
     return entry ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
-static void destroy_entry(Entry *entry) {
+void registry_destroy_entry(Entry *entry) {
     model_release(entry->model);
     free(entry->owner);
     free(entry->name);
     free(entry->reason);
 }
 
-void registry_remove(Registry *registry, const char *owner, const char *name) {
-    pthread_mutex_lock(&registry->lock);
-    Entry *entry = find_own(registry, owner, name);
-    Entry old = entry ? *entry : (Entry){0};
-    if (entry) {
-        const Entry *last = &registry->entries[--registry->count];
-        memmove(entry, entry + 1, (size_t)(last - entry) * sizeof *entry);
-        registry->changes++;
-    }
-    pthread_mutex_unlock(&registry->lock);
-    destroy_entry(&old);
-}
-
 void registry_close(Registry *registry) {
     if (!registry)
         return;
+    registry->is_closing = true;
+    ticker_stop(registry->builder);
     for (int i = 0; i < registry->count; i++)
-        destroy_entry(&registry->entries[i]);
+        registry_destroy_entry(&registry->entries[i]);
     pthread_mutex_destroy(&registry->lock);
+    pthread_mutex_destroy(&registry->build_lock);
     pthread_mutex_destroy(&registry->change_lock);
     free(registry->entries);
     free(registry->op_statistics);
@@ -123,8 +116,8 @@ void registry_close(Registry *registry) {
 
 const char *registry_holder(Registry *registry, const char *owner, const char *name) {
     pthread_mutex_lock(&registry->lock);
-    const char *holder = find_own(registry, owner, name) ? owner : NULL;
-    if (!holder && find_own(registry, SHARED_OWNER, name))
+    const char *holder = registry_find_own(registry, owner, name) ? owner : NULL;
+    if (!holder && registry_find_own(registry, SHARED_OWNER, name))
         holder = SHARED_OWNER;
     pthread_mutex_unlock(&registry->lock);
     return holder;
@@ -141,6 +134,7 @@ static int compare_names(const void *a, const void *b) {
 Status registry_list(Registry *registry, const char *owner, Region *region, const char ***names,
                      int *count, Error *error) {
     *count = 0;
+    TRY(registry_look(registry, error));
     pthread_mutex_lock(&registry->lock);
     const char **list = REGION_NEW(region, const char *, (size_t)registry->count);
     for (int i = 0; list && i < registry->count; i++) {
@@ -178,46 +172,72 @@ Status registry_fail_missing(Registry *registry, const char *owner, const char *
                      "/v1/models lists them",
                      name);
     pthread_mutex_unlock(&registry->lock);
+    store_mention_damage(registry->settings.store, error);
     return STATUS_NOT_FOUND;
 }
 
-/* Builds a stored graph again, around the current versions of the models that it calls. */
-static Status rebuild(Registry *registry, const char *owner, const Lineage *lineage,
-                      uint64_t changes, Model **model, Error *error) {
-    if (build_saved(registry, owner, lineage, model, error) != STATUS_OK) {
-        error_prefix(error, "model \"%.80s\": ", lineage->name);
-        return error->status;
-    }
-    Model *old = NULL;
+/* What the table has for a name. */
+typedef struct Lookup {
+    bool exists;
+    Model *model; /* a reference; NULL when it must be built */
+    uint64_t revision;
+} Lookup;
+
+static Status look_up(Registry *registry, const char *owner, const char *name, Lookup *lookup,
+                      Error *error) {
+    TRY(registry_follow(registry, error));
+    Status status = STATUS_OK;
     pthread_mutex_lock(&registry->lock);
-    Entry *entry = find_own(registry, owner, lineage->name);
-    if (entry && registry->changes == changes) { /* else this may be out of date already */
-        old = entry->model;
-        entry->model = model_retain(*model);
-    }
+    const Entry *entry = find_visible(registry, owner, name);
+    *lookup = (Lookup){entry != NULL, NULL, entry ? entry->revision : 0};
+    if (entry && entry->model && is_fresh(registry, owner, entry->model))
+        lookup->model = model_retain(entry->model);
+    else if (entry && !entry->model && clock_ns() < entry->retry_ns)
+        status = FAIL(error, STATUS_UNAVAILABLE, "the model \"%.80s\" is not ready: %s",
+                      entry->name, entry->reason ? entry->reason : "it did not load");
     pthread_mutex_unlock(&registry->lock);
-    model_release(old);
-    return STATUS_OK;
+    return status;
+}
+
+/* Each request for an op at /v2 first misses a model of its name, and must not read the disk. */
+static bool serves_as_op(Registry *registry, const char *name) {
+    const Op *op;
+    int spatial_rank;
+    Error error;
+    return op_find(name, &op, &spatial_rank, &error) == STATUS_OK &&
+           registry_op_statistics(registry, op)->successes > 0;
+}
+
+static Status find_or_build(Registry *registry, const char *owner, const Lineage *lineage,
+                            Model **model, Error *error) {
+    Lookup lookup;
+    TRY(look_up(registry, owner, lineage->name, &lookup, error));
+    if (!lookup.exists)
+        return registry_fail_missing(registry, owner, lineage->name, error);
+    *model = lookup.model;
+    return *model ? STATUS_OK
+                  : registry_rebuild(registry, owner, lineage, lookup.revision, model, error);
 }
 
 static Status find_current(Registry *registry, const char *owner, const Lineage *lineage,
                            Model **model, Error *error) {
-    Status status = STATUS_OK;
-    *model = NULL;
-    pthread_mutex_lock(&registry->lock);
-    uint64_t changes = registry->changes;
-    const Entry *entry = find_visible(registry, owner, lineage->name);
-    if (entry && entry->model && is_fresh(registry, owner, entry->model))
-        *model = model_retain(entry->model);
-    else if (entry && !entry->model && !entry->retries)
-        status = FAIL(error, STATUS_UNAVAILABLE, "the model \"%.80s\" is not ready: %s",
-                      entry->name, entry->reason ? entry->reason : "it did not load");
-    pthread_mutex_unlock(&registry->lock);
-    if (!entry)
+    Lookup lookup;
+    TRY(look_up(registry, owner, lineage->name, &lookup, error));
+    if (!lookup.exists && !serves_as_op(registry, lineage->name)) {
+        store_look(registry->settings.store);
+        TRY(look_up(registry, owner, lineage->name, &lookup, error));
+    }
+    if (!lookup.exists)
         return registry_fail_missing(registry, owner, lineage->name, error);
-    if (*model || status != STATUS_OK)
-        return status;
-    return rebuild(registry, owner, lineage, changes, model, error);
+    *model = lookup.model;
+    if (*model)
+        return STATUS_OK;
+    if (lineage->caller) /* the outermost build may have the lock */
+        return find_or_build(registry, owner, lineage, model, error);
+    pthread_mutex_lock(&registry->build_lock);
+    Status status = find_or_build(registry, owner, lineage, model, error);
+    pthread_mutex_unlock(&registry->build_lock);
+    return status;
 }
 
 static bool is_or_calls(const Model *model, const char *name) {

@@ -1,5 +1,6 @@
 /* The models that the server has, by owner and name. Uploaded ones are private to their owner, and
- * their files are kept in the store. Those of --models are shared and read-only. Thread-safe. */
+ * their files are kept in the store, which other processes may change. Those of --models are shared
+ * and read-only. Thread-safe. */
 #pragma once
 
 #include "api/models/calibration.h"
@@ -29,6 +30,10 @@ void registry_close(Registry *registry);
  * STATUS_UNAVAILABLE: it is not loaded. `callers` is NULL but while a model is being built. */
 Status registry_acquire(Registry *registry, const char *owner, const char *name,
                         const Lineage *callers, Model **model, Error *error);
+
+/* Takes in what other processes have acknowledged, now rather than at the next poll. Acquiring a
+ * missing name, and every change, does this itself. */
+Status registry_look(Registry *registry, Error *error);
 
 bool registry_has(Registry *registry, const char *owner, const char *name);
 

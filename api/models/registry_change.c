@@ -5,6 +5,10 @@
 #include "api/models/registry_internal.h"
 #include "kernels/core/log.h"
 
+#define BUILDER_REST_NS INT64_C(200000000)
+
+enum { CALIBRATION_ATTEMPTS = 32 };
+
 static Status check_name(const char *name, Error *error) {
     if (strlen(name) <= MODEL_MAX_NAME_BYTES && store_check_name(name, error) == STATUS_OK)
         return STATUS_OK;
@@ -13,10 +17,10 @@ static Status check_name(const char *name, Error *error) {
                 MODEL_MAX_NAME_BYTES);
 }
 
-/* Enters the outcome of a build, and drops the builder's reference. */
+/* Enters a model, and drops the builder's reference. */
 static Status enter(Registry *registry, const char *owner, const char *name, Model *model,
-                    const Error *failure, Error *error) {
-    Status status = registry_set(registry, owner, name, model, failure, error);
+                    Error *error) {
+    Status status = registry_set(registry, owner, name, model, NULL, error);
     model_release(model);
     return status;
 }
@@ -34,22 +38,7 @@ static Status open_shared(const ModelFile *file, void *registry, Error *error) {
         return STATUS_OK;
     }
     log_info("--models: loaded %s", file->path);
-    return enter(registry, SHARED_OWNER, file->name, model, NULL, error);
-}
-
-/* A graph that comes before a model that it calls fails here, and is built at its first use. */
-static Status open_saved(Registry *registry, const char *file_name, Error *error) {
-    FileName owner;
-    size_t length = strcspn(file_name, "/");
-    memcpy(owner.text, file_name, length);
-    owner.text[length] = '\0';
-    const char *name = file_name + length + (file_name[length] == '/');
-    Model *model = NULL;
-    Error failure;
-    Status status = build_saved(registry, owner.text, &(Lineage){name}, &model, &failure);
-    if (status != STATUS_OK && status != STATUS_NOT_FOUND)
-        log_warning("the stored model \"%s\" does not load: %s", name, failure.message);
-    return enter(registry, owner.text, name, model, &failure, error);
+    return enter(registry, SHARED_OWNER, file->name, model, error);
 }
 
 static Status open_all(Registry *registry, Error *error) {
@@ -59,17 +48,10 @@ static Status open_all(Registry *registry, Error *error) {
         return FAIL_NO_MEMORY(error);
     if (settings->directory)
         TRY(directory_visit(settings->directory, open_shared, registry, error));
-    StoredTensor **files;
-    int count;
-    TRY(store_list(settings->store, FILES_OWNER, &files, &count, error));
-    Status status = STATUS_OK;
-    for (int i = 0; i < count; i++) {
-        if (status == STATUS_OK)
-            status = open_saved(registry, stored_info(files[i])->name, error);
-        stored_release(files[i]);
-    }
-    free((void *)files);
-    return status;
+    saved_remove_orphans(settings->store);
+    TRY(registry_follow(registry, error));
+    registry_build_new(registry);
+    return ticker_start(BUILDER_REST_NS, registry_build_new, registry, &registry->builder, error);
 }
 
 Status registry_open(const RegistrySettings *settings, Registry **registry, Error *error) {
@@ -78,6 +60,7 @@ Status registry_open(const RegistrySettings *settings, Registry **registry, Erro
         return FAIL_NO_MEMORY(error);
     opened->settings = *settings;
     pthread_mutex_init(&opened->lock, NULL);
+    pthread_mutex_init(&opened->build_lock, NULL);
     pthread_mutex_init(&opened->change_lock, NULL);
     Status status = open_all(opened, error);
     if (status == STATUS_OK)
@@ -100,13 +83,13 @@ static Status refuse_shared(const char *name, const char *advice, Error *error) 
 /* Under change_lock, like the three after it. */
 static Status save(Registry *registry, const char *owner, Model *model, const Tensor *file,
                    Error *error) {
-    FileName name = build_file_name(owner, model->name);
-    StoreItem item = {.name = name.text, .tensor = *file, .persist = true};
-    TRY(calibration_delete(registry->settings.store, name.text, error));
-    TRY(store_commit(registry->settings.store, FILES_OWNER, &item, 1, error));
-    Status status = registry_set(registry, owner, model->name, model, NULL, error);
-    if (status != STATUS_OK) /* the name is new, so no old model is lost */
-        store_delete(registry->settings.store, FILES_OWNER, name.text, &(Error){0});
+    registry_set_saving(registry, owner, model->name);
+    Status status =
+        saved_put(registry->settings.store, owner, model->name, file, &model->revision, error);
+    model->file_sequence = model->revision;
+    if (status == STATUS_OK) /* should this fail, the model is built again from the store */
+        registry_set(registry, owner, model->name, model, NULL, &(Error){0});
+    registry_set_saving(registry, NULL, NULL);
     return status;
 }
 
@@ -116,11 +99,11 @@ static Status delete_model(Registry *registry, const char *owner, const char *na
         return registry_fail_missing(registry, owner, name, error);
     if (is_shared(holder))
         return refuse_shared(name, "remove its file, and restart the server", error);
-    FileName file = build_file_name(owner, name);
-    TRY(calibration_delete(registry->settings.store, file.text, error));
-    TRY(store_delete(registry->settings.store, FILES_OWNER, file.text, error));
-    registry_remove(registry, owner, name);
-    return STATUS_OK;
+    Status status = saved_delete(registry->settings.store, owner, name, error);
+    if (status == STATUS_NOT_FOUND)
+        return registry_fail_missing(registry, owner, name, error);
+    registry_follow(registry, &(Error){0}); /* frees the model now */
+    return status;
 }
 
 typedef struct Search {
@@ -136,7 +119,7 @@ static Status load_if_named(const ModelFile *file, void *context, Error *error) 
     search->found = true;
     Model *model = NULL;
     TRY(build_shared(search->registry, file, &model, error));
-    return enter(search->registry, SHARED_OWNER, file->name, model, NULL, error);
+    return enter(search->registry, SHARED_OWNER, file->name, model, error);
 }
 
 /* The name is compared with those in the directory, and never becomes part of a path. */
@@ -146,7 +129,7 @@ static Status load_model(Registry *registry, const char *owner, const char *name
     if (holder && !is_shared(holder)) {
         Model *model = NULL;
         TRY(build_saved(registry, owner, &(Lineage){name}, &model, error));
-        return enter(registry, owner, name, model, NULL, error);
+        return enter(registry, owner, name, model, error);
     }
     Search search = {registry, name};
     if (registry->settings.directory)
@@ -164,15 +147,14 @@ static Status unload_model(Registry *registry, const char *owner, const char *na
         return registry_fail_missing(registry, owner, name, error);
     if (is_shared(holder) && registry->settings.has_several_owners)
         return refuse_shared(name, "one key cannot unload it for the others", error);
-    Error reason;
-    error_format(&reason, STATUS_UNAVAILABLE,
-                 "it is unloaded; POST /v2/repository/models/{name}/load brings it back");
-    return registry_set(registry, holder, name, NULL, &reason, error);
+    const char *reason = "it is unloaded; POST /v2/repository/models/{name}/load brings it back";
+    return registry_set(registry, holder, name, NULL, reason, error);
 }
 
 Status registry_put(Registry *registry, const char *owner, const char *name, const Tensor *file,
                     Model **model, Error *error) {
     TRY(check_name(name, error));
+    TRY(registry_look(registry, error));
     if (is_shared(registry_holder(registry, owner, name)))
         return refuse_shared(name, "choose another name", error);
     Model *built;
@@ -187,20 +169,41 @@ Status registry_put(Registry *registry, const char *owner, const char *name, con
     return status;
 }
 
+static Status fail_replaced(const Model *model, Error *error) {
+    return FAIL(error, STATUS_UNAVAILABLE,
+                "\"%.200s\" was replaced while the samples ran; send them again", model->name);
+}
+
+/* STATUS_CONFLICT: another process was first. `calibration` changes only on success. */
+static Status add_to_saved(Store *store, const char *owner, const Model *current,
+                           Calibration *calibration, RangeMethod method, Error *error) {
+    Saved saved;
+    Status status = saved_pin(store, owner, current->name, &saved, error);
+    if (status == STATUS_OK && stored_sequence(saved.file) == current->file_sequence)
+        status = calibration_accumulate(store, &saved, current, calibration, method, error);
+    else if (status == STATUS_OK || status == STATUS_NOT_FOUND)
+        status = fail_replaced(current, error);
+    saved_release(&saved);
+    return status;
+}
+
 /* Under change_lock. */
 static Status accumulate(Registry *registry, const char *owner, const Model *current,
                          Calibration *calibration, RangeMethod method, Error *error) {
     if (current->fingerprint != calibration->fingerprint)
+        return fail_replaced(current, error);
+    registry_set_saving(registry, owner, current->name);
+    Status status = STATUS_CONFLICT;
+    for (int i = 0; status == STATUS_CONFLICT && i < CALIBRATION_ATTEMPTS; i++)
+        status = add_to_saved(registry->settings.store, owner, current, calibration, method, error);
+    if (status == STATUS_OK)
+        status = load_model(registry, owner, current->name, error);
+    registry_set_saving(registry, NULL, NULL);
+    if (status == STATUS_CONFLICT)
         return FAIL(error, STATUS_UNAVAILABLE,
-                    "\"%.200s\" was replaced while the samples ran; send them again",
+                    "other replicas keep calibrating \"%.200s\"; send the samples again",
                     current->name);
-    FileName file = build_file_name(owner, current->name);
-    Calibration *saved;
-    TRY(calibration_read(registry->settings.store, file.text, current, &saved, error));
-    calibration_settle(calibration, saved, method);
-    free(saved);
-    TRY(calibration_write(registry->settings.store, file.text, calibration, error));
-    return load_model(registry, owner, current->name, error);
+    return status;
 }
 
 Status registry_calibrate(Registry *registry, const char *owner, const char *name,
@@ -223,7 +226,9 @@ typedef Status (*Change)(Registry *registry, const char *owner, const char *name
 static Status apply(Change change, Registry *registry, const char *owner, const char *name,
                     Error *error) {
     pthread_mutex_lock(&registry->change_lock);
-    Status status = change(registry, owner, name, error);
+    Status status = registry_look(registry, error);
+    if (status == STATUS_OK)
+        status = change(registry, owner, name, error);
     pthread_mutex_unlock(&registry->change_lock);
     return status;
 }

@@ -5,6 +5,17 @@
 
 #include "api/formats/onnx.h"
 #include "api/json/field.h"
+#include "scheduler/run/store_shared.h"
+
+static bool has_folder(const Tuned *tuned) {
+    size_t length = strlen(tuned->folder);
+    for (int i = 0; i < tuned->count; i++) {
+        const char *name = stored_info(tuned->pinned[i])->name;
+        if (strncmp(name, tuned->folder, length) == 0 && name[length] == '/')
+            return true;
+    }
+    return false;
+}
 
 Status tuned_open(Store *store, const char *owner, const json_t *weights, const Model *model,
                   Tuned *tuned, Error *error) {
@@ -18,6 +29,12 @@ Status tuned_open(Store *store, const char *owner, const json_t *weights, const 
                        "\"%.80s\" is a stored graph, which takes its weights as `inputs`; "
                        "`weights` is for ONNX models",
                        model->name);
+    tuned->folder = text + 1;
+    TRY(store_list(store, owner, &tuned->pinned, &tuned->count, error));
+    if (has_folder(tuned))
+        return STATUS_OK;
+    tuned_close(tuned);
+    store_look(store); /* another replica may have just stored it */
     tuned->folder = text + 1;
     return store_list(store, owner, &tuned->pinned, &tuned->count, error);
 }

@@ -18,6 +18,13 @@
 #include "kernels/core/util.h"
 
 #define MAX_CONTENT_BYTES (64 * MIB)
+#define MAGIC "TPCACHE1"
+
+/* Each entry takes a block of the disk however small it is, and each write lists them all. */
+enum { MOST_ENTRIES = 8192 };
+
+/* A draft that is older belongs to a process that died. Clocks need not agree closely. */
+enum { LONGEST_WRITE_S = 3600 };
 
 typedef struct Header {
     char magic[8]; /* ends with the format's version */
@@ -42,7 +49,7 @@ CacheKey disk_cache_key(const void *bytes, size_t length, uint64_t seed) {
 }
 
 static Header header_of(CacheKey key, const char *data, size_t bytes) {
-    return (Header){{'T', 'P', 'C', 'A', 'C', 'H', 'E', '1'}, key, bytes, XXH3_64bits(data, bytes)};
+    return (Header){MAGIC, key, bytes, XXH3_64bits(data, bytes)};
 }
 
 static bool entry_path(Path *path, const char *cache_dir, const char *shelf, CacheKey key,
@@ -86,7 +93,7 @@ static int compare_use(const void *a, const void *b) {
     return (x.tv_nsec > y.tv_nsec) - (x.tv_nsec < y.tv_nsec);
 }
 
-/* Appends an Entry for each file, and returns their total size. */
+/* Appends an Entry for each entry, and returns their total size. Removes abandoned drafts. */
 static size_t list_entries(DIR *folder, Text *entries) {
     size_t total = 0;
     for (const struct dirent *item = readdir(folder); item; item = readdir(folder)) {
@@ -94,6 +101,11 @@ static size_t list_entries(DIR *folder, Text *entries) {
         if (fstatat(dirfd(folder), item->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
             !S_ISREG(status.st_mode))
             continue;
+        if (!strstr(item->d_name, ".entry")) {
+            if (time(NULL) - status.st_mtime > LONGEST_WRITE_S)
+                unlinkat(dirfd(folder), item->d_name, 0);
+            continue;
+        }
         Entry entry = {status.st_mtim, (size_t)status.st_size};
         snprintf(entry.name, sizeof entry.name, "%s", item->d_name);
         text_append(entries, &entry, sizeof entry);
@@ -110,9 +122,9 @@ static void trim(const char *path, size_t limit) {
     size_t total = list_entries(folder, &list);
     Entry *entries = (Entry *)list.data;
     size_t count = list.length / sizeof(Entry);
-    if (total > limit && count > 0)
+    if (count > 0 && (total > limit || count > MOST_ENTRIES))
         qsort(entries, count, sizeof *entries, compare_use);
-    for (size_t i = 0; i < count && total > limit; i++) {
+    for (size_t i = 0; i < count && (total > limit || count - i > MOST_ENTRIES); i++) {
         unlinkat(dirfd(folder), entries[i].name, 0);
         total -= entries[i].bytes;
     }
@@ -138,9 +150,27 @@ static bool write_entry(const char *cache_dir, const char *shelf, CacheKey key,
     return false;
 }
 
+static bool has_newer_entry(const char *cache_dir, const char *shelf, CacheKey key) {
+    static atomic_bool warned;
+    Path path;
+    FILE *file = entry_path(&path, cache_dir, shelf, key, "entry") ? fopen(path.text, "rbe") : NULL;
+    if (!file)
+        return false;
+    char magic[sizeof MAGIC - 1];
+    size_t last = sizeof magic - 1;
+    bool is_newer = fread(magic, sizeof magic, 1, file) == 1 && memcmp(magic, MAGIC, last) == 0 &&
+                    magic[last] > MAGIC[last] && magic[last] <= '9';
+    fclose(file);
+    if (is_newer && !atomic_exchange(&warned, true))
+        log_warning("%s is from a newer tensorpostd, so it is not used, and left alone", path.text);
+    return is_newer;
+}
+
 void disk_cache_write(const char *cache_dir, const char *shelf, CacheKey key, const Text *content,
                       size_t limit) {
     static atomic_bool warned;
+    if (has_newer_entry(cache_dir, shelf, key))
+        return;
     Path folder;
     snprintf(folder.text, sizeof folder.text, "%s/%s", cache_dir, shelf);
     mkdir(cache_dir, 0700);

@@ -16,6 +16,7 @@ CacheKey disk_cache_key(const void *bytes, size_t length, uint64_t seed);
 /* Fills `content`, an empty Text. False, and no bytes, for a missing or damaged entry. */
 bool disk_cache_read(const char *cache_dir, const char *shelf, CacheKey key, Text *content);
 
-/* Removes the shelf's entries that were used longest ago once all take more than `limit` bytes. */
+/* Removes the shelf's entries that were used longest ago once all take more than `limit` bytes, or
+ * there are more than 8,192. */
 void disk_cache_write(const char *cache_dir, const char *shelf, CacheKey key, const Text *content,
                       size_t limit);

@@ -1,32 +1,26 @@
 /* What the store's files share.
  *
- *   store.c          commits, pins, deletion and expiry
- *   store_table.c    names to versions
- *   store_version.c  a version's life, and its data on the host and on devices
+ *   store.c             opening, pins, lists and expiry
+ *   store_table.c       names to versions
+ *   store_version.c     a version's life, and its data on the host and on devices
  *   store_conversion.c  a version's copies in other types and layouts
- *   store_quota.c    what each owner holds, and the limits on it
- *   store_disk.c     the directory: loading it, and freeing its space
- *   store_pack.c     the format of one file
+ *   store_quota.c       what each owner holds, and the limits on it
+ *   store_disk.h        lists the rest, which keep the directory
  *
- * `disk_lock` is taken before `lock`. Nothing slow happens under `lock`, which every request takes.
- */
+ * Locks are taken in this order: `write_lock`, the turn among processes, `disk_lock`, `lock`.
+ * Nothing slow happens under `lock`, which every request takes. */
 #pragma once
 
 #include <sys/queue.h>
 
+#include "kernels/core/ticker.h"
 #include "scheduler/run/devices.h"
-#include "scheduler/run/store.h"
+#include "scheduler/run/store_shared.h"
 
 /* Data moves between disk, host and device, and is checksummed, in pieces of this size. */
 #define STORE_CHUNK_BYTES ((size_t)8 << 20)
 
-/* The file that one commit wrote. Its counts change under disk_lock. */
-typedef struct Pack {
-    uint64_t sequence; /* of two versions of a name, that in the later pack counts */
-    int users;         /* versions that point here */
-    int needed;        /* versions whose data must stay */
-    bool unsynced;
-} Pack;
+typedef struct Pack Pack;
 
 /* Where a persistent version is. */
 typedef struct Place {
@@ -34,7 +28,9 @@ typedef struct Place {
     int entry;
     uint64_t offset;
     uint64_t checksum;
-    bool dead; /* replaced or deleted: its space goes after the last pin */
+    bool dead;        /* replaced or deleted: its space goes after the last pin */
+    bool claimed;     /* it was pinned when it died */
+    uint64_t dead_by; /* a position in the feed */
 } Place;
 
 typedef struct DeviceCopy {
@@ -81,29 +77,51 @@ typedef struct StoreTable {
 
 struct Store {
     char *path;
-    int directory; /* open and locked */
+    int directory;
+    int locks;                   /* the file */
+    uint32_t writer;             /* leads the numbers of this process's drafts */
+    atomic_uint_fast64_t drafts; /* numbers them */
 
     pthread_mutex_t lock;
     StoreTable table;
     _Atomic int64_t next_expiry_ns;
     atomic_uint_fast64_t constants; /* numbers them */
-    void *accounts;                 /* a tree of tsearch's */
+    atomic_uint_fast64_t shelf_changes;
+    void *accounts; /* a tree of tsearch's */
     StoreQuota default_quota;
     size_t disk_limit;
     size_t disk_used;
     uint64_t visits;
-    atomic_uint_fast64_t damaged_files;
+
+    pthread_mutex_t write_lock; /* its holder alone may ask for the turn */
+    atomic_int writes;          /* that wait for the turn */
 
     pthread_mutex_t disk_lock; /* held while the set of persistent versions changes */
-    uint64_t last_sequence;
-    atomic_uint_fast64_t drafts;     /* numbers the files being written */
+    LIST_HEAD(, Pack) packs;
+    atomic_uint_fast64_t generation; /* of the feed */
+    atomic_uint_fast64_t position;   /* the last change that the table shows */
+    uint64_t shown_position;
+    bool must_reset_feed;            /* a pack is set aside, and the others do not know */
     _Atomic(StoredTensor *) garbage; /* released versions that have a pack, for store_sweep */
+    StoredTensor *waiting;           /* those that another process may still read, oldest first */
+    StoredTensor **waiting_end;
+    atomic_bool has_waiting;
+    atomic_uint_fast64_t damaged_files;
+    atomic_uint_fast64_t lost_pack; /* one that is set aside unread, or 0 */
+
+    Ticker *poller;
+    int64_t next_follow_ns;
+    int64_t next_listing_ns;
+    atomic_bool is_failing; /* to follow the others */
 };
 
 static inline void stored_push(StoredTensor **list, StoredTensor *stored) {
     stored->next = *list;
     *list = stored;
 }
+
+/* store.c. Under the lock. Fails as store_pin does. */
+Status store_check_exists(Store *store, const char *owner, const char *name, Error *error);
 
 /* store_table.c. Under the store's lock. Versions that leave are pushed on `removed`, with the
  * table's reference. */
@@ -113,11 +131,18 @@ Status store_table_create(StoreTable *table, Error *error);
 /* The link to a name's newest version, which holds NULL when there is none. */
 StoredTensor **store_table_find(StoreTable *table, const char *owner, const char *name);
 
+/* The name's version on disk, hidden or not; NULL when there is none. */
+StoredTensor *store_table_find_saved(StoreTable *table, const char *owner, const char *name);
+
 /* Takes over the caller's reference. Cannot fail. */
 void store_table_publish(StoreTable *table, StoredTensor *stored, StoredTensor **removed);
 
 /* Removes the newest version, uncovering the one that it hides. */
 void store_table_pop(StoreTable *table, StoredTensor **link, StoredTensor **removed);
+
+/* Removes all versions of a name. */
+void store_table_remove(StoreTable *table, const char *owner, const char *name,
+                        StoredTensor **removed);
 
 /* The newest version of each name in turn, starting from NULL. */
 StoredTensor *store_table_next(const StoreTable *table, const StoredTensor *previous);
@@ -144,50 +169,6 @@ void store_free_accounts(Store *store);
 /* These two under the lock. `sign` is 1 as a version enters the table, and -1 as it leaves. */
 void store_charge(const StoredTensor *stored, int sign, bool is_whole_name);
 Status store_check_room(Store *store, StoredTensor *const *versions, int count, Error *error);
-
-/* store_disk.c */
-
-/* Creates and locks the directory, and publishes what it holds. */
-Status store_disk_open(Store *store, Error *error);
-
-/* Under disk_lock. Records on disk that a version is gone; then the same for each of a list that is
- * persistent, where a failure is only logged, since a later pack overrules them. */
-Status store_disk_delete(Store *store, StoredTensor *stored, Error *error);
-void store_disk_retire(Store *store, StoredTensor *list);
-
-/* Words a failed system call. A full disk is STATUS_OUT_OF_MEMORY. */
-Status store_disk_fail(const Store *store, const char *action, int code, Error *error);
-
-/* store_pack.c */
-
-typedef struct PackName {
-    char text[48];
-} PackName;
-
-#define PACK_SUFFIX ".pack"
-#define PACK_DRAFT_SUFFIX ".draft"
-#define PACK_DAMAGED_SUFFIX ".damaged"
-
-PackName store_pack_name(uint64_t number, const char *suffix);
-
-/* Writes and syncs the items that persist under the name `draft`, and sets their versions' places,
- * but for the pack. Leaves no file on failure. */
-Status store_pack_write(Store *store, const char *draft, const StoreItem *items,
-                        StoredTensor *const *versions, int count, Error *error);
-
-/* Reads a pack's index as a list of versions, the dead included, with places but for the pack.
- * STATUS_INVALID_ARGUMENT: it is damaged. STATUS_UNSUPPORTED: its format is newer. */
-Status store_pack_load(Store *store, uint64_t sequence, StoredTensor **list, Error *error);
-
-/* Reads a version's data into host memory, or into `device`'s, and checks it. */
-Status store_pack_read(const StoredTensor *stored, Device *device, void *target, Error *error);
-
-/* These return 0 or an errno. */
-int store_pack_mark_dead(const StoredTensor *stored);
-int store_pack_sync(const Store *store, const Pack *pack);
-
-/* Gives back a dead version's blocks, where the file system can. */
-void store_pack_free_space(const StoredTensor *stored);
 
 /* store_conversion.c */
 

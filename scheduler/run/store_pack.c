@@ -1,4 +1,4 @@
-/* A pack: the file that holds the tensors of one commit. docs/tensors.md gives the layout:
+/* A pack: the file that holds the tensors of one commit. docs/storage.md gives the layout:
  *
  *     header | a state byte for each tensor | the tensors' data | index
  *
@@ -14,18 +14,19 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "kernels/core/log.h"
 #include "kernels/core/text.h"
 #include "kernels/core/util.h"
-#include "scheduler/run/store_internal.h"
+#include "scheduler/run/store_disk.h"
 
-#define MAGIC "TPSTORE"
+enum { FORMAT_VERSION = 1, DATA_ALIGNMENT = 64 };
 
-enum { FORMAT_VERSION = 1, DATA_ALIGNMENT = 64, STATE_LIVE = 'L', STATE_DEAD = 'D' };
+/* They differ in six bits, so that a flipped one neither revives nor deletes. */
+enum { STATE_LIVE = 'L', STATE_DEAD = '#' };
+
+static const Signature SIGNATURE = {"TPSTORE", FORMAT_VERSION, UINT16_MAX - FORMAT_VERSION};
 
 typedef struct Header {
-    char magic[8];
-    uint32_t version;
+    Signature signature;
     uint32_t count;
     uint64_t index_offset;
     uint64_t index_checksum;
@@ -41,7 +42,6 @@ typedef struct Entry {
 } Entry;
 
 _Static_assert(sizeof(Header) == 32 && sizeof(Entry) == 32, "the format has no padding");
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-endian");
 
 PackName store_pack_name(uint64_t number, const char *suffix) {
     PackName name;
@@ -53,33 +53,27 @@ static int open_pack(const Store *store, uint64_t sequence, int flags) {
     return openat(store->directory, store_pack_name(sequence, PACK_SUFFIX).text, flags | O_CLOEXEC);
 }
 
-/* Returns 0 or an errno. */
-static int write_at(int file, const void *data, size_t bytes, uint64_t offset) {
-    for (size_t done = 0; done < bytes;) {
-        ssize_t wrote =
-            pwrite(file, (const char *)data + done, bytes - done, (off_t)(offset + done));
-        if (wrote < 0 && errno != EINTR)
-            return errno;
-        done += wrote > 0 ? (size_t)wrote : 0;
-    }
-    return 0;
-}
-
 static Status damaged(const char *how, Error *error) {
     return FAIL(error, STATUS_INVALID_ARGUMENT, "%s", how);
 }
 
+/* NFS says ESTALE of a file that another machine has removed. */
+static bool is_gone(int code) {
+    return code == ENOENT || code == ESTALE;
+}
+
+static Status fail_reading(const Store *store, int code, Error *error) {
+    if (code == ENODATA)
+        return damaged("it is cut short", error);
+    if (is_gone(code))
+        return FAIL(error, STATUS_NOT_FOUND, "it is missing");
+    return store_disk_fail(store, "read from", code, error);
+}
+
 static Status read_at(const Store *store, int file, void *data, size_t bytes, uint64_t offset,
                       Error *error) {
-    for (size_t done = 0; done < bytes;) {
-        ssize_t got = pread(file, (char *)data + done, bytes - done, (off_t)(offset + done));
-        if (got == 0)
-            return damaged("it is cut short", error);
-        if (got < 0 && errno != EINTR)
-            return store_disk_fail(store, "read from", errno, error);
-        done += got > 0 ? (size_t)got : 0;
-    }
-    return STATUS_OK;
+    int code = store_read_at(file, data, bytes, offset);
+    return code == 0 ? STATUS_OK : fail_reading(store, code, error);
 }
 
 typedef struct Writer {
@@ -90,7 +84,7 @@ typedef struct Writer {
 } Writer;
 
 static Status append(Writer *writer, const void *data, size_t bytes, Error *error) {
-    int code = write_at(writer->file, data, bytes, writer->end);
+    int code = store_write_at(writer->file, data, bytes, writer->end);
     writer->end += bytes;
     return code ? store_disk_fail(writer->store, "write to", code, error) : STATUS_OK;
 }
@@ -146,7 +140,7 @@ static Status write_head(Writer *writer, const Header *header, Error *error) {
 
 static Status write_contents(Writer *writer, const StoreItem *items, StoredTensor *const *versions,
                              int count, Error *error) {
-    Header header = {.magic = MAGIC, .version = FORMAT_VERSION};
+    Header header = {SIGNATURE};
     for (int i = 0; i < count; i++) {
         if (items[i].persist)
             versions[i]->place.entry = (int)header.count++;
@@ -228,7 +222,7 @@ static Status take_entry(Store *store, Cursor *cursor, StoredTensor **stored, Er
 
 /* `memory` has room for the state bytes and then the index. */
 static Status load_entries(Store *store, int file, const Header *header, char *memory,
-                           size_t index_bytes, StoredTensor **list, Error *error) {
+                           size_t index_bytes, Pack *pack, Error *error) {
     char *index = memory + header->count;
     TRY(read_at(store, file, memory, header->count, sizeof *header, error));
     TRY(read_at(store, file, index, index_bytes, header->index_offset, error));
@@ -238,51 +232,52 @@ static Status load_entries(Store *store, int file, const Header *header, char *m
     for (int i = 0; i < (int)header->count; i++) {
         if (memory[i] != STATE_LIVE && memory[i] != STATE_DEAD)
             return damaged("a tensor in it is neither live nor dead", error);
-        TRY(take_entry(store, &cursor, list, error));
-        (*list)->place.entry = i;
-        (*list)->place.dead = memory[i] == STATE_DEAD;
-        list = &(*list)->next;
+        TRY(take_entry(store, &cursor, &pack->versions[i], error));
+        pack->versions[i]->place.entry = i;
+        pack->versions[i]->place.dead = memory[i] == STATE_DEAD;
     }
     return STATUS_OK;
 }
 
-static Status load_file(Store *store, int file, StoredTensor **list, Error *error) {
+static Status load_file(Store *store, int file, Pack **pack, Error *error) {
     Header header;
+    TRY(read_at(store, file, &header.signature, sizeof header.signature, 0, error));
+    TRY(store_check_signature(&header.signature, &SIGNATURE, error));
     TRY(read_at(store, file, &header, sizeof header, 0, error));
-    if (memcmp(header.magic, MAGIC, sizeof header.magic) != 0 || header.version == 0)
-        return damaged("it does not begin like a pack", error);
-    if (header.version > FORMAT_VERSION)
-        return FAIL(error, STATUS_UNSUPPORTED,
-                    "its format is version %u, and this server reads up to %d; run a newer "
-                    "tensorpostd, or choose another --data-dir",
-                    header.version, FORMAT_VERSION);
     off_t size = lseek(file, 0, SEEK_END);
-    if (size < 0 || header.index_offset >= (uint64_t)size)
+    if (size < 0)
+        return fail_reading(store, errno, error);
+    if (header.index_offset >= (uint64_t)size)
         return damaged("it is cut short", error);
     size_t index_bytes = (uint64_t)size - header.index_offset;
     size_t longest_entry = sizeof(Entry) + sizeof(Shape) + 2 * (size_t)STORE_MAX_NAME_BYTES;
-    if (header.count > INT_MAX || header.count > index_bytes / sizeof(Entry) ||
+    if (header.count == 0 || header.count > INT_MAX || header.count > index_bytes / sizeof(Entry) ||
         index_bytes > header.count * longest_entry)
         return damaged("its header does not fit its size", error);
     char *memory = malloc(header.count + index_bytes);
-    if (!memory)
-        return FAIL_NO_MEMORY(error);
-    Status status = load_entries(store, file, &header, memory, index_bytes, list, error);
+    *pack = store_space_create_pack((int)header.count);
+    Status status = memory && *pack
+                        ? load_entries(store, file, &header, memory, index_bytes, *pack, error)
+                        : FAIL_NO_MEMORY(error);
     free(memory);
     return status;
 }
 
-Status store_pack_load(Store *store, uint64_t sequence, StoredTensor **list, Error *error) {
-    *list = NULL;
+Status store_pack_load(Store *store, uint64_t sequence, Pack **pack, Error *error) {
+    Pack *loaded = NULL;
     int file = open_pack(store, sequence, O_RDONLY);
-    if (file < 0)
-        return store_disk_fail(store, "open a file in", errno, error);
-    Status status = load_file(store, file, list, error);
-    close(file);
-    if (status != STATUS_OK) {
-        stored_release_list(*list);
-        *list = NULL;
+    Status status =
+        file < 0 ? fail_reading(store, errno, error) : load_file(store, file, &loaded, error);
+    if (file >= 0)
+        close(file);
+    if (status == STATUS_OK) {
+        loaded->sequence = sequence;
+        *pack = loaded;
+        return STATUS_OK;
     }
+    store_space_discard(loaded);
+    if (status != STATUS_INVALID_ARGUMENT)
+        error_prefix(error, "%s/%s: ", store->path, store_pack_name(sequence, PACK_SUFFIX).text);
     return status;
 }
 
@@ -302,27 +297,10 @@ static Status read_chunks(const StoredTensor *stored, int file, Device *device, 
     return STATUS_OK;
 }
 
-/* The pack's other tensors may be sound, so it stays in use, and gains a second name that keeps it
- * whole for the operator. */
-static Status report_damage(const StoredTensor *stored, Error *error) {
-    Store *store = stored->store;
-    PackName name = store_pack_name(stored->place.pack->sequence, PACK_SUFFIX);
-    PackName aside = store_pack_name(stored->place.pack->sequence, PACK_DAMAGED_SUFFIX);
-    if (linkat(store->directory, name.text, store->directory, aside.text, 0) == 0) {
-        store->damaged_files++;
-        log_error("%s/%s is damaged: %s (\"%s\"). It is set aside as %s", store->path, name.text,
-                  error->message, stored->info.name, aside.text);
-    } else if (errno != EEXIST)
-        log_error("%s/%s is damaged: %s", store->path, name.text, error->message);
-    return FAIL(error, STATUS_INTERNAL,
-                "the stored tensor \"%s\" is damaged on the server's disk; PUT it again",
-                stored->info.name);
-}
-
 Status store_pack_read(const StoredTensor *stored, Device *device, void *target, Error *error) {
     int file = open_pack(stored->store, stored->place.pack->sequence, O_RDONLY);
     if (file < 0)
-        return store_disk_fail(stored->store, "open a file in", errno, error);
+        return fail_reading(stored->store, errno, error);
     Buffer *staging = NULL;
     Status status = STATUS_OK;
     if (device)
@@ -332,26 +310,26 @@ Status store_pack_read(const StoredTensor *stored, Device *device, void *target,
             read_chunks(stored, file, device, staging ? buffer_data(staging) : NULL, target, error);
     buffer_release(staging);
     close(file);
-    return status == STATUS_INVALID_ARGUMENT ? report_damage(stored, error) : status;
+    return status;
 }
 
-int store_pack_mark_dead(const StoredTensor *stored) {
-    int file = open_pack(stored->store, stored->place.pack->sequence, O_WRONLY);
-    if (file < 0)
-        return errno == ENOENT ? 0 : errno;
-    const char state = STATE_DEAD;
-    int code = write_at(file, &state, 1, sizeof(Header) + (size_t)stored->place.entry);
-    close(file);
-    return code;
-}
-
-int store_pack_sync(const Store *store, const Pack *pack) {
+/* It writes no other state, since another process may know of more deaths. */
+int store_pack_mark_dead(const Store *store, const Pack *pack) {
     int file = open_pack(store, pack->sequence, O_WRONLY);
     if (file < 0)
-        return errno == ENOENT ? 0 : errno;
-    int code = fdatasync(file) == 0 ? 0 : errno;
-    close(file);
-    return code;
+        return is_gone(errno) ? 0 : errno;
+    char states[1024];
+    memset(states, STATE_DEAD, sizeof states);
+    int code = 0;
+    for (int first = 0, run; code == 0 && first < pack->count; first += run ? run : 1) {
+        run = 0;
+        while (run < COUNT_OF(states) && first + run < pack->count && !pack->versions[first + run])
+            run++;
+        code = store_write_at(file, states, (size_t)run, sizeof(Header) + (size_t)first);
+    }
+    if (code == 0 && fdatasync(file) != 0)
+        code = errno;
+    return store_close_written(file, code);
 }
 
 void store_pack_free_space(const StoredTensor *stored) {

@@ -2,11 +2,9 @@
  * cannot fail once a commit is on disk. */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <xxhash.h>
 
-#include "kernels/core/util.h"
-#include "scheduler/run/store_internal.h"
+#include "scheduler/run/store_disk.h"
 
 enum { FIRST_BUCKET_COUNT = 64 };
 
@@ -16,8 +14,7 @@ Status store_table_create(StoreTable *table, Error *error) {
         return FAIL_NO_MEMORY(error);
     table->bucket_count = FIRST_BUCKET_COUNT;
     /* Users choose the names, and must not be able to choose the buckets. */
-    if (getrandom(&table->seed, sizeof table->seed, GRND_NONBLOCK) < 0)
-        table->seed = (uint64_t)clock_ns();
+    table->seed = store_random();
     return STATUS_OK;
 }
 
@@ -42,6 +39,18 @@ StoredTensor **store_table_find(StoreTable *table, const char *owner, const char
     return link;
 }
 
+StoredTensor *store_table_find_saved(StoreTable *table, const char *owner, const char *name) {
+    StoredTensor *newest = *store_table_find(table, owner, name);
+    return newest && !newest->info.persistent ? newest->hidden : newest;
+}
+
+/* `sign` is 1 as a version enters the table, and -1 as it leaves. */
+static void note_change(const StoredTensor *stored, int sign) {
+    store_charge(stored, sign, !stored->hidden);
+    if (strchr(stored->owner, '.'))
+        stored->store->shelf_changes++;
+}
+
 /* Without memory the chains just get longer. */
 static void grow(StoreTable *table) {
     StoreTable old = *table;
@@ -61,7 +70,7 @@ static void grow(StoreTable *table) {
 
 void store_table_pop(StoreTable *table, StoredTensor **link, StoredTensor **removed) {
     StoredTensor *stored = *link;
-    store_charge(stored, -1, !stored->hidden);
+    note_change(stored, -1);
     *link = stored->next;
     if (stored->hidden)
         stored_push(link, stored->hidden);
@@ -71,6 +80,12 @@ void store_table_pop(StoreTable *table, StoredTensor **link, StoredTensor **remo
     stored->is_retired = true;
     LIST_INSERT_HEAD(&table->retired, stored, retired_link);
     stored_push(removed, stored);
+}
+
+void store_table_remove(StoreTable *table, const char *owner, const char *name,
+                        StoredTensor **removed) {
+    for (StoredTensor **link; *(link = store_table_find(table, owner, name));)
+        store_table_pop(table, link, removed);
 }
 
 void store_table_publish(StoreTable *table, StoredTensor *stored, StoredTensor **removed) {
@@ -83,7 +98,7 @@ void store_table_publish(StoreTable *table, StoredTensor *stored, StoredTensor *
         link = store_table_find(table, stored->owner, stored->info.name);
     }
     stored->hidden = *link;
-    store_charge(stored, 1, !stored->hidden);
+    note_change(stored, 1);
     if (stored->hidden)
         *link = stored->hidden->next;
     else

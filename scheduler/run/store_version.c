@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "kernels/core/util.h"
-#include "scheduler/run/store_internal.h"
+#include "scheduler/run/store_disk.h"
 
 /* Tensors this small decide shapes, and may be read for every request. */
 #define HOST_CACHE_BYTES (4 * KIB)
@@ -135,13 +135,21 @@ const StoredInfo *stored_info(const StoredTensor *stored) {
     return &stored->info;
 }
 
+uint64_t stored_sequence(const StoredTensor *stored) {
+    return stored->place.pack ? stored->place.pack->sequence : 0;
+}
+
+const char *stored_owner(const StoredTensor *stored) {
+    return stored->owner;
+}
+
 static Status read_source(const StoredTensor *stored, Tensor *tensor, Error *error) {
     TRY(create_host_tensor(&stored->info, tensor, error));
     if (tensor->bytes == 0)
         return STATUS_OK;
     Status status = stored->home ? device_transfer(stored->home, tensor->data,
                                                    stored->copies[0].address, tensor->bytes, error)
-                                 : store_pack_read(stored, NULL, tensor->data, error);
+                                 : store_scan_read(stored, NULL, tensor->data, error);
     if (status != STATUS_OK)
         tensor_release(tensor);
     return status;
@@ -181,7 +189,7 @@ static Status fill_copy(StoredTensor *stored, Device *device, void *address, Err
     if (stored->info.bytes == 0)
         return STATUS_OK;
     if (stored->info.persistent)
-        return store_pack_read(stored, device, address, error);
+        return store_scan_read(stored, device, address, error);
     Tensor tensor;
     TRY(read_host(stored, &tensor, error));
     Status status = device_transfer(device, address, tensor.data, tensor.bytes, error);

@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/core/util.h"
 #include "scheduler/run/devices.h"
@@ -62,7 +63,7 @@ static int count_files(const char *path) {
     REQUIRE(directory);
     int count = 0;
     for (const struct dirent *entry; (entry = readdir(directory));)
-        count += entry->d_name[0] != '.';
+        count += strstr(entry->d_name, ".pack") || strstr(entry->d_name, ".draft");
     closedir(directory);
     return count;
 }
