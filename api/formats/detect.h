@@ -1,4 +1,4 @@
-/* Tells the formats of a tensor file apart by their content. */
+/* Tells the formats of a body apart by their content, and knows what people send by mistake. */
 #pragma once
 
 #include <stddef.h>
@@ -7,7 +7,20 @@
 
 typedef enum Format { FORMAT_JSON, FORMAT_NPY, FORMAT_SAFETENSORS } Format;
 
-/* Refuses what people often send by mistake, saying what it is. What it does not know is JSON. */
+/* What a route takes. */
+typedef enum Wanted {
+    WANTED_REQUEST,
+    WANTED_TENSORS,
+    WANTED_TABLE,
+    WANTED_MODEL,
+    WANTED_COUNT,
+} Wanted;
+
+/* Refuses a body that is known to be something else, saying what it is and what to do. For any
+ * other it returns STATUS_OK, and leaves the error alone. */
+Status format_refuse_mistake(const char *data, size_t bytes, Wanted wanted, Error *error);
+
+/* For a file of tensors: refuses mistakes. What it does not know is JSON. */
 Status format_detect(const char *data, size_t bytes, Format *format, Error *error);
 
 /* Refuses a file that is not ONNX, saying what it is where that is known. */

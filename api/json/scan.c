@@ -25,6 +25,7 @@ typedef struct Scanner {
     const char *at;
     const char *copied; /* all before this is in the envelope */
     int depth;
+    int values; /* a tensor's data counts as one */
     const Layout *layout;
     Scan *scan;
     Error *error;
@@ -209,6 +210,11 @@ static Status scan_word(Scanner *scanner, bool is_data) {
 
 static Status scan_value(Scanner *scanner, Place place) {
     bool is_data = place == PLACE_TENSOR || place == PLACE_DATA;
+    if (++scanner->values > SCAN_MOST_VALUES)
+        return FAIL(scanner->error, STATUS_TOO_LARGE,
+                    "apart from tensors' data the JSON has more than %d values; send a smaller "
+                    "graph, and give long lists of numbers as tensors in `inputs`",
+                    SCAN_MOST_VALUES);
     char first = peek(scanner);
     if (first == '[' && is_data) {
         const char *start = scanner->at;
@@ -221,7 +227,7 @@ static Status scan_value(Scanner *scanner, Place place) {
 }
 
 Status scan_body(Span text, const Layout *layout, Scan *scan, Error *error) {
-    Scanner scanner = {text, text.start, text.start, 0, layout, scan, error};
+    Scanner scanner = {text, text.start, text.start, 0, 0, layout, scan, error};
     const char *wanted = layout->is_tensor ? "a tensor like [[1, 2], [3, 4]]"
                                            : "a JSON object like {\"inputs\": {\"x\": [1, 2]}}";
     char first = peek(&scanner);
@@ -234,6 +240,8 @@ Status scan_body(Span text, const Layout *layout, Scan *scan, Error *error) {
     peek(&scanner);
     if (scanner.at == text.end)
         return STATUS_OK;
+    if (*scanner.at == '{' || *scanner.at == '[')
+        return expected(&scanner, "the end of the JSON (a body is one value, not JSON Lines)");
     return expected(&scanner, layout->is_tensor ? "the end of the body"
                                                 : "the end of the JSON (raw tensors may follow "
                                                   "it, given Inference-Header-Content-Length)");

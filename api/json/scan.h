@@ -6,6 +6,9 @@
 #include "api/json/syntax.h"
 #include "kernels/core/text.h"
 
+/* jansson's tree takes up to 250 bytes for a value that the text gives in three. */
+enum { SCAN_MOST_VALUES = 1000000 };
+
 /* Tells where in a body the tensors are. */
 typedef struct Layout {
     bool is_tensor; /* the body is one tensor; else it is a request, with tensors in `inputs` */

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "api/json/slips.h"
+
 enum { SHOWN_MAX = 48 };
 
 static bool continues_character(char c) {
@@ -73,35 +75,6 @@ void syntax_locate(Span text, const char *at, Error *error) {
     error_prefix(error, "line %zu, column %zu: ", line, column);
 }
 
-static bool follows_comma(Span text, const char *at) {
-    while (at > text.start && syntax_is_space(at[-1]))
-        at--;
-    return at > text.start && at[-1] == ',';
-}
-
-static bool is_curly_quote(const char *at, const char *end) {
-    return end - at >= 3 && memcmp(at, "\xE2\x80", 2) == 0 && ((unsigned char)at[2] & 0xF8) == 0x98;
-}
-
-/* What to say of the things that people write and JSON lacks; NULL for any other. */
-static const char *known_slip(Span text, Span word) {
-    const char *at = word.start;
-    if (*at == '\'')
-        return "JSON takes double quotes (\"), not single quotes; in Python, use json.dumps";
-    if (is_curly_quote(at, text.end))
-        return "JSON takes straight double quotes (\"), not curly quotes";
-    if ((*at == ']' || *at == '}') && follows_comma(text, at))
-        return "JSON allows no trailing comma; remove the one before this bracket";
-    if (*at == '`')
-        return "a Markdown fence (```) is not part of JSON; remove it";
-    if (*at == '/' || *at == '#')
-        return "JSON allows no comments; remove this one";
-    if (syntax_word_is(word, "True") || syntax_word_is(word, "False") ||
-        syntax_word_is(word, "None"))
-        return "JSON spells Python's True, False and None as true, false and null";
-    return NULL;
-}
-
 static void describe_surprise(Span text, const char *at, const char *expected, Error *error) {
     const Status status = STATUS_INVALID_ARGUMENT;
     if (at >= text.end) {
@@ -109,12 +82,12 @@ static void describe_surprise(Span text, const char *at, const char *expected, E
         return;
     }
     Span word = {at, syntax_word_end(at, text.end)};
-    const char *slip = known_slip(text, word);
+    const char *slip = slips_explain(text, word);
     if (slip)
         error_format(error, status, "%s", slip);
     else if (word.end > at)
-        error_format(error, status, "expected %s, not %.*s", expected, syntax_shown_length(word),
-                     at);
+        error_format(error, status, "expected %s, not %.*s%s", expected, syntax_shown_length(word),
+                     at, slips_advise(text, word));
     else if (isprint((unsigned char)*at))
         error_format(error, status, "expected %s, not '%c'", expected, *at);
     else

@@ -2,39 +2,12 @@
 #include <string.h>
 
 #include "api/formats/csv/reader.h"
+#include "api/formats/detect.h"
 #include "api/formats/utf16.h"
 #include "kernels/core/utf8.h"
-#include "kernels/core/util.h"
-
-#define SAVE_AS_CSV "save it as CSV, or with pandas' to_csv"
-
-typedef struct LookAlike {
-    const char *magic, *kind, *advice;
-} LookAlike;
-
-static const LookAlike look_alikes[] = {
-    {"PK\x03\x04", "a zip archive, such as an .xlsx or .ods workbook", SAVE_AS_CSV},
-    {"\xD0\xCF\x11\xE0", "an .xls workbook", SAVE_AS_CSV},
-    {"PAR1\x15", "a Parquet file", SAVE_AS_CSV},
-    {"\x93NUMPY", "an .npy file", "send it without format=csv"},
-    {"\x1f\x8b", "compressed with gzip", "send it with Content-Encoding: gzip"},
-    {"version https://git-lfs", "a Git LFS pointer", "run `git lfs pull` and send the file again"},
-    {"<!DOCTYPE", "a web page", "send the table's own file"},
-};
 
 static bool starts_with(const char *data, const char *prefix) {
     return strncmp(data, prefix, strlen(prefix)) == 0;
-}
-
-static Status refuse_look_alikes(const char *data, Error *error) {
-    for (int i = 0; i < COUNT_OF(look_alikes); i++)
-        if (starts_with(data, look_alikes[i].magic))
-            return FAIL(error, STATUS_UNSUPPORTED, "the body is %s, not CSV; %s",
-                        look_alikes[i].kind, look_alikes[i].advice);
-    if (starts_with(data, "--") && starts_with(data + strcspn(data, "\n"), "\nContent-Disposition"))
-        return FAIL(error, STATUS_UNSUPPORTED,
-                    "the body is a multipart form; send the file itself, as `curl -T FILE` does");
-    return STATUS_OK;
 }
 
 static int64_t line_of(const Reader *reader, const char *at) {
@@ -127,7 +100,7 @@ static Status decode_bytes(Reader *reader, Encoding encoding) {
 }
 
 Status reader_decode(Reader *reader, const char *data, size_t bytes) {
-    TRY(refuse_look_alikes(data, reader->error));
+    TRY(format_refuse_mistake(data, bytes, WANTED_TABLE, reader->error));
     reader->table->encoding = "utf-8";
     reader->start = (Cursor){data, 1};
     reader->end = data + bytes;
@@ -137,7 +110,7 @@ Status reader_decode(Reader *reader, const char *data, size_t bytes) {
         encoding = ENCODING_UTF8;
     } else if (utf16_detect(data, bytes)) {
         TRY(utf16_convert(data, bytes, &reader->converted, reader->error));
-        TRY(adopt_converted(reader, "utf-16"));
+        TRY(adopt_converted(reader, utf16_encoding(data, bytes)));
         encoding = ENCODING_UTF8;
     }
     const char *nul = reader->start.at + strlen(reader->start.at);
