@@ -7,6 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/json/syntax.h"
+
+enum { MOST_HEADER_VALUES = 1000000 };
+
 static const char *const type_names[DTYPE_END] = {
     [DTYPE_BOOL] = "BOOL",       [DTYPE_INT8] = "I8",         [DTYPE_INT16] = "I16",
     [DTYPE_INT32] = "I32",       [DTYPE_INT64] = "I64",       [DTYPE_UINT8] = "U8",
@@ -121,6 +125,16 @@ static Status read_tensors(json_t *header, Payload payload, Region *region, Name
     return check_coverage(*tensors, *count, payload, error);
 }
 
+/* At least as many as the text has, without building a tree of them. */
+static size_t count_values(const char *at, const char *end) {
+    size_t count = 1;
+    while (at && at < end && count <= MOST_HEADER_VALUES) {
+        count += *at == ',' || *at == '[' || *at == '{';
+        at = *at == '"' ? syntax_string_end(at, end) : at + 1;
+    }
+    return count;
+}
+
 Status safetensors_read(const char *data, size_t bytes, Region *region, NamedTensor **tensors,
                         int *count, Error *error) {
     uint64_t length = UINT64_MAX;
@@ -135,6 +149,11 @@ Status safetensors_read(const char *data, size_t bytes, Region *region, NamedTen
                     "the .safetensors file's header takes %" PRIu64
                     " bytes, and at most %d are read; split the file",
                     length, SAFETENSORS_MAX_HEADER_BYTES);
+    if (count_values(data + sizeof length, data + sizeof length + length) > MOST_HEADER_VALUES)
+        return FAIL(error, STATUS_TOO_LARGE,
+                    "the .safetensors file's header has more than %d values, as some 100000 "
+                    "tensors would; split the file",
+                    MOST_HEADER_VALUES);
     json_error_t problem;
     json_t *header = json_loadb(data + sizeof length, length, JSON_REJECT_DUPLICATES, &problem);
     if (!header)

@@ -80,8 +80,9 @@ typedef struct Decoder {
     WantedOutput *outputs; /* NULL until the request or the route has chosen them */
     const Value *seeds;    /* the end of the chain of Seed nodes; NULL without a seed */
     RepeatForm repeat;
-    bool defines;    /* the body is a graph to store */
-    int next_origin; /* for the nodes of the next model that is called */
+    bool defines;        /* the body is a graph to store */
+    int next_origin;     /* for the nodes of the next model that is called */
+    size_t called_bytes; /* what the calls so far have brought into the graph */
     Error *error;
 } Decoder;
 

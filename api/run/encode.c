@@ -7,6 +7,9 @@
 /* Rough sizes of the parts of a reply's text. */
 enum { BASE_BYTES = 1024, OUTPUT_BYTES = 128, STEP_BYTES = 160 };
 
+/* That many take seconds to print, and half a gigabyte. */
+enum { MOST_PRINTED_ELEMENTS = 50000000 };
+
 bool run_streams(const RunRequest *request) {
     return request->streams;
 }
@@ -67,11 +70,29 @@ static Status write_output(const RunRequest *request, int index, const Tensor *t
     return reply_add_tensor(reply, tensor, error);
 }
 
+/* Adds to the count of a reply's elements. */
+static Status count_printed(const RunRequest *request, int output, const Tensor *tensor,
+                            int64_t *printed, Error *error) {
+    if (!request->outputs[output].binary && !request->job->outputs[output].store)
+        *printed += shape_count(&tensor->shape);
+    if (*printed <= MOST_PRINTED_ELEMENTS)
+        return STATUS_OK;
+    return FAIL_AT(error, STATUS_TOO_LARGE, "outputs",
+                   "a reply holds at most %d elements as JSON; ask for raw bytes "
+                   "(binary_data_output), or `store` the output",
+                   MOST_PRINTED_ELEMENTS);
+}
+
 Status run_encode_step(const RunRequest *request, int64_t step, const Tensor *outputs, Reply *reply,
                        Error *error) {
     size_t bytes = 0;
-    for (int i = 0; i < request->output_count; i++)
-        bytes += is_streamed(request, i) ? OUTPUT_BYTES + data_bytes(request, i, &outputs[i]) : 0;
+    int64_t printed = 0;
+    for (int i = 0; i < request->output_count; i++) {
+        if (!is_streamed(request, i))
+            continue;
+        TRY(count_printed(request, i, &outputs[i], &printed, error));
+        bytes += OUTPUT_BYTES + data_bytes(request, i, &outputs[i]);
+    }
     TRY(reply_reserve_text(reply, bytes, error));
     text_printf(&reply->text, "{\"step\":%lld,\"outputs\":[", (long long)step);
     for (int i = 0, written = 0; i < request->output_count; i++) {
@@ -87,6 +108,10 @@ Status run_encode_step(const RunRequest *request, int64_t step, const Tensor *ou
 static Status write_result(const RunRequest *request, Reply *reply, Error *error) {
     const Job *job = request->job;
     Text *text = &reply->text;
+    int64_t printed = 0;
+    for (int i = 0; i < request->output_count; i++)
+        if (!is_streamed(request, i))
+            TRY(count_printed(request, i, &job->outputs[i].tensor, &printed, error));
     TRY(reply_reserve_text(reply, run_reply_text_bytes(request), error));
     text_add(text, "{\"model_name\":");
     json_write_string(text, request->model_name);

@@ -2,6 +2,10 @@
  * that calls it. */
 #include "api/formats/onnx.h"
 #include "api/run/training.h"
+#include "kernels/core/util.h"
+
+/* Planning copies a model's constants and attributes for each call of it. */
+#define MOST_CALLED_BYTES (64 * MIB)
 
 Status model_call_add_defaults(Decoder *decoder, const Model *model, const Value **bound,
                                bool keeps_names) {
@@ -46,6 +50,28 @@ Status model_call_copy(Decoder *decoder, const Model *model, const Value *const 
                    : FAIL_NO_MEMORY(decoder->error);
 }
 
+static size_t node_bytes(const Node *node) {
+    size_t words = (size_t)node->input_count + (size_t)node->output_count;
+    for (int i = 0; i < op_attribute_count(node->op); i++)
+        words += (size_t)node->attributes[i].count;
+    return words * sizeof(int64_t);
+}
+
+/* What a call brings into the graph, weights aside, which calls share. */
+static size_t call_bytes(const Model *model) {
+    const Graph *graph = model->graph;
+    size_t bytes = 0;
+    for (int i = 0; i < graph->node_count; i++)
+        bytes += node_bytes(graph->nodes[i]);
+    for (int i = 0; i < graph->value_count; i++)
+        bytes += graph->values[i]->kind == VALUE_CONSTANT ? value_bytes(graph->values[i]) : 0;
+    for (int i = 0; i < graph->input_count; i++) {
+        const TensorForm *form = model->inputs[i].form;
+        bytes += form ? (size_t)(form->data.end - form->data.start) : 0;
+    }
+    return bytes;
+}
+
 /* The request keeps the model from here on. */
 static Status open_call(Decoder *decoder, const char *name, int node, ModelCall **opened) {
     const RunSource *source = decoder->source;
@@ -73,6 +99,12 @@ static Status open_call(Decoder *decoder, const char *name, int node, ModelCall 
         return FAIL(decoder->error, STATUS_TOO_LARGE,
                     "with the models that it calls, the graph is too large; the most is %d nodes",
                     GRAPH_MAX_NODES);
+    decoder->called_bytes += call_bytes(call->model);
+    if (call->next && decoder->called_bytes > MOST_CALLED_BYTES)
+        return FAIL(decoder->error, STATUS_TOO_LARGE,
+                    "the calls of models copy more than %zu MiB of attributes and constants; make "
+                    "fewer, or use `repeat`",
+                    MOST_CALLED_BYTES / MIB);
     return STATUS_OK;
 }
 

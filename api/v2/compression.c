@@ -11,6 +11,10 @@ enum { GZIP_WRAPPER = 16, EITHER_WRAPPER = 32, MEMORY_LEVEL = 8 };
 
 #define PIECE_BYTES GIB /* zlib counts in 32 bits */
 
+/* Zeros deflate a thousandfold, so a few megabytes could take seconds, and gigabytes. */
+#define FREELY_INFLATED_BYTES (128 * MIB)
+enum { MOST_GROWTH = 100 };
+
 const char *compression_name(Compression compression) {
     return compression == COMPRESSION_GZIP ? "gzip" : "deflate";
 }
@@ -29,6 +33,10 @@ Status compression_of_request(const char *header, Compression *compression, Erro
                 "Content-Encoding \"%.40s\" is not supported; use gzip, deflate or none", header);
 }
 
+static bool grows_too_much(const z_stream *stream) {
+    return stream->total_out > FREELY_INFLATED_BYTES + MOST_GROWTH * stream->total_in;
+}
+
 /* Inflates all of `data` into `target`, or with a NULL target only measures it. */
 static Status inflate_all(z_stream *stream, const Bytef *data, size_t bytes, Bytef *target,
                           size_t limit, size_t *inflated, Error *error) {
@@ -36,7 +44,7 @@ static Status inflate_all(z_stream *stream, const Bytef *data, size_t bytes, Byt
     inflateReset(stream);
     stream->next_in = data;
     int code = Z_OK;
-    while (code == Z_OK && stream->total_out <= limit) {
+    while (code == Z_OK && stream->total_out <= limit && (target || !grows_too_much(stream))) {
         stream->avail_in = (uInt)min_size(bytes - stream->total_in, PIECE_BYTES);
         stream->next_out = target ? target + stream->total_out : discarded;
         stream->avail_out =
@@ -52,6 +60,11 @@ static Status inflate_all(z_stream *stream, const Bytef *data, size_t bytes, Byt
                     "the body inflates to more than the %zu bytes that this server takes; send "
                     "less at once, or raise its --max-body",
                     limit);
+    if (grows_too_much(stream))
+        return FAIL(error, STATUS_TOO_LARGE,
+                    "the body inflates to more than %zu MiB and %d times its own size; send it "
+                    "uncompressed",
+                    FREELY_INFLATED_BYTES / MIB, MOST_GROWTH);
     if (code != Z_STREAM_END || stream->total_in != bytes)
         return FAIL(error, STATUS_INVALID_ARGUMENT,
                     "the body is not one whole gzip or deflate stream, as its Content-Encoding "

@@ -2,6 +2,7 @@
 #include "scheduler/passes/expand.h"
 
 #include "kernels/core/util.h"
+#include "scheduler/passes/effort.h"
 
 enum { MOST_ROUNDS = 16 };
 
@@ -18,6 +19,8 @@ static void check_results(Builder *builder, const Node *node, const Value *const
 }
 
 bool expand_node(Builder *builder, const Node *node, const Value **results, void *changed) {
+    if (!effort_check_nodes(builder))
+        return false;
     if (!node->op->expand || !node->op->expand(builder, node, results))
         return false;
     check_results(builder, node, results);
@@ -51,10 +54,24 @@ Status expand_in_rounds(const Graph *graph, const Target *target, ExpandRound ro
     return FAIL(error, STATUS_INTERNAL, "ops are still expanding after %d rounds", MOST_ROUNDS);
 }
 
+typedef struct Round {
+    Effort effort;
+    bool changed;
+} Round;
+
+static bool expand_in_time(Builder *builder, const Node *node, const Value **results,
+                           void *context) {
+    Round *round = context;
+    return effort_check_time(builder, &round->effort) &&
+           expand_node(builder, node, results, &round->changed);
+}
+
 static Status expand_once(const Graph *graph, const Target *target, Graph **result, bool *again,
                           Error *error) {
-    TRY(rewrite_graph(graph, target->device, &target->options, expand_node, again, result, error));
-    *again = *again && may_expand(*result);
+    Round round = {effort_begin()};
+    TRY(rewrite_graph(graph, target->device, &target->options, expand_in_time, &round, result,
+                      error));
+    *again = round.changed && may_expand(*result);
     return STATUS_OK;
 }
 

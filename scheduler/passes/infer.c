@@ -3,12 +3,15 @@
 #include <stdlib.h>
 
 #include "kernels/core/util.h"
+#include "scheduler/passes/effort.h"
 #include "scheduler/passes/evaluate.h"
 #include "scheduler/passes/passes.h"
 
 #define MOST_FOLDED_BYTES MIB
 #define SMALL_BYTES (MIB / 16)
 #define FOLDING_BUDGET (32 * MIB)
+#define DECIDING_BUDGET (32 * MIB)
+#define STEPS_BUDGET 0x1p26
 
 static bool is_shape_only(const Node *node, int input) {
     const Port *port = op_port_at(node->op->inputs, input);
@@ -37,9 +40,12 @@ void pass_mark_deciding(const Graph *graph, bool *deciding) {
 }
 
 typedef struct Folding {
-    bool *deciding;     /* by the id of an old value */
-    bool spares_floats; /* a gradient may be asked of them */
-    size_t budget;      /* bytes left for results that decide no shape */
+    bool *deciding;                   /* by the id of an old value */
+    bool spares_floats;               /* a gradient may be asked of them */
+    size_t budget;                    /* bytes left for results that decide no shape */
+    size_t needed;                    /* bytes taken by results that had to be computed */
+    double spare_steps, needed_steps; /* of arithmetic, so far, on those two kinds */
+    Effort effort;
 } Folding;
 
 /* Whether the node reads any data, and whether all that it reads is constant. */
@@ -71,9 +77,11 @@ static bool is_worth_folding(Folding *folding, const Node *node) {
             return false;
         bytes += value_bytes(result);
     }
-    if (bytes > folding->budget)
+    double steps = folding->spare_steps + effort_of_node(node);
+    if (bytes > folding->budget || steps > STEPS_BUDGET)
         return false;
     folding->budget -= bytes;
+    folding->spare_steps = steps;
     return true;
 }
 
@@ -84,6 +92,19 @@ static void check_deciding_sizes(Builder *builder, const Node *node) {
                          "its result %s decides a shape, and such a value can take at most %zu "
                          "bytes; compute it in a request of its own",
                          shape_text(&node->outputs[i]->shape).text, MOST_FOLDED_BYTES);
+}
+
+/* For results that must be computed now. False once the builder has failed. */
+static bool afford(Builder *builder, Folding *folding, const Value *const *results, int count) {
+    for (int i = 0; i < count && folding->needed <= DECIDING_BUDGET; i++)
+        folding->needed += results[i] ? value_bytes(results[i]) : 0;
+    if (folding->needed > DECIDING_BUDGET || folding->needed_steps > STEPS_BUDGET)
+        builder_fail(builder, STATUS_TOO_LARGE, NULL,
+                     "the values that must be known before the graph runs, such as those that "
+                     "decide shapes, take more than %zu MiB or %.0f steps of arithmetic; compute "
+                     "them in a request of their own",
+                     DECIDING_BUDGET / MIB, STEPS_BUDGET);
+    return builder->status == STATUS_OK;
 }
 
 /* Replaces the results of a node, which reads only constants, by constants. */
@@ -123,11 +144,34 @@ static bool expands_to_constant(Builder *builder, const Node *node, const Value 
     return true;
 }
 
+/* Where its shapes follow from those of its inputs, a large result is refused before it is made. */
+static void fold_host_op(Builder *builder, Folding *folding, const Node *old,
+                         const Value **results) {
+    Folding trial = *folding;
+    if (old->op->infer)
+        build_like(builder, old, (Inputs){old->input_count, old->inputs}, NULL, results);
+    if (!afford(builder, &trial, results, old->output_count))
+        return;
+    if (fold(builder, old, results, builder->error))
+        builder->status = builder->error->status;
+    afford(builder, folding, results, old->output_count);
+}
+
+static void fold_deciding(Builder *builder, Folding *folding, const Node *node,
+                          const Value **results) {
+    check_deciding_sizes(builder, node);
+    folding->needed_steps += effort_of_node(node);
+    if (afford(builder, folding, node->outputs, node->output_count) &&
+        fold(builder, node, results, builder->error))
+        builder->status = builder->error->status;
+}
+
 static bool infer_node(Builder *builder, const Node *old, const Value **results, void *context) {
     Folding *folding = context;
+    if (!effort_check_ports(builder, old) || !effort_check_time(builder, &folding->effort))
+        return true;
     if (old->op->evaluate) {
-        if (fold(builder, old, results, builder->error))
-            builder->status = builder->error->status;
+        fold_host_op(builder, folding, old, results);
         return true;
     }
     build_like(builder, old, (Inputs){old->input_count, old->inputs}, NULL, results);
@@ -138,9 +182,7 @@ static bool infer_node(Builder *builder, const Node *old, const Value **results,
     if (!reads_any && expands_to_constant(builder, node, results))
         return true;
     if (has_deciding_output(old, folding->deciding)) {
-        check_deciding_sizes(builder, node);
-        if (builder->status == STATUS_OK && fold(builder, node, results, builder->error))
-            builder->status = builder->error->status;
+        fold_deciding(builder, folding, node, results);
     } else if (reads_any && is_worth_folding(folding, node)) {
         Error ignored; /* the node stays, and fails when it runs, if anything needs it */
         fold(builder, node, results, &ignored);
@@ -161,7 +203,8 @@ Status pass_infer(const Graph *graph, const void *const *data, const Target *tar
     if (!deciding)
         return FAIL_NO_MEMORY(error);
     pass_mark_deciding(graph, deciding);
-    Folding folding = {deciding, pass_has_gradients(graph), FOLDING_BUDGET};
+    Folding folding = {deciding, pass_has_gradients(graph), FOLDING_BUDGET,
+                       .effort = effort_begin()};
     Rewrite rewrite;
     rewrite_begin(&rewrite, graph, target->device, &target->options, error);
     for (int i = 0; i < graph->input_count && rewrite.builder.status == STATUS_OK; i++)

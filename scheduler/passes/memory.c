@@ -137,8 +137,10 @@ static Status lay_out(Plan *plan, const bool *kept, Region *scratch, Error *erro
     place_ports(&layout, kept);
     for (int i = 0; i < plan->step_count; i++)
         place_step(&layout, i);
-    TRY(packing_place(layout.blocks, layout.block_count, &plan->arena_bytes, error));
-    plan->live_bytes = packing_live_peak(layout.blocks, layout.block_count);
+    Packing packing;
+    TRY(packing_place(layout.blocks, layout.block_count, &packing, error));
+    plan->arena_bytes = packing.arena_bytes;
+    plan->live_bytes = packing.live_bytes;
     apply_offsets(&layout);
     return STATUS_OK;
 }

@@ -12,8 +12,10 @@ typedef struct Block {
     size_t offset; /* the result */
 } Block;
 
-/* Sets each offset so that no two blocks that are live at once overlap. */
-Status packing_place(Block *blocks, int count, size_t *arena_bytes, Error *error);
+typedef struct Packing {
+    size_t arena_bytes;
+    size_t live_bytes; /* the most that are live at once, which no arena can be less than */
+} Packing;
 
-/* For placed blocks: the most bytes that are live at once, which no arena can be less than. */
-size_t packing_live_peak(const Block *blocks, int count);
+/* Sets each offset so that no two blocks that are live at once overlap. */
+Status packing_place(Block *blocks, int count, Packing *packing, Error *error);

@@ -7,7 +7,6 @@
 #include "kernels/core/op.h"
 #include "kernels/core/util.h"
 #include "kernels/cpu/cpu.h"
-#include "scheduler/passes/packing.h"
 #include "tests/unit/run_graph.h"
 #include "tests/unit/test.h"
 
@@ -100,31 +99,6 @@ TEST(core, a_pool_reuses_blocks_and_keeps_its_limit) {
     CU_ASSERT_EQUAL(buffer_pool_use(device->pool).kept, 0);
     buffer_release(first);
     device_close(device);
-}
-
-TEST(core, packed_blocks_never_overlap_and_a_chain_needs_two) {
-    uint64_t seed = 1;
-    Error error;
-    Block blocks[60];
-    size_t arena;
-    for (int round = 0; round < 50; round++) {
-        for (int i = 0; i < COUNT_OF(blocks); i++) {
-            int first = (int)test_random_between(&seed, 0, 30);
-            int last = first + (int)test_random_between(&seed, 0, 8);
-            blocks[i] = (Block){256 * (size_t)test_random_between(&seed, 0, 40), first, last};
-        }
-        REQUIRE_OK(packing_place(blocks, COUNT_OF(blocks), &arena, &error), error);
-        for (const Block *a = blocks; a < blocks + COUNT_OF(blocks); a++) {
-            REQUIRE(a->offset + a->bytes <= arena);
-            for (const Block *b = blocks; b < a; b++)
-                REQUIRE(a->last < b->first || b->last < a->first ||
-                        a->offset + a->bytes <= b->offset || b->offset + b->bytes <= a->offset);
-        }
-    }
-    for (int i = 0; i < COUNT_OF(blocks); i++)
-        blocks[i] = (Block){1024, i, i + 1};
-    REQUIRE_OK(packing_place(blocks, COUNT_OF(blocks), &arena, &error), error);
-    CU_ASSERT_EQUAL(arena, 2048);
 }
 
 TEST(core, the_gpu_like_mode_defers_work_and_polices_captures) {

@@ -1,0 +1,288 @@
+"""Input just past each limit in docs/limits.md is refused, in little time and memory.
+
+The time is the server's processor time, which a busy machine hardly changes: a second, or more for
+a build with a sanitizer. TEST_ALL_LIMITS=1 adds the cases that such a build leaves out as slow.
+"""
+
+import json
+import os
+import re
+import resource
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx_models import onnx
+from service import PROGRAM, Server, npy_bytes
+
+MIB = 2**20
+SANITIZED = b"__asan_init" in Path(PROGRAM).read_bytes()
+MOST_SECONDS = 30 if SANITIZED else 1
+MOST_GROWTH = 768 * MIB
+MEMORY_CAP = 2048 * MIB
+ALL = not SANITIZED or bool(os.environ.get("TEST_ALL_LIMITS"))
+
+
+@pytest.fixture(scope="module")
+def capped(tmp_path_factory):
+    """A server that dies, or runs out of memory, if it takes more than the cap."""
+    sanitizer = f"hard_rss_limit_mb={MEMORY_CAP // MIB}:quarantine_size_mb=16"
+    env = {"ASAN_OPTIONS": sanitizer, "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
+    server = Server(tmp_path_factory.mktemp("capped"), "--memory-limit", "256MiB", env=env)
+    if not SANITIZED:
+        resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+    yield server
+    server.stop()
+
+
+def seconds_used(process):
+    fields = (process / "stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_bytes(process):
+    return 1024 * int(re.search(r"VmHWM:\s+(\d+)", (process / "status").read_text())[1])
+
+
+def node(op, inputs, *outputs, **attributes):
+    return {"op": op, "inputs": inputs, "outputs": outputs, "attributes": attributes}
+
+
+def run(inputs, *nodes, **more):
+    return "POST", "/v1/run", {"inputs": inputs, "nodes": nodes} | more
+
+
+def op(name, *inputs, **attributes):
+    return "POST", f"/v1/ops/{name}", {"inputs": inputs, "attributes": attributes}
+
+
+def upload(body, query="", headers=None):
+    return "PUT", f"/v1/tensors/t{query}", body, headers
+
+
+def table(text, query=""):
+    return upload(text, "?format=csv" + query)
+
+
+def circuit(program, **attributes):
+    return op("Circuit", qasm=program, **attributes)
+
+
+def safetensors(header):
+    return upload(struct.pack("<Q", len(header)) + header.encode())
+
+
+def zeros_deflated(mebibytes):
+    """After a full flush, each mebibyte deflates to the same bytes."""
+    stream = zlib.compressobj(9)
+    first, later = (stream.compress(bytes(MIB)) + stream.flush(zlib.Z_FULL_FLUSH) for _ in "12")
+    return first + later * (mebibytes - 1)
+
+
+def picture(file):
+    return op("ImageDecoder", list(file))
+
+
+def png(side):
+    chunks = [b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0), b"IDAT"]
+    framed = [struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks]
+    return picture(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+
+
+def jpeg(side):
+    frame = b"\xff\xc0" + struct.pack(">HBHHB3B", 11, 8, side, side, 1, 1, 0x11, 0)
+    return picture(b"\xff\xd8" + frame + b"\xff\xda" + struct.pack(">H6B", 8, 1, 1, 0, 0, 63, 0))
+
+
+def forest(features=1, classes=0, trees=1, depth=1):
+    counts = [features, classes, trees, depth, 1, 0]
+    header = struct.pack("<8sIIQ6IQQ", b"TPFOREST", 1, 11, 0, *counts, 0, 0)
+    return op("ForestPredict", [[1]], list(header))
+
+
+def model(nodes, outputs=("y",), functions=()):
+    helper = onnx.helper
+    x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1])
+    results = [helper.make_empty_tensor_value_info(name) for name in outputs]
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("own", 1)]
+    graph = helper.make_graph(nodes, "graph", [x], results)
+    file = helper.make_model(graph, opset_imports=opsets, functions=functions)
+    return "PUT", "/v1/models/m", file.SerializeToString()
+
+
+def relus(count):
+    return [onnx.helper.make_node("Relu", ["x"], [f"y{i or ''}"]) for i in range(count)]
+
+
+def nested_functions(depth, calls):
+    """Each function calls the one before it so many times, and the first does nothing."""
+
+    def call(level):
+        return onnx.helper.make_node(f"f{level}", ["x"], [""], domain="own")
+
+    opsets = [onnx.helper.make_opsetid("", 21), onnx.helper.make_opsetid("own", 1)]
+    bodies = [[], *([call(level)] * calls for level in range(depth))]
+    functions = [
+        onnx.helper.make_function("own", f"f{level}", ["x"], ["x"], body, opsets)
+        for level, body in enumerate(bodies)
+    ]
+    return model([call(depth), *relus(1)], functions=functions)
+
+
+def deciding(shape, *nodes):
+    """The nodes lead from `a`, zeros of that shape, to `b`, which decides a shape."""
+    last = [
+        node("ReduceMax", ["b"], "most", keepdims=0),
+        node("Cast", ["most"], "size", to="INT64"),
+        node("ConstantOfShape", ["size"], "y"),
+    ]
+    return run({"shape": shape}, node("ConstantOfShape", ["shape"], "a"), *nodes, *last)
+
+
+def chain(name, count, first="a", last="b", **attributes):
+    names = [first, *(f"v{i}" for i in range(count - 1)), last]
+    return [node(name, [a], b, **attributes) for a, b in zip(names, names[1:], strict=False)]
+
+
+def doubling_gates(depth, body):
+    gates = "".join(f"gate g{i + 1} a {{ g{i} a; g{i} a; }}" for i in range(depth))
+    return circuit(f"qubit q; gate g0 a {{ {body} }} {gates} g{depth} q;")
+
+
+X = {"x": [1]}
+FIT = {"task": "classification"}
+INT8_ZERO = {"datatype": "INT8", "data": [0]}
+MOST_OPERANDS = ["x"] * 65536
+# By limit: the request, the status, and what the error says.
+PAST = {
+    "JSON's bytes": (lambda: run(X, id="x" * 16 * MIB), 413, "16 MiB"),
+    "JSON's values": (lambda: ("POST", "/v1/run", '{"id": [' + "{}," * 10**6), 413, "1000000"),
+    "JSON's depth": (lambda: ("POST", "/v1/run", '{"id": ' + "[" * MIB), 400, "32 deep"),
+    "inflated size": (
+        lambda: upload(zeros_deflated(8192), headers={"Content-Encoding": "deflate"}),
+        413,
+        "128 MiB",
+    ),
+    "rank by nesting": (lambda: upload("[" * MIB + "]" * MIB), 400, "16 axes"),
+    "rank by shape": (lambda: upload({"shape": [1] * 17, "data": [1]}), 400, "most is 16"),
+    "rank in npy": (lambda: upload(npy_bytes(np.zeros([1] * 17))), 400, "16 axes"),
+    "rank by an op": (lambda: op("Unsqueeze", [1], list(range(16))), 400, "16"),
+    "elements": (lambda: upload({"shape": [2**22, 2**22 + 1], "data": []}), 400, "2^44"),
+    "a result's bytes": (lambda: op("ConstantOfShape", [2**40]), 507, "--memory-limit"),
+    "a reply's elements": (
+        lambda: op("ConstantOfShape", [5 * 10**7 + 1], value=INT8_ZERO),
+        413,
+        "50000000 elements",
+    ),
+    "nodes": (lambda: run(X, *[{}] * 20001), 413, "20000"),
+    "inputs": (lambda: run({f"x{i}": 1 for i in range(20001)}), 413, "20000 inputs"),
+    "outputs": (lambda: run(X, outputs=["x"] * 20001), 413, "20000 outputs"),
+    "a node's inputs": (lambda: run(X, node("Sum", [*MOST_OPERANDS, "x"], "y")), 413, "65536"),
+    "an attribute's numbers": (lambda: op("Transpose", [1], perm=[0] * 65537), 400, "65536"),
+    "an attribute's words": (lambda: circuit("", observables=["Z"] * 65537), 400, "65536"),
+    "expanded nodes": (
+        lambda: run(X, *(node("Sum", MOST_OPERANDS[i:], f"y{i}") for i in range(8))),
+        413,
+        "250000 nodes",
+    ),
+    "a deciding value": (lambda: deciding([MIB], *chain("Abs", 1)), 400, "1048576 bytes"),
+    "all deciding values": (lambda: deciding([MIB // 4], *chain("Identity", 999)), 413, "32 MiB"),
+    "deciding work": (
+        lambda: deciding([1, 1, 500, 500], *chain("MaxPool", 1, kernel_shape=499, pads=249)),
+        413,
+        "steps of arithmetic",
+    ),
+    "a table of positions": (lambda: op("Resize", [1], sizes=[2**24 + 1]), 400, "16777216"),
+    "PNG pixels": (lambda: png(8193), 413, "67108864 pixels"),
+    "JPEG pixels": (lambda: jpeg(8193), 413, "67108864 pixels"),
+    "safetensors' header": (lambda: safetensors("{" + " " * 32 * MIB), 413, "33554432"),
+    "safetensors' values": (lambda: safetensors('{"a":[' + "{}," * 10**6), 413, "1000000 values"),
+    "columns": (lambda: table("1," * 250000 + "1\n"), 413, "250000"),
+    "classes": (
+        lambda: table("a,b\n" + "".join(f"1,k{i}\n" for i in range(10**6 + 1)), "&label=b"),
+        413,
+        "1000000",
+    ),
+    "padded cells": (
+        lambda: table("a," * 9999 + "a\n" + "1,2\n" * 10**5, "&ragged=pad&header=true"),
+        413,
+        "blank cells",
+    ),
+    "ONNX nodes": (lambda: model(relus(20001)), 413, "20000 nodes"),
+    "ONNX outputs": (lambda: model(relus(1), ["y"] * 20001), 413, "20000"),
+    "ONNX nesting": (lambda: nested_functions(33, 1), 400, "32 deep"),
+    "ONNX inlining": (lambda: nested_functions(30, 2), 413, "inlined"),
+    "qubits": (lambda: circuit("qubit[65537] q;"), 400, "65536"),
+    "classical bits": (lambda: circuit("bit[65537] c;"), 400, "65536"),
+    "a state's memory": (lambda: circuit("qubit[35] q; h q;"), 507, "35 qubits"),
+    "gates": (lambda: doubling_gates(21, "h a;"), 400, "1048576 gates"),
+    "steps of expansion": (lambda: doubling_gates(60, ""), 400, "expands into too much"),
+    "a program's nesting": (lambda: circuit("gphase(" + "(" * MIB), 400, "100"),
+    "shots": (lambda: circuit("qubit q;", shots=2**26 + 1), 400, "67108864"),
+    "trees": (lambda: op("RandomForestFit", [[1]], [1], n_estimators=100001, **FIT), 400, "100000"),
+    "a forest's trees": (lambda: forest(trees=100001), 400, "100001 trees"),
+    "a forest's features": (lambda: forest(features=2**24 + 1), 400, "16777217 features"),
+    "a forest's classes": (lambda: forest(classes=65537), 400, "65537 classes"),
+    "a forest's depth": (lambda: forest(depth=10**6 + 1), 400, "depth of 1000001"),
+}
+SLOW = {"a reply's elements", "expanded nodes", "classes", "padded cells", "ONNX inlining", "gates"}
+
+
+def check_refusal(server, request, status, words):
+    process = Path(f"/proc/{server.process.pid}")
+    peak, seconds = peak_bytes(process), seconds_used(process)
+    server.request(*request).error(status, words)
+    assert seconds_used(process) - seconds <= MOST_SECONDS
+    assert peak_bytes(process) - peak <= MOST_GROWTH
+
+
+@pytest.mark.parametrize("limit", [limit for limit in PAST if ALL or limit not in SLOW])
+def test_input_past_a_limit_is_refused(capped, limit):
+    make, status, words = PAST[limit]
+    check_refusal(capped, make(), status, words)
+
+
+def test_calls_cannot_multiply_a_models_attributes(capped):
+    zeros = node("Constant", [], "y", value=[0] * 65536)
+    capped.put("/v1/models/wide", {"inputs": {}, "nodes": [zeros]}).ok()
+    calls = [{"model": "wide", "inputs": {}, "outputs": {"y": f"y{i}"}} for i in range(5000)]
+    assert len(capped.request(*run({}, *calls[:2])).ok()["outputs"]) == 2
+    check_refusal(capped, run({}, *calls), 413, "64 MiB")
+
+
+def test_calls_nest_only_so_deep(capped):
+    def calling(level):
+        call = {"model": f"level{level}", "inputs": {}, "outputs": {"y": "y"}}
+        return "PUT", f"/v1/models/level{level + 1}", {"inputs": {}, "nodes": [call]}
+
+    capped.put("/v1/models/level0", {"inputs": X, "nodes": [node("Neg", ["x"], "y")]}).ok()
+    for level in range(8):
+        capped.request(*calling(level)).ok()
+    check_refusal(capped, calling(8), 400, "8")
+
+
+def test_a_host_op_of_constants_is_refused_before_it_runs(capped):
+    sizes = [node("Constant", [], name, value_int=20000) for name in "abc"]
+    edges = [node("Constant", [], name, value_float=0) for name in "de"]
+    request = run({}, *sizes, *edges, node("MelWeightMatrix", list("abcde"), "y"))
+    check_refusal(capped, request, 413, "32 MiB")
+
+
+def test_a_plan_with_more_values_than_are_packed_greedily_is_right(capped):
+    """Each rotation is a step of its own."""
+    count = 20000 if ALL else 8500
+    x = np.arange(8).reshape(2, 2, 2)
+    nodes = chain("Transpose", count, "x", "y", perm=[1, 2, 0])
+    reply = capped.request(*run({"x": x.tolist()}, *nodes, parameters={"fusion": False})).ok()
+    for _ in range(count % 3):
+        x = x.transpose(1, 2, 0)
+    assert reply["outputs"][0]["data"] == x.flatten().tolist()
+    assert reply["report"]["step_count"] == count
+
+
+def test_zeros_that_users_send_compressed_are_not_taken_for_a_bomb(capped):
+    body = zlib.compress(json.dumps([0] * 100000).encode() + b" " * 16 * MIB)
+    reply = capped.request(*upload(body, headers={"Content-Encoding": "deflate"})).ok()
+    assert reply["tensors"][0]["shape"] == [100000]
