@@ -25,6 +25,9 @@ void fusion_sample_begin(TestGraph *test, const FusionSample *sample);
 /* Begins the graph and builds a random one, of ops that round alike on every device. */
 void fusion_random_begin(TestGraph *test, uint64_t seed, int steps);
 
+/* The same, with a byte for each choice. */
+void fusion_chosen_begin(TestGraph *test, const uint8_t *choices, size_t count);
+
 const Value *fusion_reduce(Builder *builder, const Value *x, const char *kind, unsigned axes);
 
 /* The expanded and fused graph, which the caller destroys. */

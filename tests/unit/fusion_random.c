@@ -10,11 +10,17 @@ typedef struct Generator {
     TestGraph *test;
     Builder *builder;
     uint64_t seed;
+    const uint8_t *choices; /* a fuzzer's, which come before the seed's */
+    size_t choices_left;
     int count;
     const Value *values[MAX_VALUES];
 } Generator;
 
 static int below(Generator *generator, int64_t end) {
+    if (generator->choices_left > 0) {
+        generator->choices_left--;
+        return (int)(*generator->choices++ % end);
+    }
     return (int)test_random_between(&generator->seed, 0, end - 1);
 }
 
@@ -124,28 +130,38 @@ static const Value *concatenate(Generator *generator, const Value *x) {
     return BUILD_WITH(generator->builder, "Concat", INPUTS(x, x), SET_INT("axis", 0));
 }
 
-void fusion_random_begin(TestGraph *test, uint64_t seed, int steps) {
+static void generate(Generator *generator, int steps) {
     static const Value *(*const moves[])(Generator *, const Value *) = {
         unary,  cast,   binary,  binary,  binary,    binary, choose,      reduce,
         centre, centre, reshape, reshape, transpose, expand, concatenate,
     };
     static const int64_t sizes[] = {1, 2, 3, 4, 6, 8, 9};
     REQUIRE(steps < MAX_VALUES);
-    Generator generator = {test, test_graph_begin(test), seed};
-    Shape shape = {1 + below(&generator, 4)};
+    TestGraph *test = generator->test;
+    Shape shape = {1 + below(generator, 4)};
     for (int axis = 0; axis < shape.rank; axis++)
-        shape.dims[axis] = PICK(&generator, sizes);
-    DType dtype = any_type(&generator);
-    generator.values[generator.count++] = test_random_input(test, dtype, shape, &generator.seed);
+        shape.dims[axis] = PICK(generator, sizes);
+    DType dtype = any_type(generator);
+    generator->values[generator->count++] = test_random_input(test, dtype, shape, &generator->seed);
 
     for (int step = 0; step < steps; step++) {
         const Value *x =
-            below(&generator, 4) ? generator.values[generator.count - 1] : any_value(&generator);
-        const Value *result = PICK(&generator, moves)(&generator, x);
+            below(generator, 4) ? generator->values[generator->count - 1] : any_value(generator);
+        const Value *result = PICK(generator, moves)(generator, x);
         REQUIRE_OK(test->builder.status, test->error);
-        generator.values[generator.count++] = result;
+        generator->values[generator->count++] = result;
     }
-    test_output(test, generator.values[generator.count - 1]);
-    for (int extra = below(&generator, 4); extra > 0; extra--)
-        test_output(test, any_value(&generator));
+    test_output(test, generator->values[generator->count - 1]);
+    for (int extra = below(generator, 4); extra > 0; extra--)
+        test_output(test, any_value(generator));
+}
+
+void fusion_random_begin(TestGraph *test, uint64_t seed, int steps) {
+    generate(&(Generator){test, test_graph_begin(test), seed}, steps);
+}
+
+void fusion_chosen_begin(TestGraph *test, const uint8_t *choices, size_t count) {
+    enum { CHOICES_OF_STEP = 6 };
+    int steps = (int)min_size(1 + count / CHOICES_OF_STEP, MAX_VALUES - 1);
+    generate(&(Generator){test, test_graph_begin(test), 0, choices, count}, steps);
 }

@@ -119,7 +119,8 @@ FORMULA_INLINE uint8_t *chunk_record(const Chunk *chunk, int64_t row) {
 /* The instruction's angle or test in that row, and its derivative by an input (-1 for none). */
 FORMULA_INLINE Dual chunk_evaluate(const Chunk *chunk, int64_t row, const Instruction *instruction,
                                    int by) {
-    const double *angles = chunk->angles + chunk_set(chunk, row) * chunk->input_count;
+    const double *angles =
+        chunk->angles ? chunk->angles + chunk_set(chunk, row) * chunk->input_count : NULL;
     return formula_evaluate(chunk->tables.tokens, instruction->formula, angles,
                             chunk_record(chunk, row), by);
 }
