@@ -85,6 +85,10 @@ function markCurrent() {
   }
 }
 
+function revealCurrent() {
+  list.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
+}
+
 function draw() {
   const found = groups()
     .map(([title, entries]) => {
@@ -120,7 +124,9 @@ export async function refreshCatalogue() {
     ops.length ? ops : call("v1/ops").then((listing) => listing.ops),
     listModels(),
   ]).catch(() => [[], []]);
-  if (JSON.stringify([ops.length, models]) !== before) draw();
+  if (JSON.stringify([ops.length, models]) === before) return;
+  draw();
+  revealCurrent();
 }
 
 /** @param {string | null} hash The workbench's address, or null on a page that has no catalogue. */
@@ -129,6 +135,7 @@ export function showCatalogue(hash) {
   current = hash ?? "";
   setOpen(false);
   markCurrent();
+  revealCurrent();
 }
 
 export function startCatalogue() {

@@ -82,7 +82,8 @@ export const EXAMPLES = new Map([
     "attention",
     {
       title: "Attention weights",
-      summary: "How 40 positions attend to each other: a graph of eight ops, with its product in BF16.",
+      summary:
+        "How 40 positions attend to each other: a graph of eight ops, with its product in BF16.",
       path: "v1/run",
       text: requestText(attention),
     },

@@ -55,12 +55,16 @@ const SERIES = [
   ["Mean batch size", (now, before) => batched(now, before) / batches(now, before)],
 ];
 
-/** @param {Device} device */
-function deviceCard({ name, model, memory, versions, jobs_in_flight, jobs_queued, plans }) {
+/**
+ * @param {Device} device
+ * @param {number} index
+ */
+function deviceCard(device, index) {
+  const { name, model, memory, versions, jobs_in_flight, jobs_queued, plans } = device;
   const [used, cached] = [memory.in_use / memory.limit, memory.cached / memory.limit];
   const libraries = Object.entries(versions).map((pair) => pair.join(" "));
   return card(
-    name,
+    `Device ${index}: ${name}`,
     muted([model, ...libraries].join(" · ")),
     el("div", { class: "track" }, stretch("compute", 0, used), stretch("phase", used, cached)),
     facts([

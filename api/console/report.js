@@ -39,7 +39,7 @@ function stepsTable(report) {
   return longTable(headings, steps, (step) => {
     const where = step.device ? `${step.provider}, on ${step.device}` : step.provider;
     return [
-      step.ops.join(" + ") || "–",
+      el("span", { class: "ops" }, step.ops.join(" + ") || "–"),
       el("span", {}, el("code", {}, step.algorithm), " ", el("small", {}, where)),
       el("span", { class: "tag" }, step.precision),
       step.chosen_by,
@@ -51,7 +51,9 @@ function stepsTable(report) {
 /** @param {RunReport} report */
 export function reportViews(report) {
   const summary = facts([
-    ["Device", report.device],
+    report.split
+      ? ["Devices", `${report.devices?.join(", ")}, with ${report.split.rows.join(" + ")} rows`]
+      : ["Device", report.device],
     ["Computed in", report.precision.compute.join(", ") || "–"],
     ["Plan", report.plan],
     ["CUDA Graph", report.cuda_graph],

@@ -20,7 +20,7 @@ function portRow(port) {
 /** @param {OpAttribute} attribute */
 function attributeRow({ name, type, required, choices, default: usual }) {
   const takes = type === "number" && choices ? [type, ...choices] : (choices ?? [type]);
-  return [named(name), takes.join(", "), required ? "required" : JSON.stringify(usual)];
+  return [named(name), takes.join(", "), required ? "required" : String(usual ?? "") || "–"];
 }
 
 /** @param {Op} op */

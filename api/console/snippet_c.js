@@ -43,7 +43,7 @@ function literal(text) {
 
 /** @param {Json} value */
 function jsonLiteral(value) {
-  if (oneLine(value).length < 48) return literal(oneLine(value));
+  if (oneLine(value).length < 70) return literal(oneLine(value));
   return layOut(value).split("\n").map(literal).join("\n        ");
 }
 
@@ -158,8 +158,8 @@ function attributeCalls(attributes) {
 
 /** @param {Json | undefined} names */
 function nameList(names) {
-  if (!Array.isArray(names) || names.length === 0 || !names.every(isText)) return null;
-  return `TP_NAMES(${names.map(literal).join(", ")})`;
+  if (!Array.isArray(names) || !names.every(isText)) return null;
+  return `TP_NAMES(${names.map(literal).join(", ") || "NULL"})`;
 }
 
 /**
@@ -199,8 +199,33 @@ function memberCalls(member, value, op) {
   return nodes.includes(null) ? null : nodes.flatMap((calls) => calls ?? []);
 }
 
+/**
+ * The library knows inputs by name alone, so those that go by position get their ports' names.
+ * @param {Json[]} list
+ * @param {{name: string, variadic?: boolean}[]} ports
+ */
+function byName(list, ports) {
+  /** @type {JsonObject} */
+  const inputs = new Map();
+  const variadic = ports.find((port) => port.variadic);
+  const rest = [];
+  for (const [place, entry] of list.entries()) {
+    const own = entry instanceof Map && entry.get("name");
+    const name = typeof own === "string" ? own : (ports[place] ?? variadic)?.name;
+    if (entry === null || entry === "") continue;
+    if (!name || inputs.has(name))
+      throw new SyntaxError(`inputs[${place}] needs a name of its own`);
+    if (name === variadic?.name) rest.push(entry);
+    else inputs.set(name, entry);
+  }
+  return variadic && rest.length > 0 ? inputs.set(variadic.name, rest) : inputs;
+}
+
 /** @param {Source} source */
-export function cProgram({ url, route, name, op, request, streams }) {
+export function cProgram({ url, route, name, op, model, request, streams }) {
+  const inputs = request.get("inputs");
+  const ports = op?.inputs ?? (route === "models" && model ? model.inputs : []);
+  if (Array.isArray(inputs)) request.set("inputs", byName(inputs, ports));
   const named = `tp_request_${route === "ops" ? "op" : "model"}(${literal(name)})`;
   const calls = [...request].flatMap(
     ([member, value]) =>

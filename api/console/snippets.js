@@ -15,6 +15,7 @@ const MEMBERS = ["inputs", "attributes", "nodes", "outputs", "parameters", "repe
  * @property {string} route "ops", "models" or "run".
  * @property {string} name Of the op or the model.
  * @property {Op} [op]
+ * @property {Model} [model]
  * @property {JsonObject} request
  * @property {boolean} streams
  */
@@ -56,7 +57,7 @@ function sourceOf(task, text) {
   const repeat = request.get("repeat");
   const streams = repeat instanceof Map && repeat.get("stream") === true;
   const [, route, name = ""] = task.path.split("/").map(decodeURIComponent);
-  return { url: ROOT.slice(0, -1), route, name, op: task.op, request, streams };
+  return { url: ROOT.slice(0, -1), route, name, op: task.op, model: task.model, request, streams };
 }
 
 /**

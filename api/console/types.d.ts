@@ -32,6 +32,8 @@ interface Step {
 
 interface RunReport {
   device: string;
+  devices?: number[];
+  split?: { rows: number[] };
   timing_us: Record<string, number>;
   precision: { requested: string; compute: string[]; accumulate: string[] };
   algorithms: Step[];

@@ -56,6 +56,11 @@ function tableViews({ rows, encoding, delimiter, columns, left_out, warnings }) 
   ];
 }
 
+/** @param {string} name Of a table. */
+function labelNames(name) {
+  return [`${name}/y`, `${name}/classes`];
+}
+
 class Upload {
   /**
    * @param {File} file
@@ -97,12 +102,14 @@ class Upload {
 
   /** @param {string} name Finds something that storing under it might replace. */
   async findClash(name) {
-    const isModel = this.kind === "model";
-    const taken = await (isModel ? listModels() : listTensors());
-    return taken
-      .map((each) => each.name)
-      .filter((each) => !this.own.includes(each))
-      .find((each) => each === name || (!isModel && each.startsWith(`${name}/`)));
+    const taken = await (this.kind === "model" ? listModels() : listTensors());
+    /** @param {string} other */
+    const isPart = (other) =>
+      this.kind === "table"
+        ? labelNames(name).includes(other)
+        : this.kind === "tensors" && other.startsWith(`${name}/`);
+    const others = taken.map((each) => each.name).filter((each) => !this.own.includes(each));
+    return others.find((other) => other === name || isPart(other));
   }
 
   async store(replacing = false) {
@@ -134,7 +141,7 @@ class Upload {
     const model = await call(pathOf("models", name), { method: "PUT", body: this.file });
     this.own = [name];
     const run = el("a", { class: "action", href: address("models", name) }, "Run it");
-    return [muted(modelSummary(model)), modelPorts(model), el("div", { class: "row" }, run)];
+    return [el("div", { class: "row" }, run), muted(modelSummary(model)), modelPorts(model)];
   }
 
   query() {
@@ -151,19 +158,19 @@ class Upload {
     const { tensors, table } = await call(path, { method: "PUT", body: this.file });
     const stored = tensors.map((tensor) => tensor.name);
     // The label of an earlier try would otherwise pass for this one's.
-    for (const stale of [`${name}/y`, `${name}/classes`]) {
+    for (const stale of labelNames(name)) {
       if (!this.own.includes(stale) || stored.includes(stale)) continue;
       await send(pathOf("tensors", stale), { method: "DELETE" });
     }
     this.own = stored;
     if (table) this.offerLabels(table.columns);
     return [
+      el("div", { class: "row" }, ...tableLinks(name, tensors)),
       ...(table ? tableViews(table) : []),
       longTable(["Stored as", "Type and shape"], tensors, (tensor) => [
         el("a", { href: address("tensors", tensor.name) }, tensor.name),
         typeAndShape(tensor),
       ]),
-      el("div", { class: "row" }, ...tableLinks(name, tensors)),
     ];
   }
 

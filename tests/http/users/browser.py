@@ -92,6 +92,7 @@ class Page:
         self.browser.events.clear()
 
     def events(self, method):
+        self.browser.call("Browser.getVersion")  # Events are only read during a call.
         events = (event for event in self.browser.events if event.get("method") == method)
         return [event["params"] for event in events if event.get("sessionId") == self.session]
 
@@ -115,11 +116,7 @@ class Page:
     def open(self, url):
         loads = len(self.events("Page.loadEventFired"))
         if self.call("Page.navigate", url=url).get("loaderId"):
-            wait_for(lambda: self._loads() > loads, f"{url} to load")
-
-    def _loads(self):
-        self.browser.call("Browser.getVersion")  # Events are only read during a call.
-        return len(self.events("Page.loadEventFired"))
+            wait_for(lambda: len(self.events("Page.loadEventFired")) > loads, f"{url} to load")
 
     def evaluate(self, expression):
         reply = self.call(
@@ -195,11 +192,8 @@ class Page:
 
     def pick(self, *paths):
         """Answers the file chooser that the page has opened."""
-
-        def choosers():
-            return self.evaluate("true") and self.events("Page.fileChooserOpened")
-
-        node = self.until(choosers, "a file chooser")[-1]["backendNodeId"]
+        choosers = self.until(lambda: self.events("Page.fileChooserOpened"), "a file chooser")
+        node = choosers[-1]["backendNodeId"]
         self.call("DOM.setFileInputFiles", files=list(map(str, paths)), backendNodeId=node)
 
     def screenshot(self, path):
