@@ -25,7 +25,7 @@ export function currentKey() {
 export function askForKey(reason) {
   if (dialog.open) return;
   byId("key-reason").textContent = reason;
-  dialog.returnValue = "";
+  field.value = "";
   dialog.showModal();
 }
 
@@ -36,11 +36,10 @@ export function watchKey(changed) {
   };
   label();
   byId("key").addEventListener("click", () => askForKey("Only a server with keys needs one."));
-  dialog.addEventListener("close", () => {
-    const typed = field.value.trim();
-    field.value = "";
-    if (dialog.returnValue !== "use" && dialog.returnValue !== "forget") return;
-    key = dialog.returnValue === "use" ? typed : "";
+  dialog.addEventListener("submit", ({ submitter }) => {
+    const choice = submitter?.getAttribute("value");
+    if (choice === "cancel") return;
+    key = choice === "use" ? field.value.trim() : "";
     storage()?.setItem(ITEM, key);
     label();
     changed();

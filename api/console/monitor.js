@@ -138,7 +138,8 @@ export async function monitorView(leaving) {
       fill(trouble);
       fill(board, ...dashboard(readings));
     } catch (error) {
-      if (!trouble.hasChildNodes()) fill(trouble, errorView(error));
+      const alert = errorView(error);
+      if (alert.textContent !== trouble.textContent) fill(trouble, alert);
       // Asking again would only bring the dialog back; a new key reloads the page's view.
       if (error instanceof ServerError && error.status === 401) return;
     }

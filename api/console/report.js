@@ -35,15 +35,15 @@ export function waterfall({ total, ...phases }) {
 function stepsTable(report) {
   const steps = report.steps ?? report.algorithms;
   const timed = steps.some((step) => step.time_us !== undefined);
-  const headings = ["Ops", "Algorithm", "Precision", "Chosen by", timed ? "Time" : "Count"];
+  const headings = ["Ops", "Algorithm", "Precision", timed ? "Time" : "Count", "Chosen by"];
   return longTable(headings, steps, (step) => {
     const where = step.device ? `${step.provider}, on ${step.device}` : step.provider;
     return [
       el("span", { class: "ops" }, step.ops.join(" + ") || "–"),
       el("span", {}, el("code", {}, step.algorithm), " ", el("small", {}, where)),
       el("span", { class: "tag" }, step.precision),
-      step.chosen_by,
       el("span", { class: "figure" }, timed ? duration(step.time_us ?? 0) : `${step.count ?? 1}`),
+      step.chosen_by,
     ];
   });
 }

@@ -2,6 +2,7 @@
 
 import http.server
 import json
+import random
 import re
 from urllib.parse import quote
 
@@ -52,6 +53,7 @@ def test_every_file_is_served_as_it_is_written(server):
     page = server.get("/", {"Accept": "application/json"})
     assert page.body == (ROOT / "api/console/index.html").read_bytes()
     assert page.headers.get_content_type() == "text/html"
+    assert "default-src 'self'" in page.headers["Content-Security-Policy"]
     server.get("/console/..%2Froutes.c").error(404, "no file")
 
 
@@ -150,6 +152,33 @@ def test_values_are_shown_exactly(console):
         console.choose("[name=report]", "steps")  # This rewrites the text.
         console.run()
         assert console.outputs() == {"output": shown or data}
+
+
+def random_json(draw, depth):
+    kind = draw.randrange(5 if depth else 3)
+    if kind == 0:
+        number = f"{draw.choice(['', '-'])}{draw.getrandbits(draw.randint(1, 70))}"
+        return number + draw.choice(["", ".0", ".50", "e-3", "E+400"])
+    if kind == 1:
+        return draw.choice(["NaN", "-Infinity", "true", "false", "null"])
+    if kind == 2:
+        return json.dumps("".join(draw.choices('a1"\\\n,]{ é😀', k=draw.randrange(30))))
+    items = [random_json(draw, depth - 1) for _ in range(draw.randrange(6))]
+    if kind == 3:
+        return f"[{' ,'.join(items)}]"
+    keys = draw.sample(["2", "1", "__proto__", "", "a.b", "a b"], len(items))
+    return "{" + ",\n".join(f'"{k}":{item}' for k, item in zip(keys, items, strict=True)) + "}"
+
+
+def test_laying_a_request_out_changes_nothing_in_it(console):
+    draw = random.Random(1)
+    texts = [random_json(draw, 4) for _ in range(300)]
+    console.open(console.url)
+    rewrite = f"(json) => {json.dumps(texts)}.map((text) => json.layOut(json.parse(text)))"
+    rewritten = console.evaluate(f"import('./console/json.js').then({rewrite})")
+    as_written = dict.fromkeys(["parse_int", "parse_float", "parse_constant"], str.encode)
+    read = json.JSONDecoder(object_pairs_hook=tuple, **as_written).decode
+    assert list(map(read, rewritten)) == list(map(read, texts))
 
 
 def test_a_loop_can_be_stopped(console):
