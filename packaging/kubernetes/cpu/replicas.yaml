@@ -1,0 +1,21 @@
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: tensorpost
+  namespace: tensorpost
+spec:
+  template:
+    spec:
+      tolerations: null
+      containers:
+        - name: server
+          image: tensorpost:0.1.0-cpu
+          env:
+            - {name: TENSORPOST_DEVICES, value: cpu}
+            - {name: TENSORPOST_MEMORY_LIMIT, value: 1GiB}
+            - {name: TENSORPOST_MAX_BODY, value: 512MiB}
+          resources:
+            requests: {cpu: "1", memory: 4Gi}
+            limits:
+              memory: 4Gi
+              nvidia.com/gpu: null
