@@ -12,8 +12,6 @@ spec:
           image: tensorpost:0.1.0-cpu
           env:
             - {name: TENSORPOST_DEVICES, value: cpu}
-            - {name: TENSORPOST_MEMORY_LIMIT, value: 1GiB}
-            - {name: TENSORPOST_MAX_BODY, value: 512MiB}
           resources:
             requests: {cpu: "1", memory: 4Gi}
             limits:
