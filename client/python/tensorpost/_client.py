@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import warnings
@@ -9,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import quote
 
-from ._errors import ConnectionFailed, RunWarning, Unavailable
+from ._errors import ConnectionFailed, RunWarning, Timeout, Unavailable
 from ._graph import Graph
 from ._jobs import Job, Jobs, submit
 from ._models import Models
@@ -114,7 +115,7 @@ class Client(Ops[Array, Result]):
         """Whether the server can be reached and takes work. It asks once."""
         try:
             return bool(self._transport.get("/v2/health/ready", retries=0)["ready"])
-        except (ConnectionFailed, Unavailable):
+        except (ConnectionFailed, Timeout, Unavailable):
             return False
 
     def close(self) -> None:
@@ -141,3 +142,18 @@ def _callers_level() -> int:
     while frame.f_back and frame.f_globals.get("__package__") == __package__:
         level, frame = level + 1, frame.f_back
     return level
+
+
+@functools.lru_cache(16)
+def _shared_client(url: str | None, *_settings: str | None) -> Client:
+    return Client(url)
+
+
+def client_for(given: Client | str | None) -> Client:
+    """For the extras, which take a client, a URL or nothing. Equal settings share connections."""
+    if isinstance(given, Client):
+        return given
+    if given is not None and not isinstance(given, str):
+        raise TypeError(f"client is a tensorpost.Client or a URL, not {type(given).__name__}")
+    settings = (os.environ.get(f"TENSORPOST_{name}") for name in ("URL", "API_KEY", "CA_FILE"))
+    return _shared_client(given, *settings)
