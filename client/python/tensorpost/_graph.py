@@ -313,8 +313,8 @@ class Graph(Ops[Value, Outputs[Value]]):
             named = [value.name for value, spec in self._inputs.items() if spec.declared]
             raise TypeError(f"the graph has no input {next(iter(left))!r}, only {named}")
         inputs |= {value.grad.name: seed for value, seed in self._seeds}
-        outputs = options.get("outputs") or self._outputs
-        outputs = [outputs] if isinstance(outputs, str | Value) else outputs
+        outputs = options.get("outputs")
+        outputs = [outputs] if isinstance(outputs, str | Value) else outputs or self._outputs
         asked = [item["name"] if isinstance(item, Mapping) else item for item in outputs]
         if isinstance(options.get("store"), Mapping):
             asked += options["store"]

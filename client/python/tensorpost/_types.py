@@ -55,7 +55,7 @@ class Parameters(TypedDict, total=False):
 class Options(Parameters, total=False):
     """The keywords of every call that runs something."""
 
-    outputs: Sequence[str | Value | Mapping[str, Any]] | str | int | None
+    outputs: Sequence[str | Value | Mapping[str, Any]] | str | Value | int | None
     seeds: Mapping[str, TensorLike] | None
     repeat: int | Mapping[str, Any] | None
     store: str | Mapping[str, str] | None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 REPLICA = "Tensorpost-Replica"
-FORWARDED = ("inference-header-content-length", "prefer", "authorization", "content-type")
+FORWARDED = ("inference-header-content-length", "prefer", "content-type", REPLICA.lower())
 
 
 @dataclass
@@ -28,12 +28,12 @@ class Handler(BaseHTTPRequestHandler):
     def forward(self, body):
         """Returns the reply, as it goes on the wire."""
         balancer = self.server
-        name = self.headers[REPLICA] or next(balancer.turns)
+        replica = balancer.replicas.get(self.headers[REPLICA]) or next(balancer.turns)
         headers = {k: v for k, v in self.headers.items() if k.lower() in FORWARDED}
         path = self.path.removeprefix(balancer.prefix)
-        reply = balancer.replicas[name].request(self.command, path, body or None, headers)
+        reply = replica.request(self.command, path, body or None, headers)
         kept = {k: v for k, v in reply.headers.items() if k.lower() in FORWARDED}
-        return wire(reply.status, reply.body, kept | {REPLICA: name})
+        return wire(reply.status, reply.body, kept)
 
     def serve(self):
         balancer = self.server
@@ -62,7 +62,7 @@ class Balancer(ThreadingHTTPServer):
     def __init__(self, replicas, prefix=""):
         super().__init__(("127.0.0.1", 0), Handler)
         self.replicas, self.prefix = replicas, prefix
-        self.turns = itertools.cycle(replicas)
+        self.turns = itertools.cycle(replicas.values())
         self.faults, self.seen = deque(), []
         self.url = f"http://127.0.0.1:{self.server_port}{prefix}"
         threading.Thread(target=self.serve_forever, args=[0.005], daemon=True).start()

@@ -3,13 +3,16 @@
 import json
 import multiprocessing
 import pickle
+import shutil
 import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from python_balancer import Balancer, wire
+from service import Server
 
 import tensorpost
 from tensorpost import _transport
@@ -46,6 +49,12 @@ def pauses(monkeypatch):
 def balancer(server):
     with Balancer({"a": server}, prefix="/behind/a/path") as running:
         yield running
+
+
+class SecureServer(Server):
+    def log(self):
+        """So that its port is found."""
+        return super().log().replace("https://", "http://")
 
 
 def refusing(code, headers=None):
@@ -111,6 +120,30 @@ def test_keys_and_limits(start_server, monkeypatch):
 def test_a_bad_address_is_refused_at_once(url):
     with pytest.raises(ValueError):
         tensorpost.Client(url)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the certificate")
+def test_tls(tmp_path, request, monkeypatch, pauses):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
+    command += " -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    files = ["-keyout", key, "-out", certificate]
+    subprocess.run([*command.split(), *files], check=True, capture_output=True)
+    server = SecureServer(tmp_path, "--tls-cert", certificate, "--tls-key", key, "--max-body", "2M")
+    request.addfinalizer(server.stop)
+    url = f"https://127.0.0.1:{server.port}"
+    with pytest.raises(tensorpost.ConnectionFailed, match="TENSORPOST_CA_FILE"):
+        tensorpost.Client(url).neg([1])
+    with pytest.raises(tensorpost.ConnectionFailed, match="mismatch"):
+        tensorpost.Client(f"https://localhost:{server.port}", ca_file=certificate).neg([1])
+    monkeypatch.setenv("TENSORPOST_CA_FILE", str(certificate))
+    client, x = tensorpost.Client(url), np.arange(100_000.0)
+    assert (
+        np.array_equal(client.neg(x), -x) and len(list(client.stream_op("Neg", 1, repeat=3))) == 3
+    )
+    with pytest.raises(tensorpost.TooLarge):
+        client.identity(np.zeros(32 << 20, np.uint8))
+    assert not pauses
 
 
 def test_each_code_has_its_exception(balancer):
@@ -199,7 +232,7 @@ def test_a_silent_server_times_out():
 
 
 def test_results_and_jobs_go_back_to_their_replica(start_server):
-    with Balancer({"a": start_server(), "b": start_server()}) as balancer:
+    with Balancer({name: start_server("--replica", name) for name in "ab"}) as balancer:
         client = tensorpost.Client(balancer.url)
         on_a, on_b = client.neg([1], store="x"), client.neg([2], store="y")
         job = client.submit_op("Neg", [3], store="z")

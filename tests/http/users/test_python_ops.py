@@ -38,6 +38,12 @@ def test_the_version_is_the_servers(server):
     assert tensorpost.__version__ == server.get("/v2").ok()["version"]
 
 
+def test_the_typed_parameters_are_the_servers(server):
+    described = server.get("/openapi.json").ok()["components"]["schemas"]["Parameters"]
+    typed = {*tensorpost.Parameters.__annotations__, "binary_data_output"}
+    assert typed == set(described["properties"])
+
+
 def positional(op):
     """The inputs of an op's example, in the order of its ports."""
     given = op["example"].get("inputs", [])
@@ -160,6 +166,7 @@ def test_a_graph_and_its_gradients(client):
         np.testing.assert_allclose(result["loss"], (t**2).sum())
         np.testing.assert_allclose(result.dx, (2 * t * (1 - t**2)) @ w.T)
         np.testing.assert_allclose(result[y.grad], 2 * t)
+        np.testing.assert_allclose(client.run(graph, {x: X}, outputs=y)[0], t)
         w *= 0.5  # the graph reads the array at each run
 
 
