@@ -103,14 +103,19 @@ static Status read_devices(Decoder *decoder, const json_t *devices, Parameters *
     if (count == 0)
         return INVALID(error, "devices",
                        "devices is empty; list an index into /v1/devices, or leave it out");
-    int64_t index = 0;
-    for (size_t i = 0; i < count; i++)
+    unsigned listed = 0;
+    for (size_t i = 0; i < count; i++) {
+        int64_t index = 0;
         TRY(field_integer(field_list_at(devices, i), "devices", 0,
                           decoder->source->device_count - 1, &index, error));
-    if (count > 1)
-        return FAIL_AT(error, STATUS_UNSUPPORTED, "devices",
-                       "this server does not split a run over several devices; list one");
-    parameters->device = (int)index;
+        if (listed >> index & 1U)
+            return INVALID(error, "devices", "devices lists %d twice; list each device once",
+                           (int)index);
+        listed |= 1U << index;
+        parameters->devices[i] = (uint8_t)index;
+    }
+    parameters->device_count = (int)count;
+    parameters->device = parameters->devices[0];
     return STATUS_OK;
 }
 

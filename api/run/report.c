@@ -2,6 +2,7 @@
 #include "api/json_write.h"
 #include "api/run/request.h"
 #include "kernels/core/util.h"
+#include "scheduler/run/split/rows.h"
 
 static const char *const CHOSEN_BY_NAMES[] = {
     [CHOSEN_BY_HEURISTIC] = "heuristic",
@@ -185,10 +186,44 @@ static void write_totals(Text *text, const Report *report) {
     write_integer(text, ",\"memory_bytes\":", (int64_t)report->memory_bytes);
 }
 
+static void write_shares(Text *text, const Placement *placement) {
+    write_string(text, ",\"input\":", placement->input ? placement->input : "");
+    text_add(text, ",\"rows\":[");
+    for (int i = 0; i < placement->count; i++) {
+        json_write_separator(text, i);
+        json_write_integer(text, share_of(placement->rows, placement->count, i).count);
+    }
+    text_add(text, "]");
+}
+
+static void write_split(Text *text, const Placement *placement) {
+    write_string(text, ",\"split\":{\"by\":", placement->rows > 0 ? "rows" : "trees");
+    if (placement->rows > 0)
+        write_shares(text, placement);
+    write_integer(text, ",\"sums\":", placement->sums);
+    write_string(text, ",\"summed_by\":", placement->summed_by ? placement->summed_by : "none");
+    text_add(text, "}");
+}
+
+static void write_indices(Text *text, const char *lead, const Placement *placement,
+                          const char *end) {
+    if (placement->count == 0)
+        return;
+    text_add(text, lead);
+    for (int i = 0; i < placement->count; i++) {
+        json_write_separator(text, i);
+        json_write_integer(text, placement->devices[i]);
+    }
+    text_add(text, end);
+}
+
 void report_write(Text *text, const RunRequest *request) {
     const Job *job = request->job;
     const Report *report = &job->report;
     write_string(text, "{\"device\":", report->device);
+    write_indices(text, ",\"devices\":[", &job->placement, "]");
+    if (job->placement.count > 1)
+        write_split(text, &job->placement);
     write_timing(text, request);
     write_precision(text, job);
     write_algorithms(text, report);
@@ -224,6 +259,10 @@ static void write_compute_precisions(Text *text, const Report *report) {
 void report_write_scalars(Text *text, const RunRequest *request) {
     const Report *report = &request->job->report;
     write_string(text, "{\"device\":", report->device);
+    const Placement *placement = &request->job->placement;
+    write_indices(text, ",\"devices\":\"", placement, "\"");
+    if (placement->summed_by)
+        write_string(text, ",\"summed_by\":", placement->summed_by);
     write_whole_time(text, ",\"queue_us\":", report->timing.queue);
     write_whole_time(text, ",\"prepare_us\":", report->timing.prepare);
     write_whole_time(text, ",\"compute_us\":", report->timing.compute);

@@ -22,6 +22,7 @@ typedef struct Procedure {
     const void *const *inputs; /* by port, on the device, 256-byte aligned; NULL where left out */
     Error *error;
     Draws draws;
+    const struct Member *member; /* NULL unless it is one of a team: see team.h */
 
     /* For the report, like a Kernel's. The strings are static, and start as the conductor's. */
     const char *algorithm;

@@ -2,9 +2,7 @@
  * CPU back end's GPU-like test mode. */
 #pragma once
 
-#include "kernels/core/device.h"
-
-enum { DEVICES_MAX = 16 };
+#include "kernels/core/summand.h"
 
 typedef struct DeviceList {
     int count;

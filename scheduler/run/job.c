@@ -144,14 +144,15 @@ Status job_prepare(Job *job) {
         TRY(job_study_graph(graph, &facts, &job->error));
     const bool *deciding = facts.deciding;
 
-    state->segmented = job->repeat || (!job->is_segment && facts.needs_cutting);
+    state->segmented = job->repeat || job->parameters.device_count > 1 ||
+                       (!job->is_segment && facts.needs_cutting);
     if (state->segmented)
         return STATUS_OK;
     for (int i = 0; i < graph->input_count; i++)
         TRY(gather_input(job, i, deciding[graph->inputs[i]->id]));
     for (int i = 0; i < graph->output_count; i++) {
         state->kept[i] = job->outputs[i].store || job->outputs[i].may_stay;
-        state->stores |= job->outputs[i].store != NULL;
+        state->stores |= job->outputs[i].store || (job->is_shard && state->kept[i]);
     }
     return plan_key_write(job, deciding, &job->error);
 }

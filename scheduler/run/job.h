@@ -7,6 +7,7 @@
 #include "kernels/core/draws.h"
 #include "kernels/core/graph.h"
 #include "kernels/core/tensor.h"
+#include "scheduler/run/devices.h"
 #include "scheduler/run/repeat.h"
 #include "scheduler/run/report.h"
 #include "scheduler/run/store.h"
@@ -23,7 +24,21 @@ typedef struct Parameters {
     int priority;        /* 1 is the most urgent */
     int device;          /* an index among the scheduler's devices, or DEVICE_ANY */
     int64_t deadline_ns; /* on clock_ns(); 0 for none */
+    /* With two or more, the job is split over these devices, of which `device` is the first. */
+    int device_count;
+    uint8_t devices[DEVICES_MAX];
 } Parameters;
+
+/* Where a job ran, for the report. */
+typedef struct Placement {
+    int count; /* 0 where the scheduler has only one device */
+    uint8_t devices[DEVICES_MAX];
+    /* With two or more: */
+    const char *input;     /* whose rows they shared; may be NULL */
+    int64_t rows;          /* 0 if they shared only the trees of a forest */
+    int64_t sums;          /* tensors that were summed over them */
+    const char *summed_by; /* NULL if there were none */
+} Placement;
 
 /* The job owns these references. The graph's input has the same type and shape. */
 typedef struct JobInput {
@@ -62,6 +77,9 @@ struct Job {
     /* Such a segment that is a loop's whole step. It is planned but not run: see JobState.lease.
      * Its outputs stay on the device, and so do its VALUE_STORED inputs that have no `stored`. */
     bool is_step;
+    /* Such a segment of a split job. Outputs that may stay on the device do, whatever their size.
+     */
+    bool is_shard;
 
     /* Tells apart the models whose nodes the graph holds, since a subgraph is known only by its
      * address, which a later model may have too. Owned. */
@@ -75,6 +93,7 @@ struct Job {
     Status status;
     Error error;
     Report report;
+    Placement placement;
 
     atomic_bool has_started;
     atomic_bool cancelled;

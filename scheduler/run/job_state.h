@@ -25,9 +25,9 @@ typedef struct JobState {
     const void **data; /* by input: host data, for request inputs and those that decide shapes */
     Tensor *held;      /* by input: what `data` points into, when that is not the job's own */
     bool *kept;        /* by output: it stays on the device */
-    bool stores;
-    bool segmented; /* it goes to the driver, and has no key or plan of its own */
-    Region account; /* what the driver's report points to */
+    bool stores;       /* or, as a shard, keeps even small outputs there */
+    bool segmented;    /* it goes to the driver, and has no key or plan of its own */
+    Region account;    /* what the driver's report points to */
     Labels labels;
     Text key;
     uint64_t hash;

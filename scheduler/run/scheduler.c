@@ -8,7 +8,7 @@
 
 #include "scheduler/run/devices.h"
 #include "scheduler/run/driver/driver.h"
-#include "scheduler/run/worker.h"
+#include "scheduler/run/placement.h"
 
 /* Pooled device memory that goes unused this long is freed. */
 #define IDLE_MEMORY_NS 30000000000LL
@@ -17,6 +17,7 @@ struct Scheduler {
     Store *store;
     int count;
     Worker *workers[DEVICES_MAX];
+    atomic_int driven[DEVICES_MAX]; /* by device: the driver's jobs there */
     Driver *driver;
     bool has_keeper;
     pthread_t keeper;
@@ -92,29 +93,47 @@ void scheduler_destroy(Scheduler *scheduler) {
     free(scheduler);
 }
 
-int scheduler_least_loaded(const Scheduler *scheduler) {
-    Worker *const *workers = scheduler->workers;
-    int best = 0;
-    for (int i = 1; i < scheduler->count; i++)
-        if (atomic_load(&workers[i]->in_flight) < atomic_load(&workers[best]->in_flight))
-            best = i;
-    return best;
+int scheduler_place(const Scheduler *scheduler, Job *job) {
+    if (scheduler->count == 1)
+        return 0;
+    int index = job->parameters.device;
+    if (index == DEVICE_ANY) {
+        int loads[DEVICES_MAX];
+        for (int i = 0; i < scheduler->count; i++)
+            loads[i] =
+                atomic_load(&scheduler->workers[i]->in_flight) + atomic_load(&scheduler->driven[i]);
+        index = placement_choose(scheduler->workers, loads, scheduler->count, job);
+    }
+    job->placement = (Placement){1, {(uint8_t)index}};
+    return index;
+}
+
+void scheduler_add_load(Scheduler *scheduler, int index, int jobs) {
+    atomic_fetch_add(&scheduler->driven[index], jobs);
+}
+
+static Status check_device(const Scheduler *scheduler, Job *job, int device) {
+    if (device >= DEVICE_ANY && device < scheduler->count)
+        return STATUS_OK;
+    return INVALID(&job->error, "parameters.devices", "there is no device %d; the last is %d",
+                   device, scheduler->count - 1);
+}
+
+static Status check(const Scheduler *scheduler, Job *job) {
+    TRY(job_prepare(job));
+    for (int i = 0; i < job->parameters.device_count; i++)
+        TRY(check_device(scheduler, job, job->parameters.devices[i]));
+    return check_device(scheduler, job, job->parameters.device);
 }
 
 /* False means that the job has failed. */
 static bool prepare(const Scheduler *scheduler, Job *job) {
-    int device = job->parameters.device;
-    Status status = job_prepare(job);
-    if (status == STATUS_OK && (device < DEVICE_ANY || device >= scheduler->count))
-        status = INVALID(&job->error, "parameters.devices", "there is no device %d; the last is %d",
-                         device, scheduler->count - 1);
-    job_settle(job, status);
-    return status == STATUS_OK;
+    job_settle(job, check(scheduler, job));
+    return job->status == STATUS_OK;
 }
 
-static Worker *worker_for(const Scheduler *scheduler, const Job *job) {
-    int device = job->parameters.device;
-    return scheduler->workers[device == DEVICE_ANY ? scheduler_least_loaded(scheduler) : device];
+static Worker *worker_for(const Scheduler *scheduler, Job *job) {
+    return scheduler->workers[scheduler_place(scheduler, job)];
 }
 
 bool scheduler_run_now(Scheduler *scheduler, Job *job) {

@@ -49,6 +49,13 @@ Status scheduler_run(Scheduler *scheduler, Job *job);
 bool scheduler_ready(const Scheduler *scheduler);
 
 int scheduler_device_count(const Scheduler *scheduler);
-int scheduler_least_loaded(const Scheduler *scheduler); /* a device's index */
 Device *scheduler_device(const Scheduler *scheduler, int index);
 DeviceStatistics scheduler_statistics(Scheduler *scheduler, int index);
+
+/* The index of the device for a prepared job: the one that it names, else see placement.h. Notes
+ * it in job->placement. */
+int scheduler_place(const Scheduler *scheduler, Job *job);
+
+/* Counts the driver's jobs towards a device's load, since its queue does not show loops and fits.
+ */
+void scheduler_add_load(Scheduler *scheduler, int index, int jobs);

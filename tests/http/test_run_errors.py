@@ -84,15 +84,9 @@ def test_a_bad_graph(server, nodes, field, mention):
     assert mention in error["error"]
 
 
-@pytest.mark.parametrize(
-    "changes",
-    [
-        parameters(devices=[0, 0]),
-    ],
-)
-def test_what_is_not_built_is_unsupported(server, changes):
-    request = {"inputs": {"x": X}, "nodes": [node("Relu", "x", "y")]} | changes
-    assert server.post("/v1/run", request).error(400)["code"] == "unsupported"
+def test_a_device_listed_twice_is_refused(server):
+    request = {"inputs": {"x": X}, "nodes": [node("Relu", "x", "y")]} | parameters(devices=[0, 0])
+    assert server.post("/v1/run", request).error(400, "twice")["field"] == "parameters.devices"
 
 
 def test_a_missing_tensor_or_op_is_not_found(server):

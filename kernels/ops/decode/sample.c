@@ -76,6 +76,7 @@ SampleLayout sample_layout(const Node *node) {
         .top_k = (int)(top_k == 0 ? words : min_i64(top_k, words)),
         .top_p = node_real(node, "top_p"),
         .seed = draw_seed(node),
+        .first_row = node->payload ? *(const int64_t *)node->payload : 0,
     };
 }
 

@@ -30,6 +30,7 @@ typedef struct SampleLayout {
     int top_k;       /* at most `words` */
     double top_p;
     DrawSeed seed;
+    int64_t first_row; /* its place in a request that is split over devices */
 } SampleLayout;
 
 /* Some words: how many, and their weight. */
@@ -82,7 +83,7 @@ static inline BOTH_BACK_ENDS uint64_t sample_nucleus(const SampleLayout *layout,
 /* Uniform from 1 to `weight`. */
 static inline BOTH_BACK_ENDS uint64_t sample_target(const SampleLayout *layout, const Draws *draws,
                                                     int64_t row, uint64_t weight) {
-    DrawBits bits = draw_bits(draw_key(layout->seed, draws), (uint64_t)row);
+    DrawBits bits = draw_bits(draw_key(layout->seed, draws), (uint64_t)(layout->first_row + row));
     uint64_t below = (uint64_t)(draw_double(bits.words[0], bits.words[1]) * (double)weight);
     return below < weight ? below + 1 : weight;
 }

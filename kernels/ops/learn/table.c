@@ -92,12 +92,28 @@ uint32_t table_seed(const Node *node) {
     return seed;
 }
 
+static bool is_shared(const Procedure *procedure, int port) {
+    return procedure->member && procedure->member->row_inputs >> port & 1;
+}
+
+bool table_is_shared(const Procedure *procedure, const Table *table) {
+    for (int port = 0; port < procedure->node->input_count; port++)
+        if (is_shared(procedure, port) && table->name == procedure->node->op->inputs[port].name)
+            return true;
+    return false;
+}
+
+int64_t table_all_rows(const Procedure *procedure, const Table *table) {
+    return table_is_shared(procedure, table) ? procedure->node->inputs[0]->shape.dims[0]
+                                             : table->rows;
+}
+
 Table table_of(const Procedure *procedure, int port) {
     const Value *value = procedure->node->inputs[port];
     return (Table){
         .data = procedure->inputs[port],
         .dtype = value->dtype,
-        .rows = value->shape.dims[0],
+        .rows = is_shared(procedure, port) ? procedure->member->rows : value->shape.dims[0],
         .columns = value->shape.rank > 1 ? value->shape.dims[1] : 1,
         .name = procedure->node->op->inputs[port].name,
     };
@@ -189,6 +205,8 @@ Status table_check_finite(Procedure *procedure, const Table *table, bool allow_n
     TRY(procedure_copy(procedure, &element, (const char *)table->data + (size_t)index * size,
                        size));
     bool is_nan = isnan(dtype_load(table->dtype, &element, 0));
+    if (table_is_shared(procedure, table))
+        index += procedure->member->first_row * table->columns;
     return table_refuse_element(table->name, table->columns, index, is_nan, procedure->error);
 }
 

@@ -2,7 +2,7 @@
  * Functions that take a Procedure work on its device, whichever kind that is. */
 #pragma once
 
-#include "kernels/core/procedure.h"
+#include "kernels/core/team.h"
 #include "kernels/core/typing.h"
 #include "kernels/ops/learn/table_layout.h"
 
@@ -50,8 +50,14 @@ Status table_check_seed(const Node *node, Error *error);
 /* `random_state`, or a fresh seed when that is left out. */
 uint32_t table_seed(const Node *node);
 
-/* An input of rank 2, or of rank 1 as a single column. */
+/* An input of rank 2, or of rank 1 as a single column. A team's member gets its own rows. */
 Table table_of(const Procedure *procedure, int port);
+
+/* Whether the table is such a member's rows, so that what is summed over it is only a term. */
+bool table_is_shared(const Procedure *procedure, const Table *table);
+
+/* Its rows, and those of the other members. */
+int64_t table_all_rows(const Procedure *procedure, const Table *table);
 
 /* At most `most` rows, from `first` on. */
 Table table_rows(const Table *table, int64_t first, int64_t most);

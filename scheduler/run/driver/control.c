@@ -205,6 +205,9 @@ static Status type_empty_stacks(Iteration *iteration, Region *region) {
     ValueType *types = REGION_NEW(region, ValueType, layout->body->output_count);
     if (!types)
         return FAIL_NO_MEMORY(iteration->error);
+    for (int i = 0; i < layout->body->input_count; i++)
+        if (iteration->loop.inputs[i].spread)
+            TRY(datum_bring_to_host(&iteration->loop.inputs[i], iteration->error));
     Status status = segment_infer(iteration->loop.run, layout->body, iteration->loop.inputs, types);
     if (status != STATUS_OK) {
         error_prefix(iteration->error, "with no iteration, its scan outputs' types are unknown: ");

@@ -1,6 +1,5 @@
 #include "scheduler/run/driver/decodings.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/core/util.h"
@@ -9,23 +8,12 @@
 /* The key holds the graph's constants, so it also measures the entry. */
 #define MOST_KEY_BYTES (2 * MIB)
 
-void decodings_init(Decodings *decodings) {
-    *decodings = (Decodings){0};
-    pthread_mutex_init(&decodings->lock, NULL);
-}
-
-void decodings_destroy(Decodings *decodings) {
-    for (int i = 0; i < DECODINGS_KEPT; i++)
-        decodings_release(decodings->recent[i]);
-    pthread_mutex_destroy(&decodings->lock);
+static void destroy(Keyed *keyed) {
+    graph_destroy(((KnownDecoding *)keyed)->decoding.graph);
 }
 
 void decodings_release(KnownDecoding *known) {
-    if (!known || atomic_fetch_sub(&known->references, 1) > 1)
-        return;
-    graph_destroy(known->decoding.graph);
-    text_destroy(&known->key);
-    free(known);
+    keyed_release((Keyed *)known);
 }
 
 static void write_key(Text *key, const char *owner, const DecodingRequest *request,
@@ -48,55 +36,25 @@ static void write_key(Text *key, const char *owner, const DecodingRequest *reque
     }
 }
 
-/* Under the lock. What was at `place` is overwritten. */
-static void put_first(Decodings *decodings, int place, KnownDecoding *known) {
-    memmove((void *)&decodings->recent[1], (void *)decodings->recent,
-            (size_t)place * sizeof(void *));
-    decodings->recent[0] = known;
-    atomic_fetch_add(&known->references, 1);
-}
-
-static KnownDecoding *recall(Decodings *decodings, const Text *key) {
-    KnownDecoding *found = NULL;
-    pthread_mutex_lock(&decodings->lock);
-    for (int i = 0; !found && i < DECODINGS_KEPT && decodings->recent[i]; i++) {
-        const Text *other = &decodings->recent[i]->key;
-        if (other->length == key->length && memcmp(other->data, key->data, key->length) == 0) {
-            found = decodings->recent[i];
-            put_first(decodings, i, found);
-        }
-    }
-    pthread_mutex_unlock(&decodings->lock);
-    return found;
-}
-
-static void keep(Decodings *decodings, KnownDecoding *known) {
-    pthread_mutex_lock(&decodings->lock);
-    KnownDecoding *oldest = decodings->recent[DECODINGS_KEPT - 1];
-    put_first(decodings, DECODINGS_KEPT - 1, known);
-    pthread_mutex_unlock(&decodings->lock);
-    decodings_release(oldest);
-}
-
-Status decodings_find(Decodings *decodings, const char *owner, const DecodingRequest *request,
+Status decodings_find(Recents *decodings, const char *owner, const DecodingRequest *request,
                       const Target *target, KnownDecoding **known, Error *error) {
     Text key = {0};
     write_key(&key, owner, request, target);
-    *known = key.failed ? NULL : recall(decodings, &key);
-    KnownDecoding *made = *known || key.failed ? NULL : calloc(1, sizeof *made);
-    if (!made) {
+    *known = (KnownDecoding *)recents_find(decodings, &key);
+    if (*known) {
         text_destroy(&key);
-        return *known ? STATUS_OK : FAIL_NO_MEMORY(error);
+        return STATUS_OK;
     }
-    atomic_init(&made->references, 1);
-    made->key = key;
+    KnownDecoding *made = (KnownDecoding *)keyed_create(sizeof *made, &key, destroy);
+    if (!made)
+        return FAIL_NO_MEMORY(error);
     if (pass_decoding(request, target, &made->decoding, &made->refusal) == STATUS_OUT_OF_MEMORY) {
         *error = made->refusal;
         decodings_release(made);
         return STATUS_OUT_OF_MEMORY;
     }
     if (key.length <= MOST_KEY_BYTES)
-        keep(decodings, made);
+        recents_keep(decodings, &made->keyed);
     *known = made;
     return STATUS_OK;
 }

@@ -7,6 +7,7 @@
 #include "kernels/core/util.h"
 #include "scheduler/run/batcher.h"
 #include "scheduler/run/driver/run.h"
+#include "scheduler/run/split/split.h"
 
 /* A thread mostly waits for a segment, and only the jobs that have a thread can share a batch. */
 enum { MOST_BRIEF_JOBS = 32 };
@@ -23,7 +24,8 @@ struct Driver {
     int queue_limit;
     atomic_bool interrupted;
     StreamPool streams;
-    Decodings decodings;
+    Recents decodings, partitions;
+    Collective *collective;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -69,6 +71,13 @@ Status run_checkpoint(Run *run, double progress) {
                                                                       : become_long(run);
 }
 
+Status run_check_device(const Device *device, Error *error) {
+    if (!atomic_load(&device->broken))
+        return STATUS_OK;
+    return FAIL(error, STATUS_UNAVAILABLE, "%s is lost until the server restarts; then try again",
+                device->name);
+}
+
 Status run_allocate(Run *run, size_t bytes, Buffer **buffer) {
     return store_allocate(run->store, run_device(run), bytes, buffer, &run->job->error);
 }
@@ -89,16 +98,17 @@ static Status take_result(const Datum *datum, JobOutput *output, Error *error) {
     }
     if (datum->tensor.dtype == DTYPE_NONE) /* a loop did not retain it */
         return STATUS_OK;
-    if (!datum->stored && !datum->tensor.buffer)
+    if (!datum->stored && !datum->spread && !datum->tensor.buffer)
         return tensor_copy(&datum->tensor, &output->tensor, error);
     return datum_read(datum, &output->tensor, error);
 }
 
-static Status hand_over(Run *run, const Datum *results, StoreItem *items) {
+static Status hand_over(Run *run, Datum *results, StoreItem *items) {
     Job *job = run->job;
     int count = 0;
     for (int i = 0; i < job->graph->output_count; i++) {
         JobOutput *output = &job->outputs[i];
+        datum_take_first_replica(&results[i]);
         TRY(take_result(&results[i], output, &job->error));
         Device *device = results[i].on_device ? run_device(run) : NULL;
         if (output->store)
@@ -119,8 +129,11 @@ static Status run_graph(Run *run, Region *region) {
     if (!inputs || !results || !keep || !items)
         return FAIL_NO_MEMORY(&job->error);
     TRY(job_check_wanted(job));
-    for (int i = 0; i < graph->input_count; i++)
+    for (int i = 0; i < graph->input_count; i++) {
         inputs[i] = datum_of_input(job, i);
+        if (!job->repeat)
+            split_mark_input(run, i, &inputs[i]);
+    }
     for (int i = 0; i < graph->output_count; i++)
         keep[i] = job->outputs[i].store != NULL;
     Status status = job->repeat ? repeat_run(run, inputs, results, region)
@@ -131,20 +144,34 @@ static Status run_graph(Run *run, Region *region) {
     return status;
 }
 
+static Status run_placed(Run *run) {
+    Split split = {0};
+    Region region = {0};
+    scheduler_add_load(run->scheduler, run->device, 1);
+    Status status = run->job->parameters.device_count > 1 ? split_begin(run, &split) : STATUS_OK;
+    if (status == STATUS_OK)
+        status = run_graph(run, &region);
+    split_end(run);
+    scheduler_add_load(run->scheduler, run->device, -1);
+    region_destroy(&region);
+    return status;
+}
+
 /* Returns whether the job was long. */
 static bool drive(Driver *driver, Job *job) {
-    Run run = {job, driver->scheduler, driver->store, driver, job->parameters.device};
+    Run run = {job, driver->scheduler, driver->store, driver};
+    run.device = scheduler_place(driver->scheduler, job);
     atomic_store(&job->has_started, true);
     run.progress.share = 1;
     run.started_at = clock_ns();
     run.streams = &driver->streams;
     run.decodings = &driver->decodings;
+    run.partitions = &driver->partitions;
+    run.collective = driver->collective;
     run.account = (Account){&job->state->account, job->parameters.report};
     run.account.report = (Report){.device = "cpu", .batch_size = 1};
     run.account.report.timing.queue = clock_ns() - job->state->waiting_since;
-    Region region = {0};
-    Status status = run_graph(&run, &region);
-    region_destroy(&region);
+    Status status = run_placed(&run);
     for (int i = 0; i < job->graph->output_count; i++) {
         Tensor *tensor = &job->outputs[i].tensor;
         Tensor type = {tensor->dtype, tensor->shape};
@@ -188,8 +215,12 @@ static void *serve(void *argument) {
 
 Driver *driver_create(Scheduler *scheduler, const SchedulerSettings *settings) {
     Driver *driver = calloc(1, sizeof *driver);
-    if (!driver)
+    Collective *collective = driver ? collective_create() : NULL;
+    if (!collective) {
+        free(driver);
         return NULL;
+    }
+    driver->collective = collective;
     driver->scheduler = scheduler;
     driver->store = settings->store;
     driver->queue_limit = settings->queue_limit > 0 ? settings->queue_limit : SCHEDULER_QUEUE_LIMIT;
@@ -197,7 +228,8 @@ Driver *driver_create(Scheduler *scheduler, const SchedulerSettings *settings) {
     pthread_cond_init(&driver->changed, NULL);
     TAILQ_INIT(&driver->queue);
     stream_pool_init(&driver->streams);
-    decodings_init(&driver->decodings);
+    recents_init(&driver->decodings);
+    recents_init(&driver->partitions);
     return driver;
 }
 
@@ -212,7 +244,9 @@ void driver_destroy(Driver *driver) {
     for (int i = 0; i < driver->thread_count; i++)
         pthread_join(driver->threads[i], NULL);
     stream_pool_destroy(&driver->streams);
-    decodings_destroy(&driver->decodings);
+    recents_destroy(&driver->decodings);
+    recents_destroy(&driver->partitions);
+    collective_destroy(driver->collective);
     free(driver);
 }
 

@@ -11,6 +11,7 @@
  *   repeat.c   a job that repeats
  *   repetition.c  the loop that those share, with step_plan.c and stint*.c for its fast path
  *   decoder*.c  such a loop whose pasts grow, with decodings.c to remember its rewritten step
+ *   recents.c  what those and split jobs (../split/split.h) remember
  *   datum.c    a value's data between segments
  *   account.c  the report */
 #pragma once

@@ -1,20 +1,12 @@
 /* One pass through a graph: its turns in order, with each value let go after its last reader. */
+#include "scheduler/run/driver/frame.h"
+
 #include <stdlib.h>
 
 #include "kernels/core/util.h"
 #include "scheduler/passes/evaluate.h"
-#include "scheduler/run/driver/cut.h"
-#include "scheduler/run/driver/segment.h"
 #include "scheduler/run/job_state.h"
-
-typedef struct Frame {
-    Run *run;
-    const Graph *graph;
-    Region region;
-    Cut cut;
-    Slots slots;
-    bool *keep; /* by value id: it may stay on the device */
-} Frame;
+#include "scheduler/run/split/split.h"
 
 static Status check_strict(Run *run, const Node *node) {
     /* An op with no shape rule has a shape that only the host can follow. */
@@ -77,7 +69,8 @@ static Status run_on_host(Frame *frame, const Node *node) {
     for (int i = 0; i < node->output_count; i++)
         keep[i] = !node->outputs[i] || frame->keep[node->outputs[i]->id];
 
-    Status status = run_node(run, node, inputs, keep, outputs);
+    Status status = run->split ? split_run_node(run, node, inputs, keep, outputs, run_node)
+                               : run_node(run, node, inputs, keep, outputs);
     for (int i = 0; status == STATUS_OK && i < node->output_count; i++)
         if (node->outputs[i])
             frame->slots.data[node->outputs[i]->id] = datum_retain(&outputs[i]);
@@ -87,21 +80,37 @@ static Status run_on_host(Frame *frame, const Node *node) {
     return status;
 }
 
-static Status run_on_device(Frame *frame, int turn, const Node *const *nodes, int count) {
+int frame_nodes(const Frame *frame, int turn, const Node *const **nodes) {
+    const Cut *cut = &frame->cut;
+    *nodes = cut->nodes + cut->starts[min_i64(turn, cut->turn_count)];
+    return turn < cut->turn_count ? cut->starts[turn + 1] - cut->starts[turn] : 0;
+}
+
+Status frame_segment(Frame *frame, int turn, Segment *segment) {
+    const Node *const *nodes;
+    int count = frame_nodes(frame, turn, &nodes);
     size_t most_outputs = 0;
     for (int i = 0; i < count; i++)
         most_outputs += (size_t)nodes[i]->output_count;
     const Value **outputs = REGION_NEW(&frame->region, const Value *, most_outputs);
     if (!outputs)
         return FAIL_NO_MEMORY(&frame->run->job->error);
-    Segment segment = {count, nodes, 0, outputs, frame->keep};
+    *segment = (Segment){count, nodes, 0, outputs, frame->keep};
     for (int i = 0; i < count; i++) {
         for (int port = 0; port < nodes[i]->output_count; port++) {
             const Value *output = nodes[i]->outputs[port];
             if (output && frame->cut.last_turn[output->id] > turn)
-                outputs[segment.output_count++] = output;
+                outputs[segment->output_count++] = output;
         }
     }
+    return STATUS_OK;
+}
+
+static Status run_on_device(Frame *frame, int turn) {
+    Segment segment;
+    TRY(frame_segment(frame, turn, &segment));
+    if (frame->run->split && split_concerns(&segment, &frame->slots))
+        return split_run_segment(frame->run, &segment, &frame->slots);
     return segment_run(frame->run, &segment, &frame->slots);
 }
 
@@ -111,21 +120,26 @@ static void release_spent(Frame *frame, int turn, const Value *const *values, in
             datum_release(&frame->slots.data[values[i]->id]);
 }
 
-static Status run_turn(Frame *frame, int turn) {
-    const Node *const *nodes = frame->cut.nodes + frame->cut.starts[turn];
-    int count = frame->cut.starts[turn + 1] - frame->cut.starts[turn];
-    if (turn % 2 == 1 && count > 0)
-        TRY(run_on_device(frame, turn, nodes, count));
-    for (int i = 0; turn % 2 == 0 && i < count; i++)
-        TRY(run_on_host(frame, nodes[i]));
-    for (int i = 0; i < count; i++) {
+void frame_end_turn(Frame *frame, int turn) {
+    const Node *const *nodes;
+    for (int i = 0, count = frame_nodes(frame, turn, &nodes); i < count; i++) {
         release_spent(frame, turn, nodes[i]->inputs, nodes[i]->input_count);
         release_spent(frame, turn, nodes[i]->outputs, nodes[i]->output_count);
     }
+}
+
+static Status run_turn(Frame *frame, int turn) {
+    const Node *const *nodes;
+    int count = frame_nodes(frame, turn, &nodes);
+    if (turn % 2 == 1 && count > 0)
+        TRY(run_on_device(frame, turn));
+    for (int i = 0; turn % 2 == 0 && i < count; i++)
+        TRY(run_on_host(frame, nodes[i]));
+    frame_end_turn(frame, turn);
     return STATUS_OK;
 }
 
-static Status run_turns(Frame *frame, const Datum *inputs, const bool *keep, Datum *outputs) {
+Status frame_open(Frame *frame, const Datum *inputs, const bool *keep) {
     const Graph *graph = frame->graph;
     Error *error = &frame->run->job->error;
     frame->slots = (Slots){REGION_NEW(&frame->region, Datum, graph->value_count),
@@ -140,19 +154,22 @@ static Status run_turns(Frame *frame, const Datum *inputs, const bool *keep, Dat
         frame->keep[graph->outputs[i]->id] &= keep[i];
     for (int i = 0; i < graph->input_count; i++)
         frame->slots.data[graph->inputs[i]->id] = datum_retain(&inputs[i]);
-
-    for (int turn = 0; turn < frame->cut.turn_count; turn++)
-        TRY(run_turn(frame, turn));
-    for (int i = 0; i < graph->output_count; i++)
-        outputs[i] = slots_get(&frame->slots, graph->outputs[i]);
     return STATUS_OK;
+}
+
+void frame_close(Frame *frame) {
+    datum_release_all(frame->slots.data, frame->graph->value_count);
+    region_destroy(&frame->region);
 }
 
 Status frame_run(Run *run, const Graph *graph, const Datum *inputs, const bool *keep,
                  Datum *outputs) {
     Frame frame = {run, graph};
-    Status status = run_turns(&frame, inputs, keep, outputs);
-    datum_release_all(frame.slots.data, graph->value_count);
-    region_destroy(&frame.region);
+    Status status = frame_open(&frame, inputs, keep);
+    for (int turn = 0; status == STATUS_OK && turn < frame.cut.turn_count; turn++)
+        status = run_turn(&frame, turn);
+    for (int i = 0; status == STATUS_OK && i < graph->output_count; i++)
+        outputs[i] = slots_get(&frame.slots, graph->outputs[i]);
+    frame_close(&frame);
     return status;
 }

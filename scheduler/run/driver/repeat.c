@@ -4,6 +4,7 @@
 
 #include "scheduler/run/driver/decoder.h"
 #include "scheduler/run/driver/stack.h"
+#include "scheduler/run/split/split.h"
 
 typedef struct Stacking {
     Stack *stacks; /* by output */
@@ -50,9 +51,16 @@ static Status stack_step(Repetition *loop, const Tensor *outputs) {
     return STATUS_OK;
 }
 
+static Status run_split(Repetition *loop) {
+    for (int i = 0; i < loop->step->input_count; i++)
+        if (loop->supplies[i].supply == SUPPLY_FIXED)
+            TRY(split_keep_input(loop->run, &loop->inputs[i]));
+    return repetition_run(loop);
+}
+
 static Status run_and_stack(Repetition *loop, const Stacking *stacking) {
     Job *job = loop->run->job;
-    Status status = decoder_run(loop);
+    Status status = loop->run->split ? run_split(loop) : decoder_run(loop);
     job->repeat->steps = loop->index;
     if (status != STATUS_OK && loop->index > 0)
         error_prefix(&job->error, "in step %" PRId64 ", ", loop->index);

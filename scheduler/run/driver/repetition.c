@@ -6,6 +6,7 @@
 #include "scheduler/run/driver/segment.h"
 #include "scheduler/run/driver/stack.h"
 #include "scheduler/run/driver/stint.h"
+#include "scheduler/run/split/split.h"
 
 /* What one stint or one pass through the segments works with. The lists are by input or output. */
 typedef struct Leg {
@@ -158,8 +159,11 @@ static Status run_segments(Leg *leg) {
     for (int i = 0; i < step->output_count; i++)
         keep[i] = loop->retentions[i] != RETAIN_EACH;
     Status status = STATUS_OK;
-    for (int i = 0; status == STATUS_OK && i < step->input_count; i++)
+    for (int i = 0; status == STATUS_OK && i < step->input_count; i++) {
         status = supply_input(loop, i, &inputs[i], leg->error);
+        if (!loop->is_onnx)
+            split_mark_input(loop->run, i, &inputs[i]);
+    }
     if (status == STATUS_OK && loop->index == 0 && !loop->is_onnx) {
         segment_foresee(loop->run, step, inputs, leg->types);
         status = check_types(leg);
@@ -226,7 +230,7 @@ static Status run_leg(Leg *leg, bool *is_slow) {
 Status repetition_run(Repetition *loop) {
     Job *job = loop->run->job;
     /* A profile of an ONNX loop lists each iteration's own times. */
-    bool is_slow = loop->is_onnx && job->parameters.report == REPORT_PROFILE;
+    bool is_slow = loop->run->split || (loop->is_onnx && job->parameters.report == REPORT_PROFILE);
     loop->has_ended |= loop->index >= loop->count;
     while (!loop->has_ended) {
         const Graph *step = loop->step;

@@ -1,8 +1,8 @@
 /* A loop as the driver runs it, for `repeat` and for ONNX's Loop and Scan alike.
  *
  * A step that is one plan runs in stints (stint.h), which stay on the device: one for each step
- * while the feeds change shape, and then one for all the rest. Any other step is a pass through the
- * graph's segments. */
+ * while the feeds change shape, and then one for all the rest. Any other step, and one that is
+ * split over devices, is a pass through the graph's segments. */
 #pragma once
 
 #include "scheduler/run/driver/run.h"

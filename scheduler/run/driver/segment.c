@@ -1,6 +1,5 @@
 #include "scheduler/run/driver/segment.h"
 
-#include <semaphore.h>
 #include <stdlib.h>
 
 #include "scheduler/passes/passes.h"
@@ -48,10 +47,14 @@ static bool copy_node(Graph *graph, Slots *slots, const Node *old) {
     }
     for (int i = 0; i < old->output_count; i++) {
         const Value *output = old->outputs[i];
-        if (output && !graph_add_result(graph, node, i, output->name))
+        if (!output)
+            continue;
+        Value *result = graph_add_result(graph, node, i, output->name);
+        if (!result)
             return false;
-        if (output)
-            slots->copies[output->id] = node->outputs[i];
+        result->dtype = output->dtype; /* which an op with no shape rule needs */
+        result->shape = output->shape;
+        slots->copies[output->id] = result;
     }
     return true;
 }
@@ -90,7 +93,28 @@ static void bind_values(Job *child, const Segment *segment, Slots *slots,
     }
 }
 
-static Status fill_job(Run *run, const Segment *segment, Slots *slots, Job *child) {
+/* A plan's key leaves out what no request's node has, but one that a pass has made may. */
+static void describe_shard(const Segment *segment, Text *text) {
+    for (int index = 0; index < segment->node_count; index++) {
+        const Node *node = segment->nodes[index];
+        const int64_t counts[] = {node->origin_count, (int64_t)node->payload_bytes};
+        text_append(text, counts, sizeof counts);
+        if (node->payload_bytes > 0)
+            text_append(text, node->payload, node->payload_bytes);
+        for (int i = 0; i < node->origin_count; i++) {
+            const Origin *origin = &node->origins[i];
+            const int64_t facts[] = {(intptr_t)origin->op, (intptr_t)origin->algorithm,
+                                     origin_rank(origin), origin->forced};
+            text_append(text, facts, sizeof facts);
+        }
+        for (int i = 0; !node->op->infer && i < node->output_count; i++)
+            if (node->outputs[i])
+                text_printf(text, "%d%s", node->outputs[i]->dtype,
+                            shape_text(&node->outputs[i]->shape).text);
+    }
+}
+
+Status segment_fill_job(Run *run, const Segment *segment, Slots *slots, Job *child) {
     const Job *job = run->job;
     if (!child || !copy_graph(child->graph, segment, slots))
         return FAIL_NO_MEMORY(&run->job->error);
@@ -104,14 +128,17 @@ static Status fill_job(Run *run, const Segment *segment, Slots *slots, Job *chil
     bind_values(child, segment, slots, segment->outputs, segment->output_count, &bound);
     for (int i = 0; segment->keep && i < segment->output_count; i++)
         child->outputs[i].may_stay = segment->keep[segment->outputs[i]->id];
-    run_device(run);
+    if (segment->is_shard)
+        describe_shard(segment, &child->models);
     child->parameters = job->parameters;
     child->parameters.device = run->device;
+    child->parameters.device_count = 0;
     child->draws = job->draws;
     child->owner = job->owner;
     child->client = job->client;
     child->names_nodes = true;
     child->is_segment = true;
+    child->is_shard = segment->is_shard;
     return STATUS_OK;
 }
 
@@ -128,22 +155,34 @@ static bool done_soon(sem_t *done) {
     return sem_timedwait(done, &until) == 0;
 }
 
-Status segment_submit(Run *run, Job *child) {
-    if (!scheduler_run_now(run->scheduler, child)) {
-        sem_t done;
-        sem_init(&done, 0, 0);
-        child->done = wake_driver;
-        child->context = &done;
-        scheduler_submit(run->scheduler, child);
-        while (!done_soon(&done))
-            if (atomic_load(&run->job->cancelled))
-                job_cancel(child);
-        child->context = NULL;
-        sem_destroy(&done);
-    }
+static void submit(Run *run, Submission *submission) {
+    sem_init(&submission->done, 0, 0);
+    submission->job->done = wake_driver;
+    submission->job->context = &submission->done;
+    scheduler_submit(run->scheduler, submission->job);
+}
+
+static void await(Submission *submission, const atomic_bool *cancelled) {
+    while (!done_soon(&submission->done))
+        if (atomic_load(cancelled))
+            job_cancel(submission->job);
+    submission->job->context = NULL;
+    sem_destroy(&submission->done);
+}
+
+static Status take_status(Run *run, const Job *child) {
     if (child->status != STATUS_OK)
         run->job->error = child->error;
     return child->status;
+}
+
+Status segment_submit(Run *run, Job *child) {
+    if (!scheduler_run_now(run->scheduler, child)) {
+        Submission submission = {child};
+        submit(run, &submission);
+        await(&submission, &run->job->cancelled);
+    }
+    return take_status(run, child);
 }
 
 static Status take_results(Run *run, const Segment *segment, Slots *slots, const Job *child) {
@@ -161,13 +200,44 @@ static Status take_results(Run *run, const Segment *segment, Slots *slots, const
 
 Status segment_run(Run *run, const Segment *segment, Slots *slots) {
     Job *child = job_create();
-    Status status = fill_job(run, segment, slots, child);
+    Status status = segment_fill_job(run, segment, slots, child);
     if (status == STATUS_OK)
         status = segment_submit(run, child);
     if (status == STATUS_OK)
         status = take_results(run, segment, slots, child);
     job_destroy(child);
     return status;
+}
+
+Status segment_start(Run *run, const Segment *segment, Slots *slots, Submission *submission) {
+    Job *child = job_create();
+    Status status = segment_fill_job(run, segment, slots, child);
+    if (status != STATUS_OK) {
+        job_destroy(child);
+        return status;
+    }
+    submission->job = child;
+    submit(run, submission);
+    return STATUS_OK;
+}
+
+Status segment_finish(Run *run, const Segment *segment, Slots *slots, Submission *submission) {
+    await(submission, &run->job->cancelled);
+    Status status = take_status(run, submission->job);
+    if (status == STATUS_OK)
+        status = take_results(run, segment, slots, submission->job);
+    job_destroy(submission->job);
+    submission->job = NULL;
+    return status;
+}
+
+void segment_abandon(Submission *submission) {
+    if (!submission->job)
+        return;
+    job_cancel(submission->job);
+    await(submission, &submission->job->cancelled);
+    job_destroy(submission->job);
+    submission->job = NULL;
 }
 
 static Status infer_job(Run *run, Job *child, ValueType *outputs) {
@@ -195,7 +265,7 @@ Status segment_make_job(Run *run, const Graph *graph, const Datum *inputs, const
     *child = slots.data && slots.copies ? job_create() : NULL;
     for (int i = 0; *child && i < graph->input_count; i++)
         slots.data[graph->inputs[i]->id] = inputs[i];
-    Status status = fill_job(run, segment, &slots, *child);
+    Status status = segment_fill_job(run, segment, &slots, *child);
     region_destroy(&region);
     return status;
 }

@@ -1,6 +1,8 @@
 /* A segment: some of a graph's nodes, as an ordinary job. */
 #pragma once
 
+#include <semaphore.h>
+
 #include "scheduler/run/driver/run.h"
 
 /* A graph's values while it runs. Each list is by value id. */
@@ -19,10 +21,26 @@ typedef struct Segment {
     const Value *const *outputs;
     const bool *keep; /* by value id: it may stay on the device */
     int *sources;     /* may be NULL; is set, for each input of its job, to that value's id */
+    bool is_shard;    /* its nodes are a shard's (split/shard.h), and not a request's */
 } Segment;
 
 /* Takes its inputs from the slots, and puts its outputs there. */
 Status segment_run(Run *run, const Segment *segment, Slots *slots);
+
+/* A segment's job while it runs. Start from {0}. */
+typedef struct Submission {
+    Job *job;
+    sem_t done;
+} Submission;
+
+/* segment_run in two halves, so that several devices can work at once. A start that succeeds is
+ * followed by one of the other two, which wait for the job and destroy it. */
+Status segment_start(Run *run, const Segment *segment, Slots *slots, Submission *submission);
+Status segment_finish(Run *run, const Segment *segment, Slots *slots, Submission *submission);
+void segment_abandon(Submission *submission); /* fine if nothing has started */
+
+/* Makes a new job that segment's. A NULL job is a lack of memory. */
+Status segment_fill_job(Run *run, const Segment *segment, Slots *slots, Job *child);
 
 /* The job for a segment of `graph` that reads nothing but the graph's `inputs`. The caller destroys
  * it, even on failure. */

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <math.h>
+#include <string.h>
 
 #include "kernels/core/util.h"
 #include "kernels/ops/learn/algebra/device.h"
@@ -105,6 +106,50 @@ static Status refuse_overflow(const Algebra *algebra, const char *name) {
     return STATUS_INVALID_ARGUMENT;
 }
 
+/* Each of `all` is a member's rows, then its means and its variances. Means are taken from the
+ * first member's, so that a constant column stays exactly that. */
+static void pool_moments(const double *all, int members, int64_t columns, double *moments) {
+    const double *end = all + members * (2 * columns + 1);
+    double rows = 0;
+    for (const double *own = all; own < end; own += 2 * columns + 1)
+        rows += own[0];
+    for (int64_t j = 0; j < columns; j++) {
+        double shift = 0, variance = 0;
+        for (const double *own = all; own < end; own += 2 * columns + 1)
+            shift += own[0] / rows * (own[1 + j] - all[1 + j]);
+        for (const double *own = all; own < end; own += 2 * columns + 1) {
+            double offset = own[1 + j] - all[1 + j] - shift;
+            variance += own[0] / rows * (own[1 + columns + j] + offset * offset);
+        }
+        moments[j] = all[1 + j] + shift;
+        moments[columns + j] = variance;
+    }
+}
+
+/* Replaces a member's moments, on the host and on the device, by those of all the rows. */
+static Status share_moments(Algebra *algebra, const Table *table, double *moments,
+                            Matrix measured) {
+    Procedure *procedure = algebra->procedure;
+    int members = procedure->member->team->count;
+    size_t bytes = (size_t)measured.columns * sizeof(double), each = bytes + sizeof(double);
+    double *own, *all;
+    TRY(algebra_vector(algebra, measured.columns + 1, &own));
+    TRY(algebra_vector(algebra, members * (measured.columns + 1), &all));
+    own[0] = (double)table->rows;
+    memcpy(own + 1, moments, bytes);
+    TRY(team_gather(procedure, own, each, all, (size_t)members * each));
+    pool_moments(all, members, table->columns, moments);
+    if (!are_finite(moments, measured.columns))
+        return refuse_overflow(algebra, table->name);
+    return procedure_copy(procedure, measured.data, moments, bytes);
+}
+
+Status algebra_sum_over_rows(Algebra *algebra, const Table *table, Matrix terms) {
+    if (!table_is_shared(algebra->procedure, table))
+        return STATUS_OK;
+    return team_sum(algebra->procedure, terms.data, terms.rows * terms.columns);
+}
+
 Status algebra_centre(Algebra *algebra, Table table, Centred *centred, Moments *moments) {
     Procedure *procedure = algebra->procedure;
     TRY(table_convert(procedure, &table, typing_result_type(table.dtype)));
@@ -117,7 +162,9 @@ Status algebra_centre(Algebra *algebra, Table table, Centred *centred, Moments *
     *centred = (Centred){table, measured.data};
     *moments = (Moments){numbers, numbers + table.columns};
     if (are_finite(numbers, measured.columns))
-        return STATUS_OK;
+        return table_is_shared(procedure, &table)
+                   ? share_moments(algebra, &table, numbers, measured)
+                   : STATUS_OK;
     TRY(table_check_finite(procedure, &table, false));
     return refuse_overflow(algebra, table.name);
 }
@@ -172,7 +219,7 @@ Status algebra_cross(Algebra *algebra, const Centred *a, const Centred *b, Matri
             algebra->progress = algebra->weight * GRAM_SHARE * done;
         TRY(algebra_checkpoint(algebra));
     }
-    return STATUS_OK;
+    return algebra_sum_over_rows(algebra, &a->table, *product);
 }
 
 Status algebra_multiply(Algebra *algebra, double alpha, Matrix a, Matrix b, double beta, Matrix c) {
@@ -196,7 +243,8 @@ Status algebra_gram_along(Algebra *algebra, const Centred *table, Matrix axes, M
         TRY(algebra_multiply(algebra, 1, matrix_transposed(scores), scores, 1, *gram));
     }
     TRY(procedure_free(algebra->procedure, block.data));
-    return procedure_free(algebra->procedure, scores.data);
+    TRY(procedure_free(algebra->procedure, scores.data));
+    return algebra_sum_over_rows(algebra, &table->table, *gram);
 }
 
 Status algebra_product(Algebra *algebra, Matrix a, Matrix b, Matrix *product) {

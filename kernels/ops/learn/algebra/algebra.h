@@ -54,6 +54,10 @@ Status algebra_upload(Algebra *algebra, const double *vector, int64_t count, Mat
 
 Status algebra_copy(Algebra *algebra, Matrix target, Matrix source);
 
+/* Where the table is a team's member's rows, replaces what was summed over them by the sum over
+ * all. algebra_centre, algebra_cross and algebra_gram_along see to that themselves. */
+Status algebra_sum_over_rows(Algebra *algebra, const Table *table, Matrix terms);
+
 /* Makes the table FP32 or FP64, and measures it in one pass. Refuses what is not finite. */
 Status algebra_centre(Algebra *algebra, Table table, Centred *centred, Moments *moments);
 

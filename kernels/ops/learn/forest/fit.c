@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "kernels/ops/learn/forest/fit_ops.h"
+#include "kernels/ops/learn/forest/shared.h"
 #include "kernels/ops/learn/forest/storage.h"
 #include "kernels/ops/learn/forest/text_labels.h"
 
@@ -103,6 +104,10 @@ static Status grow(Fit *fit) {
     harvest->importances = REGION_NEW(&fit->region, uint64_t, training->features);
     if (!harvest->groves || !harvest->sizes || !harvest->importances)
         return FAIL_NO_MEMORY(procedure->error);
+    if (procedure->member)
+        TRY(shared_take_trees(procedure, training));
+    if (training->trees == 0)
+        return STATUS_OK;
     Ranking ranking = {training->order};
     TRY(PROCEDURE_NEW(procedure, training->x.rows * training->x.columns, &ranking.ranks));
     TRY(fit->device->rank(procedure, &training->x, &ranking));
@@ -136,6 +141,9 @@ static Status run_fit(Fit *fit) {
     TRY(forest_table(procedure, &fit->training.x));
     TRY(node_chose(node, "task", "regression") ? take_numbers(fit) : take_classes(fit));
     TRY(grow(fit));
+    if (procedure->member)
+        TRY(shared_gather(procedure, &fit->training, fit->header.trees, &fit->harvest,
+                          &fit->region));
     if (node->outputs[FIT_FOREST])
         TRY(forest_write(procedure, fit->device, FIT_FOREST, fit->header, &fit->harvest,
                          fit->labels));

@@ -71,9 +71,14 @@ typedef struct Inspection {
     uint64_t first_flaw; /* an item that forest_item_is_sound refuses, or FOREST_SOUND */
 } Inspection;
 
+/* The key whose sequence is that of `key` without its first `count` numbers. */
+FOREST_INLINE uint64_t forest_skip(uint64_t key, uint64_t count) {
+    return key + count * 0x9e3779b97f4a7c15U;
+}
+
 /* Number `counter` of the SplitMix64 sequence that starts at `key`. */
 FOREST_INLINE uint64_t forest_hash(uint64_t key, uint64_t counter) {
-    return draw_mix(key + counter * 0x9e3779b97f4a7c15U);
+    return draw_mix(forest_skip(key, counter));
 }
 
 /* The checksum is the sum of these, which any number of threads can add up in any order. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernels/core/util.h"
+#include "kernels/ops/learn/kmeans/pooled.h"
 #include "kernels/ops/learn/kmeans/twister.h"
 
 enum { COMPARED_ROWS = 1 << 15 };
@@ -18,6 +19,7 @@ typedef struct Fit {
     int trials;
     double *uniforms, *uploaded;
     int64_t *compared; /* on the host: two runs of labels, and a label for each cluster */
+    Pooled *pooled;    /* NULL unless it is one of a team */
 } Fit;
 
 static const LloydDevice *device_of(const Procedure *procedure) {
@@ -59,6 +61,8 @@ static Status prepare(Fit *fit, Table x) {
     TRY(algebra_matrix(algebra, fit->settings->clusters, x.columns, &clusters->centres));
     TRY(PROCEDURE_NEW(algebra->procedure, clusters->centres.rows * x.columns, &clusters->next));
     TRY(PROCEDURE_NEW(algebra->procedure, x.rows, &clusters->distances));
+    if (algebra->procedure->member)
+        TRY(pooled_create(&fit->lloyd, fit->device, &fit->pooled));
     return fit->device->start(&fit->lloyd);
 }
 
@@ -67,22 +71,25 @@ static Status choose_centres(Fit *fit) {
     const Clusters *clusters = &fit->lloyd.clusters;
     if (fit->settings->init)
         return algebra_copy(algebra, clusters->centres, fit->init);
-    SeedDraws draws = {(int64_t)(twister_uniform(&fit->twister) * (double)clusters->x.rows),
-                       fit->trials, fit->uploaded};
+    int64_t rows = table_all_rows(algebra->procedure, &clusters->x);
+    SeedDraws draws = {(int64_t)(twister_uniform(&fit->twister) * (double)rows), fit->trials,
+                       fit->uploaded};
     size_t count = (size_t)(clusters->centres.rows - 1) * (size_t)fit->trials;
     for (size_t i = 0; i < count; i++)
         fit->uniforms[i] = twister_uniform(&fit->twister);
     TRY(procedure_copy(algebra->procedure, fit->uploaded, fit->uniforms, count * sizeof(double)));
-    return fit->device->seed(&fit->lloyd, &draws);
+    return fit->pooled ? pooled_seed(fit->pooled, &draws) : fit->device->seed(&fit->lloyd, &draws);
 }
 
 static Status move_centres(Fit *fit, Movement *movement) {
     Lloyd *lloyd = &fit->lloyd;
     TRY(fit->device->assign(lloyd));
-    TRY(fit->device->average(lloyd, movement));
+    TRY(fit->pooled ? pooled_average(fit->pooled, movement)
+                    : fit->device->average(lloyd, movement));
     if (movement->empty > 0) {
         TRY(fit->device->measure(lloyd));
-        TRY(fit->device->relocate(lloyd, movement));
+        TRY(fit->pooled ? pooled_relocate(fit->pooled, movement)
+                        : fit->device->relocate(lloyd, movement));
     }
     double *old = lloyd->clusters.centres.data;
     lloyd->clusters.centres.data = lloyd->clusters.next;
@@ -109,7 +116,8 @@ static Status iterate(Fit *fit, int64_t start, int64_t *iterations) {
 static Status find_inertia(Fit *fit, double *inertia) {
     const Clusters *clusters = &fit->lloyd.clusters;
     TRY(fit->device->measure(&fit->lloyd));
-    return algebra_sum(fit->lloyd.algebra, clusters->distances, clusters->x.rows, inertia);
+    TRY(algebra_sum(fit->lloyd.algebra, clusters->distances, clusters->x.rows, inertia));
+    return team_sum_on_host(fit->lloyd.algebra->procedure, inertia, 1);
 }
 
 /* Whether the labels are the best's in another order. Others nearly always show it at once. */
@@ -133,7 +141,7 @@ static Status repeats_best(Fit *fit, const LloydResult *best, bool *repeats) {
             renamed[own[i]] = other[i];
         }
     }
-    return STATUS_OK;
+    return fit->pooled ? pooled_agree(fit->pooled, renamed, repeats) : STATUS_OK;
 }
 
 /* Labels are kept by exchanging their memory with the best's. */

@@ -24,6 +24,8 @@ typedef struct LloydDevice {
     /* Follows `average` and `measure`, and averages again as if the farthest rows had gone to the
      * empty clusters, one to each. A row that lies on its centre stays. */
     Status (*relocate)(Lloyd *lloyd, Movement *movement);
+    /* Follows `average`. Gives the rows of each cluster, on the host. */
+    Status (*count)(Lloyd *lloyd, double *sizes);
 } LloydDevice;
 
 extern const LloydDevice lloyd_cpu, lloyd_cuda;

@@ -200,4 +200,12 @@ static Status relocate(Lloyd *lloyd, Movement *movement) {
     return procedure_free(lloyd->algebra->procedure, labels);
 }
 
-const LloydDevice lloyd_cpu = {"openblas", start, seed, assign, average, measure, relocate};
+static Status count_rows(Lloyd *lloyd, double *sizes) {
+    const Scratch *scratch = lloyd->scratch;
+    for (int64_t i = 0; i < lloyd->clusters.centres.rows; i++)
+        sizes[i] = (double)scratch->sizes[i];
+    return STATUS_OK;
+}
+
+const LloydDevice lloyd_cpu = {"openblas", start,   seed,     assign,
+                               average,    measure, relocate, count_rows};

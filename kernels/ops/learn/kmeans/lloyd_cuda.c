@@ -1,4 +1,6 @@
 /* The steps of k-means on a GPU, and KMeansPredict's candidate there. */
+#include <stdlib.h>
+
 #include "kernels/core/util.h"
 #include "kernels/ops/learn/kmeans/kmeans.h"
 #include "kernels/ops/learn/kmeans/launchers.h"
@@ -117,7 +119,23 @@ static Status relocate(Lloyd *lloyd, Movement *movement) {
     return procedure_free(procedure, labels);
 }
 
-const LloydDevice lloyd_cuda = {"tensorpost", start, seed, assign, average, measure, relocate};
+static Status count_rows(Lloyd *lloyd, double *sizes) {
+    Procedure *procedure = lloyd->algebra->procedure;
+    const Scratch *scratch = lloyd->scratch;
+    size_t count = (size_t)lloyd->clusters.centres.rows;
+    int32_t *starts = calloc(count + 1, sizeof *starts);
+    if (!starts)
+        return FAIL_NO_MEMORY(procedure->error);
+    Status status =
+        procedure_copy(procedure, starts, scratch->grouping.starts, (count + 1) * sizeof *starts);
+    for (size_t i = 0; i < count; i++)
+        sizes[i] = starts[i + 1] - starts[i];
+    free(starts);
+    return status;
+}
+
+const LloydDevice lloyd_cuda = {"tensorpost", start,   seed,     assign,
+                                average,      measure, relocate, count_rows};
 
 static Status prepare_predict(const Problem *problem, Kernel *kernel, Error *error) {
     (void)error;

@@ -223,8 +223,10 @@ static Status find_shortfall(const Solver *solver, Matrix coefficients, Matrix s
     Matrix block, residual;
     TRY(algebra_matrix(algebra, most, coefficients.columns, &block));
     TRY(algebra_matrix(algebra, most, coefficients.rows, &residual));
+    const Member *member = algebra->procedure->member; /* of a team, one brings the ridge */
     TRY(algebra_copy(algebra, shortfall, coefficients));
-    TRY(algebra_scale(algebra, shortfall, -solver->alpha, NULL, NULL));
+    TRY(algebra_scale(algebra, shortfall, member && member->rank > 0 ? 0 : -solver->alpha, NULL,
+                      NULL));
     for (int64_t first = 0; first < rows; first += most) {
         block.rows = residual.rows = min_i64(most, rows - first);
         TRY(algebra_read(algebra, solver->x, first, block));
@@ -233,7 +235,8 @@ static Status find_shortfall(const Solver *solver, Matrix coefficients, Matrix s
         TRY(algebra_multiply(algebra, 1, matrix_transposed(residual), block, 1, shortfall));
     }
     TRY(procedure_free(algebra->procedure, block.data));
-    return procedure_free(algebra->procedure, residual.data);
+    TRY(procedure_free(algebra->procedure, residual.data));
+    return algebra_sum_over_rows(algebra, &solver->x->table, shortfall);
 }
 
 /* An absent direction is not always quite so. Where columns differ much in size, the least norm can
@@ -283,7 +286,7 @@ static Status solve_tall(Solver *solver, Matrix *coefficients) {
 /* The length of a column before it was centred. */
 static double raw_length(const Regression *regression, int64_t column) {
     const Moments *moments = &regression->moments;
-    return sqrt((double)regression->x.table.rows) *
+    return sqrt((double)regression->rows) *
            hypot(moments->means[column], sqrt(moments->variances[column]));
 }
 
@@ -321,7 +324,7 @@ Status least_squares_solve(Algebra *algebra, const Regression *regression, Matri
         noise[j] = epsilon * raw_length(regression, j);
     double cutoff = regression->alpha > 0 ? RIDGE_CUTOFF : CUTOFF;
     Solver solver = {algebra, &regression->x, &regression->y, regression->alpha, cutoff, noise};
-    if (x->rows >= x->columns)
+    if (regression->rows >= x->columns)
         return solve_tall(&solver, coefficients);
 
     Centred square;

@@ -6,6 +6,7 @@
 typedef struct Regression {
     Centred x, y;    /* y is FP64 */
     Moments moments; /* of x */
+    int64_t rows;    /* of x, and of the rest of a team */
     double alpha;
 } Regression;
 

@@ -34,6 +34,7 @@ static Status read_regression(Algebra *algebra, Regression *regression) {
     Procedure *procedure = algebra->procedure;
     Table y = table_of(procedure, 1);
     Moments of_y;
+    regression->rows = table_all_rows(procedure, &y);
     regression->alpha = node_real(procedure->node, "alpha");
     TRY(algebra_centre(algebra, table_of(procedure, 0), &regression->x, &regression->moments));
     TRY(table_convert(procedure, &y, DTYPE_FP64));
@@ -47,7 +48,7 @@ static Status read_regression(Algebra *algebra, Regression *regression) {
 static Status fit(Algebra *algebra) {
     Regression regression;
     TRY(read_regression(algebra, &regression));
-    bool wide = regression.x.table.rows < regression.x.table.columns;
+    bool wide = regression.rows < regression.x.table.columns;
     algebra_report(algebra, wide ? "qr_normal_equations" : "normal_equations");
     Matrix results[] = {[COEF] = {0}, [INTERCEPT] = means_of(&regression.y)};
     TRY(least_squares_solve(algebra, &regression, &results[COEF]));

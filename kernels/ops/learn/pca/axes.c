@@ -64,8 +64,9 @@ static Status find_wide(Algebra *algebra, double wanted, PrincipalAxes *axes) {
 Status principal_axes_find(Algebra *algebra, Table table, double wanted, PrincipalAxes *axes) {
     Moments moments;
     TRY(algebra_centre(algebra, table, &axes->table, &moments));
-    TRY(table.rows < table.columns ? find_wide(algebra, wanted, axes)
-                                   : find_tall(algebra, &axes->table, wanted, axes));
+    bool is_wide = table_all_rows(algebra->procedure, &table) < table.columns;
+    TRY(is_wide ? find_wide(algebra, wanted, axes)
+                : find_tall(algebra, &axes->table, wanted, axes));
     return algebra_orient(algebra, axes->components);
 }
 

@@ -41,10 +41,11 @@ static Status infer_fit(const Node *node, ValueType *outputs, Error *error) {
 static Status output_spectrum(Algebra *algebra, const PrincipalAxes *axes) {
     const Table *table = &axes->table.table;
     int64_t count = axes->components.rows;
+    int64_t rows = table_all_rows(algebra->procedure, table);
     double *numbers;
     TRY(algebra_vector(algebra, 3 * count, &numbers));
     for (int64_t i = 0; i < count; i++) {
-        numbers[i] = axes->squares[i] / (double)(table->rows - 1);
+        numbers[i] = axes->squares[i] / (double)(rows - 1);
         numbers[count + i] = axes->total > 0 ? axes->squares[i] / axes->total : 0;
         numbers[2 * count + i] = sqrt(axes->squares[i]);
     }
@@ -59,7 +60,8 @@ static Status output_spectrum(Algebra *algebra, const PrincipalAxes *axes) {
 static Status fit(Algebra *algebra) {
     Procedure *procedure = algebra->procedure;
     Table x = table_of(procedure, 0);
-    algebra_report(algebra, x.rows < x.columns ? "qr_covariance" : "covariance");
+    bool is_wide = table_all_rows(procedure, &x) < x.columns;
+    algebra_report(algebra, is_wide ? "qr_covariance" : "covariance");
     PrincipalAxes axes;
     TRY(principal_axes_find(algebra, x, components_wanted(procedure->node), &axes));
     DType dtype = typing_result_type(x.dtype);
