@@ -16,14 +16,15 @@ static void release_request(Call *call) {
 }
 
 static Status inflate_body(Call *call, Error *error) {
+    size_t budget = call->api->uploads.limit;
+    size_t limit = min_size(call->inflated_limit, max_size(budget, UPLOAD_COUNTED_BYTES));
     Status status = STATUS_OK;
     if (call->body_bytes > 0)
-        status = compression_inflate(&call->body, &call->body_bytes, call->inflated_limit, error);
+        status = compression_inflate(&call->body, &call->body_bytes, limit, error);
     if (status == STATUS_TOO_LARGE)
-        return REFUSE(REFUSAL_BODY_SIZE, error, STATUS_TOO_LARGE,
-                      "the body inflates to more than the %zu bytes that this server takes; send "
-                      "it uncompressed or in parts, or raise its --max-inflated and --max-body",
-                      call->inflated_limit);
+        count_refusal(REFUSAL_BODY_SIZE);
+    if (status == STATUS_TOO_LARGE && limit < call->inflated_limit)
+        error_prefix(error, "with an --upload-memory of %zu bytes, ", budget);
     TRY(status);
     TRY(uploads_take(&call->api->uploads, &call->share, call->body_bytes, error));
     return call_continue(call, CALL_NEEDS_NOTHING, call->after_inflating);

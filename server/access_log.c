@@ -51,7 +51,7 @@ void access_log_write(AccessLog *log, const Request *request, const Outcome *out
         {"client", peer.text},
         {"key", request->caller.name[0] ? request->caller.name : NULL},
         {"name", request->is_clean ? call->name : NULL},
-        {"error", secrets_find(key_view_secrets(keys), problem, SIZE_MAX) ? NULL : problem},
+        {"error", secrets_find(key_view_secrets(keys), problem) ? NULL : problem},
     };
     LogLevel level = is_failure(request, outcome->http_status) ? LOG_LEVEL_ERROR : LOG_LEVEL_INFO;
     log_event(level, "request", fields, COUNT_OF(fields));

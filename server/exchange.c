@@ -149,6 +149,15 @@ static enum MHD_Result send_reply(Exchange *exchange) {
     return response_stream(exchange->connection, request, read_events, exchange);
 }
 
+/* A 503 says that nothing was done, so a run that is over has its reply written here. */
+static void end_while_closing(Call *call, CallNeed need) {
+    if (need == CALL_NEEDS_WORKER && call->run && call_advance(call, true) == CALL_NEEDS_NOTHING)
+        return;
+    Error error;
+    error_format(&error, STATUS_UNAVAILABLE, "the server is stopping");
+    call_fail(call, &error);
+}
+
 static enum MHD_Result advance(Exchange *exchange) {
     Call *call = &exchange->request.call;
     if (call->received_ns == 0) {
@@ -156,15 +165,12 @@ static enum MHD_Result advance(Exchange *exchange) {
         pace_enter(connection_pace(exchange->connection), STAGE_SERVER);
     }
     CallNeed need = call_advance(call, false);
-    if (need == CALL_NEEDS_NOTHING)
-        return send_reply(exchange);
-    if (suspend(exchange)) {
+    if (need != CALL_NEEDS_NOTHING && suspend(exchange)) {
         provide(exchange, need);
         return MHD_YES;
     }
-    Error error;
-    error_format(&error, STATUS_UNAVAILABLE, "the server is stopping");
-    call_fail(call, &error);
+    if (need != CALL_NEEDS_NOTHING)
+        end_while_closing(call, need);
     return send_reply(exchange);
 }
 

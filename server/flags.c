@@ -48,10 +48,8 @@ const Flag flags[] = {
      "unfinished jobs without a connection (128)", MILLION},
     {"--key-results", "SIZE", FLAG_SIZE, AT(quota.results), "results that such jobs keep (1GiB)"},
 
-    {"--max-body", "SIZE", FLAG_SIZE, AT(max_body), "the largest request body (4GiB)",
+    {"--max-body", "SIZE", FLAG_SIZE, AT(max_body), "the largest body, also when inflated (4GiB)",
      .heading = "Limits"},
-    {"--max-inflated", "SIZE", FLAG_SIZE, AT(max_inflated),
-     "the most that a compressed body inflates to (256MiB)"},
     {"--upload-memory", "SIZE", FLAG_SIZE, AT(upload_memory),
      "host memory for all bodies (a third of the machine's)"},
     {"--memory-limit", "SIZE", FLAG_SIZE, AT(memory_limit),

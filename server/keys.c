@@ -17,7 +17,7 @@
 
 #define SCHEME "Bearer "
 
-enum { MOST_KEYS = 10000 };
+enum { MOST_KEYS = 10000, LONGEST_KEY = 1024 };
 
 typedef struct Digest {
     uint64_t words[4];
@@ -154,13 +154,15 @@ static Status append(KeySet *set, const Digest *digest, const Caller *caller, Er
 }
 
 static Status check_key(const char *key, Error *error) {
-    bool printable = key[0] != '\0';
+    bool printable = key[0] != '\0' && strlen(key) <= LONGEST_KEY;
     for (const char *at = key; *at; at++)
         printable &= isgraph((unsigned char)*at) != 0;
     if (printable)
         return STATUS_OK;
     return FAIL(error, STATUS_INVALID_ARGUMENT,
-                "a key must be printable ASCII with no spaces; `openssl rand -hex 32` makes one");
+                "a key must be printable ASCII with no spaces, of up to %d characters; `openssl "
+                "rand -hex 32` makes one",
+                LONGEST_KEY);
 }
 
 typedef struct Loader {
@@ -197,7 +199,7 @@ static Status add_key(void *context, const KeyLine *line, Error *error) {
 static Status check_label(const KeySet *set, const char *label, Error *error) {
     Digest digest;
     TRY(digest_text(label, &digest, error));
-    if (find_digest(set, &digest) >= 0 || secrets_find(&set->secrets, label, KEY_LABEL_BYTES))
+    if (find_digest(set, &digest) >= 0 || secrets_find(&set->secrets, label))
         return FAIL(error, STATUS_INVALID_ARGUMENT,
                     "a label in the file of --api-keys holds a key, which the log would show");
     return STATUS_OK;

@@ -118,7 +118,7 @@ static Status start(Server *server, const Address *address, Error *error) {
         .api = &server->api,
         .keys = server->keys,
         .tls = server->tls,
-        .rules = {origins_of(settings, address), settings->max_body, settings->max_inflated},
+        .rules = {origins_of(settings, address), settings->max_body},
         .pace = {settings->client_timeout * SECOND_NS, least_bytes,
                  settings->idle_timeout * SECOND_NS},
         .max_connections = settings->max_connections,
@@ -217,8 +217,10 @@ static int serve(const Settings *settings, const Address *address) {
                                        .uploads = {settings->upload_memory}}};
     Error error;
     bool started = start(&server, address, &error) == STATUS_OK;
-    if (!started)
+    if (!started) {
         log_error("%s", error.message);
+        signals_end_within(FAULT_DRAIN_S + CLOSING_S);
+    }
     bool clean = started && run_until_stopped(&server);
     http_stop(server.http, nanoseconds(clean ? settings->drain_timeout : FAULT_DRAIN_S));
     scheduler_destroy(server.api.scheduler);

@@ -78,7 +78,8 @@ Status origins_validate(const Origins *origins, Error *error) {
             return FAIL(error, STATUS_INVALID_ARGUMENT,
                         "--allow-origin * would let every web page use this server; name the "
                         "origins, or set a key");
-        if (!is_any(entry) && !is_made_of(authority_of(normal_origin(entry)), "._-:[]", isalnum))
+        if (!is_any(entry) &&
+            !is_made_of(authority_of(normal_origin(entry)), ORIGIN_MARKS, isalnum))
             return FAIL(error, STATUS_INVALID_ARGUMENT,
                         "--allow-origin has \"%.*s\"; give a scheme, a host and any port, like "
                         "http://localhost:3000",
@@ -97,7 +98,7 @@ Status origins_validate(const Origins *origins, Error *error) {
 }
 
 bool origins_share_with(const Origins *origins, const Head *head) {
-    if (!head->origin || !is_made_of(slice_of(head->origin), "", isgraph))
+    if (!head->origin)
         return false;
     for (Slice entry = {origins->allowed_origins}; next_entry(&entry);) {
         if (is_any(entry) || is_same(normal_origin(entry), slice_of(head->origin)))

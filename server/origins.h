@@ -4,6 +4,8 @@
 
 #include "server/head.h"
 
+#define ORIGIN_MARKS "._-:[]" /* in a host and its port */
+
 /* Its strings outlive it. Read-only once checked. */
 typedef struct Origins {
     const char *allowed_origins; /* with commas between them */

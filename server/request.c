@@ -13,7 +13,7 @@
 
 #define ID_MARKS "._-:/+=@"
 
-/* So much of a stranger's text is searched for keys. More would let it try many in one request. */
+/* The longest text of a stranger that is searched for keys. In more, it could try many at once. */
 enum { STRANGERS_BYTES = 256 };
 
 const char *request_route(const Request *request) {
@@ -34,7 +34,7 @@ static bool is_vital(const Request *request) {
 
 static bool may_repeat(const char *value, size_t longest, const char *marks, Gate *gate) {
     return value && value_is_word(value, longest, marks) &&
-           !secrets_find(key_view_secrets(&gate->keys), value, longest);
+           !secrets_find(key_view_secrets(&gate->keys), value);
 }
 
 static void make_up_id(Gate *gate, char id[REQUEST_ID_BYTES]) {
@@ -55,9 +55,8 @@ static void identify(Request *request, Gate *gate) {
     if (may_repeat(head->replica, STRANGERS_BYTES, NAME_MARKS, gate) &&
         strcmp(head->replica, call->api->replica) != 0)
         call->other_replica = head->replica;
-    request->is_shared =
-        origins_share_with(&gate->rules->origins, head) &&
-        !secrets_find(key_view_secrets(&gate->keys), head->origin, STRANGERS_BYTES);
+    request->is_shared = origins_share_with(&gate->rules->origins, head) &&
+                         may_repeat(head->origin, STRANGERS_BYTES, ORIGIN_MARKS "/", gate);
 }
 
 static Status fail_for_key(Error *error) {
@@ -71,9 +70,13 @@ static Status check_for_keys(Request *request, const Secrets *secrets, Error *er
     const Head *head = &request->head;
     const char *texts[] = {head->path, head->method, head->content_encoding,
                            head->transfer_encoding, head->header_length};
-    size_t most = request->caller.account ? SIZE_MAX : STRANGERS_BYTES;
+    bool is_stranger = !request->caller.account && secrets->count > 0;
     for (int i = 0; i < COUNT_OF(texts); i++) {
-        if (secrets_find(secrets, texts[i], most))
+        if (is_stranger && texts[i] && strlen(texts[i]) > STRANGERS_BYTES)
+            return FAIL(error, STATUS_INVALID_ARGUMENT,
+                        "a route that needs no key takes no path, or encoding, of over %d bytes",
+                        STRANGERS_BYTES);
+        if (secrets_find(secrets, texts[i]))
             return fail_for_key(error);
     }
     request->is_clean = request->caller.account != NULL;
@@ -90,7 +93,7 @@ typedef struct QueryReader {
 static bool pair_holds_key(const Secrets *secrets, const char *key, const char *value) {
     char pair[4 * KIB]; /* joined again, since a key may have an = */
     snprintf(pair, sizeof pair, "%s=%s", key, value ? value : "");
-    return secrets_find(secrets, pair, sizeof pair);
+    return secrets_find(secrets, pair);
 }
 
 static enum MHD_Result note_query(void *context, enum MHD_ValueKind kind, const char *key,
@@ -189,7 +192,7 @@ static Status prepare_for_body(Request *request, const Gate *gate, Error *error)
     if (!is_vital(request))
         TRY(check_load(request, gate, error));
     if (compression)
-        call_inflate_first(&request->call, min_size(rules->max_inflated, rules->max_body));
+        call_inflate_first(&request->call, rules->max_body);
     return head->body_bytes > 0 ? reserve(request, head->body_bytes, error) : STATUS_OK;
 }
 

@@ -11,7 +11,6 @@
 typedef struct Rules {
     Origins origins;
     size_t max_body;
-    size_t max_inflated;
 } Rules;
 
 /* One event loop's way in. */

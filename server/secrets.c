@@ -8,7 +8,10 @@
 
 #include "kernels/core/util.h"
 
-enum { SHORTEST = 8, LONGEST_DECODED = 4096 };
+enum {
+    SHORTEST = 8,
+    LONGEST_DECODED = 4096, /* room for all that is ever quoted, and a key that begins at its end */
+};
 
 typedef struct Window {
     size_t length;
@@ -100,10 +103,10 @@ static size_t decode(const char *text, size_t length, char decoded[LONGEST_DECOD
     return count;
 }
 
-bool secrets_find(const Secrets *secrets, const char *text, size_t most) {
+bool secrets_find(const Secrets *secrets, const char *text) {
     if (secrets->count == 0 || !text)
         return false;
-    size_t length = strnlen(text, most);
+    size_t length = strlen(text);
     if (search(secrets, text, length))
         return true;
     char decoded[LONGEST_DECODED];

@@ -20,6 +20,5 @@ typedef struct Secrets {
 Status secrets_add(Secrets *secrets, const char *secret, Error *error);
 void secrets_destroy(Secrets *secrets);
 
-/* Whether one is in the first `most` bytes of `text`, as it is or as a URL spells it. NULL is fine.
- */
-bool secrets_find(const Secrets *secrets, const char *text, size_t most);
+/* Whether one is in `text`, as it is or as a URL spells it. NULL is fine. */
+bool secrets_find(const Secrets *secrets, const char *text);

@@ -181,7 +181,6 @@ static void set_defaults(Settings *settings) {
         .quota = {QUOTA_UNLIMITED, QUOTA_UNLIMITED, QUOTA_UNLIMITED, JOBS_UNFINISHED,
                   JOBS_RESULT_BYTES},
         .max_body = 4 * GIB,
-        .max_inflated = 256 * MIB,
         .upload_memory = host_memory_bytes() / 3,
         .queue_limit = SCHEDULER_QUEUE_LIMIT,
         .max_connections = 16384,

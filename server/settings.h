@@ -34,7 +34,6 @@ typedef struct Settings {
     Quota quota;
 
     size_t max_body;
-    size_t max_inflated;
     size_t upload_memory;
     size_t memory_limit;
     size_t disk_limit;
