@@ -44,6 +44,13 @@ def test_help_and_version(run_program):
         (["--listen", "127.0.0.1:70000"], "HOST:PORT"),
         (["--api-key", ""], "empty"),
         (["--api-key", "k", "--no-auth"], "contradicts"),
+        (["--tls-cert", "cert.pem"], "go together"),
+        (["--log-format", "xml"], "text|json"),
+        (["--drain-delay", "-1"], "give seconds"),
+        (["--replica", "a b"], "letters, digits"),
+        (["--allow-origin", "*"], "every web page"),
+        (["--allow-origin", "app.example.com"], "give a scheme"),
+        (["--allow-host", "https://gpu.example.com"], "give a name"),
     ],
 )
 def test_a_bad_flag_is_explained(run_program, flags, words):
