@@ -112,7 +112,10 @@ static Status refuse_kind(const Parser *parser) {
     else if (dtype_in(parser->dtype, TYPES_INTEGER))
         wanted = "an integer";
     const char *advice = "";
-    if (*token.start == '"')
+    if (*token.start == '"' && dtype_in(parser->dtype, TYPES_FLOAT) &&
+        !strchr("+-.0123456789", token.start[1]))
+        advice = "; write NaN for a missing number, or give text the datatype BYTES";
+    else if (*token.start == '"')
         advice = "; drop the quotes, or give text the datatype BYTES";
     else if (syntax_word_is(token, "null"))
         advice = dtype_in(parser->dtype, TYPES_FLOAT) ? "; write NaN for a missing number" : "";

@@ -97,6 +97,9 @@ SAME_TABLE = {
     "comments": "# made by a script\n# on 3 May\n" + PLAIN,
     "group names": "Body,,Sale\n" + PLAIN,
     "units": f"{HEADER}\n(cm),,[EUR]\n{ROWS}",
+    "dashes for no unit": f"{HEADER}\n-,,[EUR]\n{ROWS}",
+    "dashes alone": f"{HEADER}\n-,,-\n{ROWS}",
+    "UTF-32": PLAIN.encode("utf-32"),
     "empty rows": f"\n{HEADER}\n,,\n   \n{ROWS}\n,,\n",
     "trailing commas": PLAIN.replace("\n", ",\n"),
     "trailing commas below the header": HEADER + "\n" + ROWS.replace("\n", ",\n"),
@@ -281,6 +284,8 @@ def test_datatypes(server):
     [
         ("", {}, ["empty"]),
         ("a,b\n", {}, ["no rows"]),
+        (PLAIN.replace("\n", ""), {"label": "kind"}, ["no line end", "--data-binary"]),
+        ("1,23,4", {}, ["no line end", "header=false"]),
         ("a,b\nx,y\n", {}, ["numbers"]),
         (b"PK\x03\x04....", {}, ["xlsx"]),
         (b"a,b\n1,\0\n", {}, ["line 2", "NUL"]),
@@ -355,3 +360,12 @@ def test_scrambled_files_get_an_answer(server):
         response = put(server, body, **draw.choice(settings))
         assert response.status in (200, 400), (body, response.body)
         response.json()
+
+
+def test_one_row_needs_no_line_end_once_that_is_said(server):
+    read(server, "1,23,4", [[1, 23, 4]], header="false")
+
+
+def test_dates_that_became_numbers_are_pointed_out(server):
+    table = read(server, "Order date,updates\n45304,45305\n", [[45304, 45305]])
+    assert [warning.split('"')[1] for warning in table["warnings"]] == ["Order date"]

@@ -147,13 +147,15 @@ static Status choose_header(Head *head) {
     return STATUS_OK;
 }
 
-/* Every cell is like (cm) or [cm]. */
+/* Every cell is like (cm) or [cm], or a dash for no unit. */
 static bool holds_units(const Head *head, const Scanner *scanner, const Record *record) {
     if (outline_record(head->reader, scanner, record).numbers > 0)
         return false;
     for (int64_t i = 0; i < scanner->capacity; i++) {
         Cell cell = scanner->cells[i];
-        if (cell_length(cell) > 0 && !(strchr("([", cell.start[0]) && strchr(")]", cell.end[-1])))
+        if (cell_length(cell) == 0 || cell_is_among(cell, "-,\u2013,\u2014"))
+            continue;
+        if (!strchr("([", cell.start[0]) || !strchr(")]", cell.end[-1]))
             return false;
     }
     return true;

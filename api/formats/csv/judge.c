@@ -1,4 +1,5 @@
 /* From the tallies: the decimal mark, and what each column is for. */
+#include <ctype.h>
 #include <string.h>
 
 #include "api/formats/csv/reader.h"
@@ -163,6 +164,15 @@ static Status judge_label(Reader *reader, const Contents *contents) {
     return check_units(reader, reader->label);
 }
 
+/* A spreadsheet's cell that has lost its format shows a date as days since 1900. */
+static bool holds_day_numbers(const CsvColumn *column, const Tally *tally) {
+    enum { DAY_DIGITS = 5 };
+    const char *date = strcasestr(column->name, "date");
+    return date && !isalpha((unsigned char)date[strlen("date")]) &&
+           (date == column->name || *date == 'D' || !isalpha((unsigned char)date[-1])) &&
+           tally->longest_integer == DAY_DIGITS;
+}
+
 static Status judge_feature(Reader *reader, int64_t index, const Contents *contents) {
     const Tally *tally = &reader->tallies[index];
     CsvColumn *column = &reader->table->columns[index];
@@ -185,6 +195,11 @@ static Status judge_feature(Reader *reader, int64_t index, const Contents *conte
                         "column \"%.60s\" has integers of %" PRId64 " digits, but FP32 keeps "
                         "about 7; datatype=FP64 keeps 15",
                         column->name, tally->longest_integer));
+    if (holds_day_numbers(column, tally))
+        TRY(reader_warn(reader,
+                        "column \"%.60s\" is read as numbers, but may be a spreadsheet's dates; "
+                        "drop=COLUMN leaves it out",
+                        column->name));
     return check_units(reader, index);
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 Scanner reader_scanner(const Reader *reader, Cell *cells, int64_t capacity) {
     return (Scanner){&reader->options, reader->delimiter, reader->start, reader->end, cells,
@@ -60,9 +61,21 @@ Status reader_warn(Reader *reader, const char *format, ...) {
     return reader_copy(reader, cell_of(text), &table->warnings[table->warning_count++]);
 }
 
+/* Rows that have been run together would read as one long row, with wrong numbers at the joins. */
+static Status check_line_ends(const Reader *reader, const char *text) {
+    if (reader->options.header == ANSWER_NO || strpbrk(text, "\r\n") ||
+        !strchr(text, reader->delimiter))
+        return STATUS_OK;
+    return INVALID(reader->error, "header",
+                   "the table has no line end, and curl's -d takes them out; send the file with -T "
+                   "or --data-binary, or give header=false if it is one row");
+}
+
 static Status read_in_stages(Reader *reader, const char *data, size_t bytes) {
     TRY(reader_decode(reader, data, bytes));
+    const char *text = reader->start.at;
     TRY(reader_find_delimiter(reader));
+    TRY(check_line_ends(reader, text));
     TRY(reader_find_header(reader));
     TRY(reader_divide(reader));
     TRY(reader_select_columns(reader));

@@ -137,6 +137,8 @@ SLIPS = [
     ("[np.float32(1.0)]", ".tolist()"),
     ("tensor([1., 2.])", ".tolist()"),
     ("[0, 1, ..., 9]", "not printed"),
+    ('[1, "n/a"]', "write NaN"),
+    ('[1, "2"]', "drop the quotes"),
     ("[.5]", "0.5"),
     ("[1,\u00a02]", "no-break space"),
     ("[\u200b1]", "invisible"),
