@@ -25,7 +25,7 @@ typedef struct Mistake {
     bool (*test)(const Head *); /* what else is true of it, or NULL */
     const char *advice;         /* NULL for the route's usual advice */
     const char *advice_for[WANTED_COUNT];
-    unsigned suits; /* a bit for each Wanted that it is no mistake for */
+    unsigned suits; /* a bit for each WantedFile that it is no mistake for */
 } Mistake;
 
 static const char *const usual_advice[WANTED_COUNT] = {
@@ -218,13 +218,13 @@ static bool fits(const Mistake *mistake, const Head *head) {
            (!mistake->test || mistake->test(head));
 }
 
-static const char *advice_on(const Mistake *mistake, Wanted wanted) {
+static const char *advice_on(const Mistake *mistake, WantedFile wanted) {
     if (mistake->advice_for[wanted])
         return mistake->advice_for[wanted];
     return mistake->advice ? mistake->advice : usual_advice[wanted];
 }
 
-Status format_refuse_mistake(const char *data, size_t bytes, Wanted wanted, Error *error) {
+Status format_refuse_mistake(const char *data, size_t bytes, WantedFile wanted, Error *error) {
     char text[HEAD_BYTES + 1];
     Head head = {text, min_size(bytes, HEAD_BYTES), bytes <= HEAD_BYTES};
     memcpy(text, data, head.bytes);

@@ -8,17 +8,17 @@
 typedef enum Format { FORMAT_JSON, FORMAT_NPY, FORMAT_SAFETENSORS } Format;
 
 /* What a route takes. */
-typedef enum Wanted {
+typedef enum WantedFile {
     WANTED_REQUEST,
     WANTED_TENSORS,
     WANTED_TABLE,
     WANTED_MODEL,
     WANTED_COUNT,
-} Wanted;
+} WantedFile;
 
 /* Refuses a body that is known to be something else, saying what it is and what to do. For any
  * other it returns STATUS_OK, and leaves the error alone. */
-Status format_refuse_mistake(const char *data, size_t bytes, Wanted wanted, Error *error);
+Status format_refuse_mistake(const char *data, size_t bytes, WantedFile wanted, Error *error);
 
 /* For a file of tensors: refuses mistakes. What it does not know is JSON. */
 Status format_detect(const char *data, size_t bytes, Format *format, Error *error);
