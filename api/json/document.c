@@ -36,7 +36,7 @@ Status document_read(Span body, const Layout *layout, Document *document, Error 
     Status status = scan_document(layout, document, error);
     if (status == STATUS_INVALID_ARGUMENT) {
         /* Where it is known what the body is instead, that says more. */
-        Wanted wanted = layout->is_tensor ? WANTED_TENSORS : WANTED_REQUEST;
+        WantedFile wanted = layout->is_tensor ? WANTED_TENSORS : WANTED_REQUEST;
         format_refuse_mistake(body.start, (size_t)(body.end - body.start), wanted, error);
         error->status = status;
     }
