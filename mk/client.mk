@@ -12,6 +12,7 @@ EXAMPLES := $(patsubst client/examples/%.c,$(BUILD)/bin/example_%,$(wildcard cli
 # former from an archive, and so only the parts that it uses.
 COMMAND := $(call objects,$(call sources,client/cli) client/src/verbatim.c client/src/failure.c)
 COMMAND_FORMATS := $(filter-out api/formats/onnx/%,$(call sources,api/formats)) \
+    api/json/slips.c api/json/syntax.c \
     $(patsubst %,kernels/core/%.c,buffer dtype error host minifloat names region shape tensor text)
 
 .PHONY: client

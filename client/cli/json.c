@@ -13,7 +13,11 @@
 enum { DUMP_FLAGS = JSON_ENCODE_ANY | JSON_REAL_PRECISION(15) };
 
 json_t *json_of_result(const tp_result *result) {
-    return own_json(json_loads(tp_result_json(result), 0, NULL));
+    json_error_t error;
+    json_t *reply = json_loads(tp_result_json(result), JSON_DECODE_ANY, &error);
+    if (!reply)
+        quit(EXIT_UNREACHABLE, "the server's reply cannot be read: %s", error.text);
+    return own_json(reply);
 }
 
 json_t *json_of_text(const char *text) {

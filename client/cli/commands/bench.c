@@ -238,8 +238,8 @@ ExitCode command_bench(Words arguments) {
         has_failures |= tally.failed > 0;
     }
     const char *device = report ? report->device : "the server";
-    if (!json_answer(own_json(json_pack("{so ss sO}", "target", json_of_text(target.name), "device",
-                                        device, "runs", runs)))) {
+    if (!json_answer(own_json(json_pack("{so so sO}", "target", json_of_text(target.name), "device",
+                                        json_of_text(device), "runs", runs)))) {
         SAY("%s, on %s\n", target.name, device);
         print_figures(runs);
     }

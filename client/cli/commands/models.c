@@ -142,17 +142,18 @@ static const char *error_of(const json_t *errors, const char *key) {
 }
 
 static void show_calibration(const json_t *reply) {
-    SAY("%s: %zu ranges by %s, from %.0f call(s)\n", json_text_at(reply, "name"),
-        json_array_size(json_object_get(reply, "activations")), json_text_at(reply, "method"),
-        json_number_at(reply, "calls"));
+    size_t ranges = json_array_size(json_object_get(reply, "activations"));
+    SAY("Calibration %.0f of %s fixes %zu range%s, by %s.\n", json_number_at(reply, "calls"),
+        json_text_at(reply, "name"), ranges, ranges == 1 ? "" : "s", json_text_at(reply, "method"));
     Grid grid = {.columns = 4, .flush_right = 3 << 2, .has_heading = true};
     GRID_ROW(&grid, "PRECISION", "OUTPUT", "RELATIVE ERROR", "LARGEST ERROR");
-    const char *precision, *output;
-    json_t *outputs, *errors;
+    const char *precision;
+    json_t *outputs;
     json_object_foreach (json_object_get(reply, "errors"), precision, outputs) {
-        json_object_foreach (outputs, output, errors) {
-            GRID_ROW(&grid, precision, output, error_of(errors, "relative"),
-                     error_of(errors, "max_absolute"));
+        for (size_t i = 0; i < json_array_size(outputs); i++) {
+            const json_t *output = json_array_get(outputs, i);
+            GRID_ROW(&grid, precision, json_text_at(output, "name"), error_of(output, "relative"),
+                     error_of(output, "max_absolute"));
         }
     }
     grid_print(&grid);

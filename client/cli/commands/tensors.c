@@ -66,7 +66,7 @@ static json_t *put_bytes(const char *name, const void *data, size_t bytes) {
 
 /* The server reads it, so that the table, its label and its classes are stored together. */
 static json_t *put_table(const char *name, File file) {
-    table_read(file, NULL, &(Wanted){0}); /* for its notes, and errors that name the file */
+    table_read(file, NULL, &(Demand){0}); /* for its notes, and errors that name the file */
     tp_result *result;
     return json_of_result(session_take(
         tp_put_csv_bytes(session(), name, file.data, file.bytes, table_options(), &result),
@@ -101,7 +101,7 @@ static json_t *put(const char *name, const char *word) {
         if (kind == FILE_SAFETENSORS)
             return put_bytes(name, file.data, file.bytes);
     }
-    Inputs inputs = input_read(word, &(Wanted){0});
+    Inputs inputs = input_read(word, &(Demand){0});
     if (inputs.count > 1)
         quit(EXIT_USAGE, "%s holds %d tensors; pick one, as in %s:%s", word, inputs.count, word,
              inputs.items[0].key);

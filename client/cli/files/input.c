@@ -12,8 +12,10 @@
 #include "client/cli/options.h"
 #include "client/cli/process.h"
 #include "client/src/verbatim.h"
+#include "kernels/core/util.h"
 
 #define SPACES " \t\r\n"
+#define SUBJECT "the body " /* of the server's messages */
 
 static bool starts_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
@@ -22,9 +24,8 @@ static bool starts_with(const char *text, const char *start) {
 static void check(Status status, File file, const Error *error) {
     if (status == STATUS_OK)
         return;
-    const char *subject = "the body ";
-    if (starts_with(error->message, subject))
-        quit(EXIT_USAGE, "%s %s", file.name, error->message + strlen(subject));
+    if (starts_with(error->message, SUBJECT))
+        quit(EXIT_USAGE, "%s %s", file.name, error->message + strlen(SUBJECT));
     quit(EXIT_USAGE, "%s: %s", file.name, error->message);
 }
 
@@ -45,34 +46,60 @@ static bool is_table_name(const char *name) {
     return path_ends_with(name, ".csv") || path_ends_with(name, ".tsv");
 }
 
+static bool is_circuit(File file) {
+    bool is_text = utf16_detect(file.data, file.bytes) || !memchr(file.data, 0, file.bytes);
+    return is_text && (path_ends_with(file.name, ".qasm") ||
+                       starts_with(first_statement(file_text(file)), "OPENQASM"));
+}
+
 static FileKind kind_of_text(File file) {
     if (!utf16_detect(file.data, file.bytes) && strlen(file.data) != file.bytes)
-        quit(EXIT_USAGE, "%s is none of npy, safetensors, CSV, JSON, JPEG and PNG%s", file.name,
-             path_ends_with(file.name, ".onnx") ? "; store a model with `tensorpost models put`"
-                                                : "");
+        quit(EXIT_USAGE, "%s is none of npy, safetensors, CSV, JSON, JPEG and PNG", file.name);
     const char *start = first_statement(file_text(file));
-    if (starts_with(start, "OPENQASM") || path_ends_with(file.name, ".qasm"))
-        return FILE_CIRCUIT;
     return *start == '[' || *start == '{' || path_ends_with(file.name, ".json") ? FILE_JSON
                                                                                 : FILE_TABLE;
+}
+
+/* The server's message is "the body is KIND; ADVICE". Where its advice speaks of HTTP, the command
+ * has its own, and the first whose word is in the message is given. */
+static void refuse_mistake(File file, Wanted wanted) {
+    static const struct {
+        const char *word, *advice;
+    } OWN_ADVICE[] = {
+        {"an ONNX model", "store it with `tensorpost models put NAME FILE`, and run that name"},
+        {"a checkpoint", "save its tensors with safetensors.torch.save_file, or export the model "
+                         "with torch.onnx.export"},
+        {"save it as CSV", "save it as CSV"},
+        {"Content-Encoding", "unpack it first, or pipe it in and give - as its name"},
+        {"format=csv", "name it .json if it is a tensor, and save records as CSV"},
+        {"curl", "give the file that holds the data itself"},
+    };
+    Error error;
+    Status status = format_refuse_mistake(file.data, file.bytes, wanted, &error);
+    for (int i = 0; status != STATUS_OK && i < COUNT_OF(OWN_ADVICE); i++) {
+        if (!strstr(error.message, OWN_ADVICE[i].word))
+            continue;
+        const char *kind = error.message + strlen(SUBJECT);
+        quit(EXIT_USAGE, "%s %.*s; %s", file.name, (int)strcspn(kind, ";"), kind,
+             OWN_ADVICE[i].advice);
+    }
+    check(status, file, &error);
 }
 
 FileKind file_kind(File file) {
     if (starts_with(file.data, "\xff\xd8\xff") || starts_with(file.data, "\x89PNG"))
         return FILE_PICTURE;
     Format format;
-    Error error;
-    Status status = format_detect(file.data, file.bytes, &format, &error);
-    /* A table may start with dashes, and its reader knows what a workbook is. */
-    if (is_table_name(file.name) && format == FORMAT_JSON &&
-        !starts_with(file.data, "version https:"))
-        return FILE_TABLE;
-    if (path_ends_with(file.name, ".xlsx") || path_ends_with(file.name, ".ods") ||
-        path_ends_with(file.name, ".xls"))
-        quit(EXIT_USAGE, "%s is a workbook; save its sheet as CSV", file.name);
-    check(status, file, &error);
+    format_detect(file.data, file.bytes, &format, &(Error){0});
     if (format != FORMAT_JSON)
         return format == FORMAT_NPY ? FILE_NPY : FILE_SAFETENSORS;
+    if (is_table_name(file.name)) {
+        refuse_mistake(file, WANTED_TABLE);
+        return FILE_TABLE;
+    }
+    if (is_circuit(file))
+        return FILE_CIRCUIT;
+    refuse_mistake(file, WANTED_TENSORS);
     if (path_ends_with(file.name, ".npy") || path_ends_with(file.name, ".safetensors"))
         quit(EXIT_USAGE, "%s does not start as such a file does; it is damaged, or misnamed",
              file.name);
@@ -182,7 +209,7 @@ static Inputs pick(Inputs inputs, const char *key, File file) {
     quit(EXIT_USAGE, "%s has no tensor \"%s\"%s", file.name, key, suggestion(&search, ""));
 }
 
-static Inputs read_file(File file, const char *key, const Wanted *wanted) {
+static Inputs read_file(File file, const char *key, const Demand *wanted) {
     Inputs inputs;
     switch (file_kind(file)) {
     case FILE_TABLE:
@@ -206,7 +233,7 @@ static Inputs read_file(File file, const char *key, const Wanted *wanted) {
     return key ? pick(inputs, key, file) : inputs;
 }
 
-Inputs input_read(const char *word, const Wanted *wanted) {
+Inputs input_read(const char *word, const Demand *wanted) {
     if (word[0] == '@')
         return one_input((Input){INPUT_STORED, .text = word + 1});
     if (input_is_inline(word))

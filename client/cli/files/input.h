@@ -23,11 +23,11 @@ typedef struct Inputs {
 } Inputs;
 
 /* What is known of the place that an input goes to. */
-typedef struct Wanted {
+typedef struct Demand {
     DType dtype;     /* or DTYPE_NONE */
     Shape shape;     /* of rank 0 if it is not known; -1 is a free size */
     bool is_encoded; /* it takes a picture's file */
-} Wanted;
+} Demand;
 
 typedef enum FileKind {
     FILE_JSON,
@@ -44,7 +44,7 @@ FileKind file_kind(File file);
 /* Whether the word is a value or @stored, and no file's name. */
 bool input_is_inline(const char *word);
 
-Inputs input_read(const char *word, const Wanted *wanted);
+Inputs input_read(const char *word, const Demand *wanted);
 
 /* Parses JSON as the client does: see client/src/verbatim.h. `name` is for messages. */
 json_t *input_parse(const char *text, const char *name);
@@ -53,9 +53,9 @@ json_t *input_parse(const char *text, const char *name);
 DType input_datatype(DType otherwise);
 
 /* With a `column`, that alone. */
-Inputs table_read(File file, const char *column, const Wanted *wanted);
+Inputs table_read(File file, const char *column, const Demand *wanted);
 
 /* The options of tables as keys and values in turn, ending with NULL. */
 const char *const *table_options(void);
 
-Tensor picture_read(File file, const Wanted *wanted);
+Tensor picture_read(File file, const Demand *wanted);

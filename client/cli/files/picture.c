@@ -17,7 +17,7 @@ static bool is_channel_count(int64_t size) {
     return size == 1 || size == 3;
 }
 
-static const char *default_form(const Wanted *wanted) {
+static const char *default_form(const Demand *wanted) {
     const Shape *shape = &wanted->shape;
     if (wanted->is_encoded || (wanted->dtype == DTYPE_UINT8 && shape->rank == 1))
         return "bytes";
@@ -36,7 +36,7 @@ static void read_size(Recipe *recipe) {
         quit(EXIT_USAGE, "--size is like 224 or 480x640, not \"%s\"", text);
 }
 
-static Recipe plan_recipe(const char *form, const Wanted *wanted) {
+static Recipe plan_recipe(const char *form, const Demand *wanted) {
     Recipe recipe = {strcmp(form, "pixels") == 0, strcmp(form, "nchw") != 0, .channels = 3};
     if (wanted->shape.rank >= 3) {
         const int64_t *dims = wanted->shape.dims + wanted->shape.rank - 3;
@@ -123,7 +123,7 @@ static const char *prepare(tp_request *request, const Recipe *recipe, DType dtyp
     return cast(request, value, dtype);
 }
 
-Tensor picture_read(File file, const Wanted *wanted) {
+Tensor picture_read(File file, const Demand *wanted) {
     const char *form = option_text(OPTION_PICTURE, default_form(wanted));
     Tensor encoded = {DTYPE_UINT8, SHAPE((int64_t)file.bytes), (void *)file.data, file.bytes};
     if (strcmp(form, "bytes") == 0)

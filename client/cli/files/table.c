@@ -102,7 +102,7 @@ static void release_table(void *table) {
     csv_destroy(table);
 }
 
-Inputs table_read(File file, const char *column, const Wanted *wanted) {
+Inputs table_read(File file, const char *column, const Demand *wanted) {
     CsvQuery query = query_of_options();
     if (column)
         query.values[CSV_LABEL] = column;

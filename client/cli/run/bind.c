@@ -171,7 +171,7 @@ static void bind_unnamed(Binding *binding, const char *word) {
         return;
     }
     const Port *port = next_port(binding);
-    Inputs inputs = input_read(word, port ? &port->wanted : &(Wanted){0});
+    Inputs inputs = input_read(word, port ? &port->wanted : &(Demand){0});
     if (inputs.count == 1 && !port)
         quit(EXIT_USAGE, "%s has no input left for %.60s; its inputs are %s%s", target->name, word,
              port_names(target),

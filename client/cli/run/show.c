@@ -33,7 +33,9 @@ static void end_line(Layout *layout, size_t indent) {
 static void lay_element(Layout *layout, size_t index) {
     layout->cell.length = 0;
     element_write(&layout->cell, &layout->elements, index, NOTATION_BRIEF);
-    if (layout->only_measures && layout->elements.tensor->rank > 1)
+    const tp_tensor *tensor = layout->elements.tensor;
+    bool has_rows = tensor->rank > 1 && tensor->count > (size_t)tensor->shape[tensor->rank - 1];
+    if (layout->only_measures && has_rows)
         layout->width = max_size(layout->width, layout->cell.length);
     text_printf(&layout->line, "%*s", (int)layout->width, text_string(&layout->cell));
 }

@@ -16,8 +16,8 @@ bool member_is_named(const json_t *member, const char *name) {
 }
 
 /* From a declaration like {"datatype": "FP32", "shape": [-1, 3]}. */
-static Wanted wanted_by(const json_t *declared) {
-    Wanted wanted = {dtype_from_name(json_text_at(declared, "datatype"))};
+static Demand wanted_by(const json_t *declared) {
+    Demand wanted = {dtype_from_name(json_text_at(declared, "datatype"))};
     const json_t *sizes = json_object_get(declared, "shape");
     if (json_array_size(sizes) > SHAPE_MAX_RANK)
         return wanted;

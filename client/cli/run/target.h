@@ -10,7 +10,7 @@ typedef enum TargetKind { TARGET_OP, TARGET_MODEL, TARGET_GRAPH } TargetKind;
 typedef struct Port {
     const char *name;
     const json_t *described; /* by the server or the graph; may be NULL */
-    Wanted wanted;
+    Demand wanted;
     bool is_optional, is_variadic;
 } Port;
 
