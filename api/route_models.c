@@ -1,6 +1,7 @@
 /* The routes that store, describe and delete models. They may wait, so they run on workers. */
 #include <string.h>
 
+#include "api/formats/json_tree.h"
 #include "api/formats/onnx.h"
 #include "api/json/field.h"
 #include "api/json_write.h"
@@ -90,9 +91,9 @@ Status route_model_put(Call *call, Error *error) {
                     "as \"@name\"");
     Tensor file = {DTYPE_UINT8, SHAPE((int64_t)call->body_bytes), buffer_data(call->body),
                    call->body_bytes, call->body};
-    json_t *body = file.bytes <= MOST_TUNED_BODY_BYTES
-                       ? json_loadb(file.data, file.bytes, JSON_REJECT_DUPLICATES, NULL)
-                       : NULL;
+    json_t *body = NULL;
+    if (file.bytes <= MOST_TUNED_BODY_BYTES)
+        TRY(json_tree_try(file.data, file.bytes, JSON_REJECT_DUPLICATES, &body, error));
     Status status = json_object_get(body, "model") ? put_tuned(call, body, error)
                                                    : put_file(call, &file, error);
     json_decref(body);

@@ -90,3 +90,8 @@ json_t *json_tree_parse(const char *text, size_t length, size_t flags, json_erro
 bool json_tree_lacked_memory(void) {
     return journal.lacked_memory;
 }
+
+Status json_tree_try(const char *text, size_t length, size_t flags, json_t **root, Error *error) {
+    *root = json_tree_parse(text, length, flags, NULL);
+    return journal.lacked_memory ? FAIL_NO_MEMORY(error) : STATUS_OK;
+}

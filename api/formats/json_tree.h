@@ -4,8 +4,13 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "kernels/core/error.h"
+
 /* As json_loadb. When memory is short it gives NULL, and json_tree_lacked_memory says so. */
 json_t *json_tree_parse(const char *text, size_t length, size_t flags, json_error_t *failure);
 
 /* Whether that is why this thread's last parse failed. */
 bool json_tree_lacked_memory(void);
+
+/* For text that need not be JSON: `root` is then NULL. It fails only when memory is short. */
+Status json_tree_try(const char *text, size_t length, size_t flags, json_t **root, Error *error);

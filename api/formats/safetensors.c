@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/formats/json_tree.h"
 #include "api/json/syntax.h"
 
 enum { MOST_HEADER_VALUES = 1000000 };
@@ -56,12 +57,19 @@ static Status read_shape(const json_t *list, Shape *shape, Error *error) {
     return shape_check(shape, error);
 }
 
+/* -1 for what is not an integer. */
+static json_int_t offset_at(const json_t *offsets, size_t index) {
+    const json_t *offset = json_array_get(offsets, index);
+    return json_is_integer(offset) ? json_integer_value(offset) : -1;
+}
+
 static Status read_tensor(json_t *entry, Payload payload, Tensor *tensor, Error *error) {
     TRY(read_dtype(json_string_value(json_object_get(entry, "dtype")), &tensor->dtype, error));
     TRY(read_shape(json_object_get(entry, "shape"), &tensor->shape, error));
-    json_int_t begin, end;
-    if (json_unpack(entry, "{s:[II!]}", "data_offsets", &begin, &end) != 0 || begin < 0 ||
-        end < begin)
+    const json_t *offsets = json_object_get(entry, "data_offsets");
+    json_int_t begin = offset_at(offsets, 0);
+    json_int_t end = offset_at(offsets, 1);
+    if (json_array_size(offsets) != 2 || begin < 0 || end < begin)
         return FAIL(error, STATUS_INVALID_ARGUMENT,
                     "\"data_offsets\" must be [begin, end], with 0 <= begin <= end");
     if ((uint64_t)end > payload.bytes)
@@ -155,7 +163,10 @@ Status safetensors_read(const char *data, size_t bytes, Region *region, NamedTen
                     "tensors would; split the file",
                     MOST_HEADER_VALUES);
     json_error_t problem;
-    json_t *header = json_loadb(data + sizeof length, length, JSON_REJECT_DUPLICATES, &problem);
+    json_t *header =
+        json_tree_parse(data + sizeof length, length, JSON_REJECT_DUPLICATES, &problem);
+    if (!header && json_tree_lacked_memory())
+        return FAIL_NO_MEMORY(error);
     if (!header)
         return FAIL(error, STATUS_INVALID_ARGUMENT,
                     "the .safetensors file's header is not valid JSON: %s", problem.text);

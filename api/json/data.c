@@ -6,6 +6,7 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "api/formats/json_tree.h"
 #include "api/json/element.h"
 
 /* Complex data may nest one deeper than its shape. */
@@ -152,7 +153,10 @@ static Status parse_string(Parser *parser) {
     if (length > INT32_MAX)
         return SYNTAX_FAIL(parser->text, parser->at, parser->error, "a string is over 2 GiB");
     json_error_t failure;
-    json_t *string = json_loadb(token.start, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &failure);
+    json_t *string =
+        json_tree_parse(token.start, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &failure);
+    if (!string && json_tree_lacked_memory())
+        return FAIL_NO_MEMORY(parser->error);
     if (!string)
         return SYNTAX_FAIL(parser->text, parser->at, parser->error, "%s", failure.text);
     if (parser->tensor)

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "api/formats/json_tree.h"
+
 /* A tree takes some twenty times its text, so the cache stays within about 20 MiB. */
 enum { SLOTS = 32, KEPT_BYTES_MAX = 32 * 1024 };
 
@@ -42,8 +44,8 @@ static void keep(Envelope **slot, Envelope *envelope) {
 
 /* Remembers the first `kept_bytes` of the text. */
 static Envelope *create(const Text *text, size_t kept_bytes, json_error_t *failure) {
-    json_t *root =
-        json_loadb(text->data, text->length, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, failure);
+    json_t *root = json_tree_parse(text->data, text->length,
+                                   JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, failure);
     Envelope *envelope = root ? malloc(sizeof(Envelope) + kept_bytes) : NULL;
     if (!envelope) {
         json_decref(root);

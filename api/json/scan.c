@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "api/formats/chars.h"
+#include "api/formats/json_tree.h"
 #include "kernels/core/names.h"
 #include "kernels/core/util.h"
 
@@ -127,21 +128,24 @@ static Place place_by_name(const Scanner *scanner, Place parent, const char *nam
 }
 
 /* `key` has its quotes. */
-static Place place_of_member(const Scanner *scanner, Place parent, Span key) {
+static Status place_member(const Scanner *scanner, Place parent, Span key, Place *place) {
+    *place = PLACE_OTHER;
     if (parent == PLACE_OTHER || parent == PLACE_DATA)
-        return PLACE_OTHER;
+        return STATUS_OK;
     size_t length = (size_t)(key.end - key.start);
     if (length < SHORT_KEY && !memchr(key.start, '\\', length)) {
         char name[SHORT_KEY];
         memcpy(name, key.start + 1, length - 2);
         name[length - 2] = '\0';
-        return place_by_name(scanner, parent, name);
+        *place = place_by_name(scanner, parent, name);
+        return STATUS_OK;
     }
     /* A key that jansson refuses here is refused again, with its position, in the envelope. */
-    json_t *name = json_loadb(key.start, length, JSON_DECODE_ANY, NULL);
-    Place place = place_by_name(scanner, parent, name ? json_string_value(name) : "");
+    json_t *name;
+    TRY(json_tree_try(key.start, length, JSON_DECODE_ANY, &name, scanner->error));
+    *place = place_by_name(scanner, parent, name ? json_string_value(name) : "");
     json_decref(name);
-    return place;
+    return STATUS_OK;
 }
 
 static Status scan_members(Scanner *scanner, Place place) {
@@ -152,7 +156,8 @@ static Status scan_members(Scanner *scanner, Place place) {
             return expected(scanner, "a key in double quotes");
         const char *start = scanner->at;
         TRY(skip_string(scanner));
-        Place inner = place_of_member(scanner, place, (Span){start, scanner->at});
+        Place inner;
+        TRY(place_member(scanner, place, (Span){start, scanner->at}, &inner));
         if (!take(scanner, ':'))
             return expected(scanner, "':'");
         TRY(scan_value(scanner, inner));

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "api/embed.h"
+#include "api/formats/json_tree.h"
 #include "api/json_write.h"
 #include "api/openapi/op_paths.h"
 #include "api/routes.h"
@@ -38,7 +39,8 @@ static void write_contents(Text *text, const json_t *value) {
 }
 
 static json_t *load(const char *name) {
-    return json_loads(embed_find(openapi_files, name), 0, NULL);
+    const char *text = embed_find(openapi_files, name);
+    return json_tree_parse(text, strlen(text), 0, NULL);
 }
 
 /* Gives each response the headers that every reply has. */

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "api/formats/json_tree.h"
 #include "api/run/decoder.h"
 
 static const char ATTRIBUTE_LEAD[] = "attr.";
@@ -25,15 +26,19 @@ static json_t *split_words(const char *words) {
     return list;
 }
 
-/* "1,0" or "[1, 0]" as a list, and "0.5" as a number. NULL for any other text. */
-static json_t *parse_numbers(const char *numbers) {
+/* "1,0" or "[1, 0]" as a list, "0.5" as a number, and any other text as it is. NULL when memory is
+ * short. */
+static json_t *parse_numbers(const json_t *value) {
+    const char *numbers = json_string_value(value);
     if (numbers[strspn(numbers, "0123456789+-.eE,[] ")] != '\0')
-        return NULL;
+        return json_deep_copy(value);
     Text text = {0};
     text_printf(&text, strchr(numbers, ',') && numbers[0] != '[' ? "[%s]" : "%s", numbers);
-    json_t *parsed = text.failed ? NULL : json_loads(text_string(&text), JSON_DECODE_ANY, NULL);
+    json_t *parsed =
+        text.failed ? NULL : json_tree_parse(text.data, text.length, JSON_DECODE_ANY, NULL);
+    bool is_text = !parsed && !text.failed && !json_tree_lacked_memory();
     text_destroy(&text);
-    return parsed;
+    return is_text ? json_deep_copy(value) : parsed;
 }
 
 /* The protocol's values are scalars, so lists come as text. */
@@ -42,8 +47,7 @@ static json_t *copy_attribute(const AttributeSpec *spec, const json_t *value) {
     if (text && spec && (spec->kind == ATTRIBUTE_CHOICES || spec->kind == ATTRIBUTE_WORDS))
         return split_words(text);
     bool is_text = spec && (spec->kind == ATTRIBUTE_STRING || spec->kind == ATTRIBUTE_CHOICE);
-    json_t *numbers = text && !is_text ? parse_numbers(text) : NULL;
-    return numbers ? numbers : json_deep_copy(value);
+    return text && !is_text ? parse_numbers(value) : json_deep_copy(value);
 }
 
 /* Takes over `value`. */

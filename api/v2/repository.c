@@ -1,6 +1,7 @@
 /* Triton's model repository at /v2: the index, loading and unloading. These run on workers. */
 #include <jansson.h>
 
+#include "api/formats/json_tree.h"
 #include "api/json_write.h"
 #include "api/routes.h"
 #include "kernels/core/util.h"
@@ -16,9 +17,9 @@ static Status read_options(const Call *call, Options *options, Error *error) {
     *options = (Options){0};
     if (call->body_bytes == 0)
         return STATUS_OK;
-    json_t *body = call->body_bytes <= LONGEST_BODY
-                       ? json_loadb(call_body(call), call->body_bytes, 0, NULL)
-                       : NULL;
+    json_t *body = NULL;
+    if (call->body_bytes <= LONGEST_BODY)
+        TRY(json_tree_try(call_body(call), call->body_bytes, 0, &body, error));
     bool is_object = json_is_object(body);
     options->only_ready = json_is_true(json_object_get(body, "ready"));
     options->has_override = json_object_size(json_object_get(body, "parameters")) > 0;

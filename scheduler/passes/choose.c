@@ -27,7 +27,9 @@ static void list_fitting_algorithms(const Problem *problem, Text *list) {
         node.algorithm = *algorithm;
         Kernel kernel;
         Error ignored;
-        if (prepare_first_fit(&other, &kernel, &ignored) != STATUS_OK)
+        Status status = prepare_first_fit(&other, &kernel, &ignored);
+        list->failed |= status == STATUS_OUT_OF_MEMORY;
+        if (status != STATUS_OK)
             continue;
         kernel_destroy(&kernel);
         text_printf(list, "%s%s", list->length ? ", " : "", *algorithm);
@@ -40,6 +42,10 @@ Status choose_kernel(const Problem *problem, Kernel *kernel, Error *error) {
         return status;
     Text fitting = {0};
     list_fitting_algorithms(problem, &fitting);
+    if (fitting.failed) {
+        text_destroy(&fitting);
+        return FAIL_NO_MEMORY(error);
+    }
     error_format(error, status, "the algorithm %s does not fit (%s); those that do: %s",
                  problem->node->algorithm, error->message,
                  fitting.length ? text_string(&fitting) : "none");

@@ -8,11 +8,15 @@
 #include "kernels/cpu/cpu.h"
 #include "scheduler/passes/plan.h"
 
-static Device *host;
-
-static void open_host(void) {
-    Error ignored;
-    cpu_open(&(DeviceSettings){0}, &host, &ignored);
+/* Opened on first use, and tried again if memory was short then. */
+static Status open_host(Device **opened, Error *error) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static Device *host;
+    pthread_mutex_lock(&lock);
+    Status status = host ? STATUS_OK : cpu_open(&(DeviceSettings){0}, &host, error);
+    *opened = host;
+    pthread_mutex_unlock(&lock);
+    return status;
 }
 
 static Status graph_of_node(const Node *node, const Target *target, Graph **graph, Error *error) {
@@ -44,7 +48,7 @@ static Status run(Plan *plan, char *arena, const Node *node, Tensor *results, Er
     Fault fault = {0};
     PlanMemory memory = {.arena = arena, .fault = &fault};
     /* The plain CPU back end only reads the clock through a stream, so any thread may use this. */
-    TRY(plan_launch(plan, 0, plan->step_count, host->transfer_stream, &memory, error));
+    TRY(plan_launch(plan, 0, plan->step_count, plan->device->transfer_stream, &memory, error));
     TRY(plan_check_fault(plan, &fault, error));
     const Value *const *output = plan->graph->outputs;
     for (int i = 0; i < node->output_count; i++) {
@@ -74,10 +78,8 @@ static Status evaluate_on_constants(const Node *node, Tensor *results, Error *er
 Status evaluate_node(const Node *node, Tensor *results, Error *error) {
     if (node->op->evaluate)
         return evaluate_on_constants(node, results, error);
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, open_host);
-    if (!host)
-        return FAIL_NO_MEMORY(error);
+    Device *host;
+    TRY(open_host(&host, error));
     Target target = {host, plan_options_default()};
     Graph *graph = NULL;
     Graph *expanded = NULL;

@@ -143,6 +143,8 @@ static void refuse_unsupported(Reader *reader) {
         FAIL(reader->error, STATUS_UNSUPPORTED,
              "the model needs what this server lacks: %s; GET /v1/ops lists the ops that it has",
              text_string(&list));
+    if (list.failed)
+        reader->status = FAIL_NO_MEMORY(reader->error);
     text_destroy(&list);
 }
 
