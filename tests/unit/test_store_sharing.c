@@ -1,4 +1,4 @@
-/* Several stores on one directory. Their pollers are stopped, so each test says who looks when. */
+/* Several stores on one directory. Most tests stop their pollers, and say who looks when. */
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
@@ -348,4 +348,48 @@ TEST(store_sharing, replicas_agree_with_a_model) {
     }
     CU_ASSERT_EQUAL(count_files(world.directory, PACK_SUFFIX), 0);
     store_close(last);
+}
+
+enum { RACING_ROUNDS = 25 };
+
+/* Returns non-NULL if it sees half of a commit, or one that is older than its own. */
+static void *write_and_read_pairs(void *store) {
+    static const char *const PAIR[] = {"a", "b"};
+    static atomic_int last_value;
+    for (int round = 0; round < RACING_ROUNDS; round++) {
+        int64_t data[ELEMENTS], value = ++last_value;
+        StoreItem items[] = {item_of("a", value, data), item_of("b", value, data)};
+        StoredTensor *pinned[2];
+        uint64_t sequence;
+        Error error;
+        if (store_commit_if(store, NULL, OWNER, items, 2, &sequence, &error) != STATUS_OK)
+            return store;
+        store_look(store);
+        if (store_pin(store, OWNER, PAIR, 2, pinned, &error) != STATUS_OK)
+            return store;
+        bool is_older = stored_sequence(pinned[0]) < sequence;
+        int64_t a = take_value(pinned[0]);
+        if (take_value(pinned[1]) != a || a < 0 || is_older)
+            return store;
+    }
+    return NULL;
+}
+
+TEST(store_sharing, threads_and_pollers_race_to_one_winner) {
+    const char *directory = test_directory();
+    Store *stores[2];
+    pthread_t threads[4];
+    Error error;
+    for (int i = 0; i < COUNT_OF(stores); i++)
+        REQUIRE_OK(store_open(directory, &stores[i], &error), error);
+    for (int i = 0; i < COUNT_OF(threads); i++)
+        REQUIRE(pthread_create(&threads[i], NULL, write_and_read_pairs, stores[i % 2]) == 0);
+    for (int i = 0; i < COUNT_OF(threads); i++) {
+        void *failed;
+        pthread_join(threads[i], &failed);
+        CU_ASSERT_PTR_NULL(failed);
+    }
+    CU_ASSERT_EQUAL(look_at(stores[0], "a"), look_at(stores[1], "b"));
+    store_close(stores[0]);
+    store_close(stores[1]);
 }
