@@ -39,13 +39,16 @@ struct Keys {
     _Atomic(KeySet *) current;
 };
 
-static void release_set(KeySet *set) {
-    if (!set || --set->references > 0)
-        return;
+static void destroy_set(KeySet *set) {
     free(set->digests);
     free(set->callers);
     secrets_destroy(&set->secrets);
     free(set);
+}
+
+static void release_set(KeySet *set) {
+    if (set && --set->references == 0)
+        destroy_set(set);
 }
 
 static size_t trimmed_length(const char *text) {
@@ -62,8 +65,8 @@ static Status digest_text(const char *text, Digest *digest, Error *error) {
     return STATUS_OK;
 }
 
-/* -1 for none. No branch depends on a digest. */
-static int find_digest(const KeySet *set, const Digest *digest) {
+/* NULL for none. The search has no branch that depends on a digest. */
+static const Caller *find_caller(const KeySet *set, const Digest *digest) {
     uint64_t place = 0;
     for (int i = 0; i < set->count; i++) {
         uint64_t difference = 0;
@@ -72,7 +75,7 @@ static int find_digest(const KeySet *set, const Digest *digest) {
         uint64_t all_if_same = ((difference | -difference) >> 63) - 1;
         place |= all_if_same & (i + 1U);
     }
-    return (int)place - 1;
+    return place > 0 ? &set->callers[place - 1] : NULL;
 }
 
 static Status find_account(Keys *keys, const char *owner, Account **found, Error *error) {
@@ -186,10 +189,10 @@ static Status add_key(void *context, const KeyLine *line, Error *error) {
     TRY(share_quota(set, &caller, error));
     Digest digest;
     TRY(digest_text(line->key, &digest, error));
-    int twin = find_digest(set, &digest);
-    if (twin >= 0 && set->callers[twin].account != caller.account)
+    const Caller *twin = find_caller(set, &digest);
+    if (twin && twin->account != caller.account)
         return FAIL(error, STATUS_INVALID_ARGUMENT, "this key is given twice, with two labels");
-    if (twin >= 0)
+    if (twin)
         return STATUS_OK;
     TRY(secrets_add(&set->secrets, line->key, error));
     return append(set, &digest, &caller, error);
@@ -199,7 +202,7 @@ static Status add_key(void *context, const KeyLine *line, Error *error) {
 static Status check_label(const KeySet *set, const char *label, Error *error) {
     Digest digest;
     TRY(digest_text(label, &digest, error));
-    if (find_digest(set, &digest) >= 0 || secrets_find(&set->secrets, label))
+    if (find_caller(set, &digest) || secrets_find(&set->secrets, label))
         return FAIL(error, STATUS_INVALID_ARGUMENT,
                     "a label in the file of --api-keys holds a key, which the log would show");
     return STATUS_OK;
@@ -222,18 +225,21 @@ static Status load(Keys *keys, KeySet *set, Error *error) {
 }
 
 Status keys_reload(Keys *keys, Error *error) {
-    KeySet *spare = calloc(1, sizeof *spare);
-    if (!spare)
+    KeySet *set = calloc(1, sizeof *set);
+    if (!set)
         return FAIL_NO_MEMORY(error);
-    spare->references = 1;
-    Status status = load(keys, spare, error);
-    if (status == STATUS_OK) {
-        pthread_mutex_lock(&keys->lock);
-        spare = atomic_exchange(&keys->current, spare);
-        pthread_mutex_unlock(&keys->lock);
+    set->references = 1;
+    Status status = load(keys, set, error);
+    if (status != STATUS_OK) {
+        destroy_set(set);
+        return status;
     }
-    release_set(spare);
-    return status;
+    pthread_mutex_lock(&keys->lock);
+    KeySet *old = keys->current;
+    keys->current = set;
+    pthread_mutex_unlock(&keys->lock);
+    release_set(old);
+    return STATUS_OK;
 }
 
 Status keys_create(const KeySources *sources, Keys **created, Error *error) {
@@ -309,12 +315,11 @@ Status key_view_authenticate(KeyView *view, const char *authorization, Caller *c
     const char *text = authorization + strlen(SCHEME);
     Digest digest;
     TRY(digest_text(text + strspn(text, " "), &digest, error));
-    const KeySet *set = look(view);
-    int place = find_digest(set, &digest);
-    if (place < 0)
+    const Caller *found = find_caller(look(view), &digest);
+    if (!found)
         return REFUSE(REFUSAL_KEY, error, STATUS_UNAUTHENTICATED,
                       "the key in the Authorization header is not one of this server's");
-    *caller = set->callers[place];
+    *caller = *found;
     return STATUS_OK;
 }
 

@@ -23,12 +23,15 @@ struct Tls {
     Certificate *current;
 };
 
-void certificate_release(Certificate *certificate) {
-    if (!certificate || --certificate->references > 0)
-        return;
+static void destroy(Certificate *certificate) {
     if (certificate->credentials)
         gnutls_certificate_free_credentials(certificate->credentials);
     free(certificate);
+}
+
+void certificate_release(Certificate *certificate) {
+    if (certificate && --certificate->references == 0)
+        destroy(certificate);
 }
 
 static time_t read_expiry(gnutls_certificate_credentials_t credentials) {
@@ -70,20 +73,21 @@ static Status read_files(const Tls *tls, Certificate *certificate, Error *error)
 }
 
 Status tls_reload(Tls *tls, Error *error) {
-    Certificate *spare = calloc(1, sizeof *spare);
-    if (!spare)
+    Certificate *certificate = calloc(1, sizeof *certificate);
+    if (!certificate)
         return FAIL_NO_MEMORY(error);
-    spare->references = 1;
-    Status status = read_files(tls, spare, error);
-    if (status == STATUS_OK) {
-        pthread_mutex_lock(&tls->lock);
-        Certificate *old = tls->current;
-        tls->current = spare;
-        spare = old;
-        pthread_mutex_unlock(&tls->lock);
+    certificate->references = 1;
+    Status status = read_files(tls, certificate, error);
+    if (status != STATUS_OK) {
+        destroy(certificate);
+        return status;
     }
-    certificate_release(spare);
-    return status;
+    pthread_mutex_lock(&tls->lock);
+    Certificate *old = tls->current;
+    tls->current = certificate;
+    pthread_mutex_unlock(&tls->lock);
+    certificate_release(old);
+    return STATUS_OK;
 }
 
 Status tls_create(const char *chain_path, const char *key_path, Tls **created, Error *error) {
