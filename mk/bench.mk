@@ -10,5 +10,5 @@ $(BUILD)/bin/bench_load: $(call objects,$(call sources,tests/bench/load))
 
 bench: $(BUILD)/bin/tensorpostd $(BUILD)/bin/bench_load
 	@python=$$(scripts/python-with torch numpy aiohttp uvloop torchvision transformers onnx PIL \
-	    sklearn pandas opt_einsum qiskit) && \
+	    sklearn pandas opt_einsum qiskit tritonclient) && \
 	    $$python tests/bench/run.py --bin $(BUILD)/bin --rows '$(ROWS)' $(BENCH_FLAGS)

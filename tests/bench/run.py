@@ -19,11 +19,12 @@ from table import Row, table
 
 # The modules in rows/. Those after "bandwidth" need the cores that its compiling takes.
 GROUPS = ["products", "convolution", "attention", "recurrent", "bandwidth"]
-GROUPS += ["serving", "fusion", "memory"]
+GROUPS += ["serving", "fusion", "memory", "overload"]
 GROUPS += ["models", "cameras"]
 GROUPS += ["decoding", "training", "loops"]
 GROUPS += ["fits", "forests", "embedding", "uploads"]
 GROUPS += ["circuits", "networks"]
+GROUPS += ["python_package"]
 Measure = Callable[[Bench], list[Row]]
 
 

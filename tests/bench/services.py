@@ -52,9 +52,9 @@ class Service:
             )
 
     @classmethod
-    def ours(cls, programs: Path, device: str) -> "Service":
+    def ours(cls, programs: Path, device: str, *more_flags: str) -> "Service":
         flags = ["--listen", "127.0.0.1:0", "--devices", device, "--data-dir", "data"]
-        return cls([str(programs / "tensorpostd"), *flags])
+        return cls([str(programs / "tensorpostd"), *flags, *more_flags])
 
     @classmethod
     def peer(cls, device: str) -> "Service":

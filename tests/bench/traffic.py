@@ -64,6 +64,7 @@ class Figures:
     seconds: float
     median_us: float
     p99_us: float
+    refused: int  # with 429, and sent again
     samples: list[Any]  # the JSON of some replies
 
     @property
@@ -104,10 +105,17 @@ class Script:
         self.file.flush()
 
     def play(
-        self, server: Service, connections: int, seconds: float, requests: int = 5_000_000
+        self,
+        server: Service,
+        connections: int,
+        seconds: float,
+        requests: int = 5_000_000,
+        rate: float = 0,
     ) -> Figures:
+        """With a rate, offers that many a second, and sends again what is refused with 429."""
         threads = max(1, min(connections, len(os.sched_getaffinity(0)) // 4, 4))
-        arguments = [self.program, server.port, connections, threads, requests, seconds, TOLERANCE]
+        arguments = [self.program, server.port, connections, threads, requests, seconds]
+        arguments += [TOLERANCE, rate]
         done = subprocess.run(
             list(map(str, arguments)),
             stdin=self.file,

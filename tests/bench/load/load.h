@@ -20,11 +20,13 @@ typedef struct Load {
     int connection_count;
     int thread_count;
     int64_t request_limit;
-    double tolerance; /* of 1 + |expected| */
+    double tolerance;    /* of 1 + |expected| */
+    int64_t interval_ns; /* between one connection's requests; 0 for none */
     size_t exchange_count;
     const Exchange *exchanges;
     int64_t deadline_ns;
     atomic_llong started; /* requests so far */
+    atomic_llong refused; /* with 429, which only a paced load accepts */
     float *latencies_us;  /* by the order of starting */
     char **samples;       /* the JSON of every SAMPLE_STRIDE-th reply that has some */
 } Load;
@@ -47,6 +49,8 @@ _Noreturn void load_fail(const char *format, ...) __attribute__((format(printf, 
 
 /* Reads what the socket has. True once the reply is whole. */
 bool reply_receive(Reply *reply, int socket);
+
+bool reply_is_overload(const Reply *reply);
 
 /* Fails unless the status is 200 and the values are those expected. */
 void reply_check(const Reply *reply, const Exchange *exchange, double tolerance);

@@ -1,10 +1,11 @@
 /* Loads a server on this machine with prepared requests over bare sockets, checks every reply, and
  * prints the figures as JSON.
  *
- *     bench_load PORT CONNECTIONS THREADS REQUESTS SECONDS TOLERANCE < SCRIPT
+ *     bench_load PORT CONNECTIONS THREADS REQUESTS SECONDS TOLERANCE RATE < SCRIPT
  *
- * It stops at REQUESTS or SECONDS, whichever comes first. The script is a file of exchanges: two
- * 64-bit sizes, the request, then the expected FP32 values, both padded to a multiple of 8 bytes.
+ * It stops at REQUESTS or SECONDS, whichever comes first. A RATE other than 0 offers that many a
+ * second, and sends again what is refused with 429. The script is a file of exchanges: two 64-bit
+ * sizes, the request, then the expected FP32 values, both padded to a multiple of 8 bytes.
  */
 #include <pthread.h>
 #include <stdarg.h>
@@ -99,8 +100,9 @@ static void print_figures(Load *load, double seconds) {
     float *sorted = load->latencies_us;
     qsort(sorted, (size_t)count, sizeof *sorted, compare_floats);
     printf("{\"requests\": %lld, \"seconds\": %.6f, \"median_us\": %.2f, \"p99_us\": %.2f, "
-           "\"samples\": [",
-           (long long)count, seconds, sorted[count / 2], sorted[count * 99 / 100]);
+           "\"refused\": %lld, \"samples\": [",
+           (long long)count, seconds, sorted[count / 2], sorted[count * 99 / 100],
+           (long long)load->refused);
     const char *separator = "";
     for (int64_t i = 0; i * SAMPLE_STRIDE < count; i++) {
         if (!load->samples[i])
@@ -113,8 +115,8 @@ static void print_figures(Load *load, double seconds) {
 
 int main(int argc, char **argv) {
     static Load load;
-    if (argc != 7)
-        load_fail("usage: %s PORT CONNECTIONS THREADS REQUESTS SECONDS TOLERANCE < SCRIPT",
+    if (argc != 8)
+        load_fail("usage: %s PORT CONNECTIONS THREADS REQUESTS SECONDS TOLERANCE RATE < SCRIPT",
                   argv[0]);
     load.port = (int)read_argument(argv[1], "PORT", 1, 65535);
     load.connection_count = (int)read_argument(argv[2], "CONNECTIONS", 1, 1000);
@@ -122,6 +124,8 @@ int main(int argc, char **argv) {
     load.request_limit = (int64_t)read_argument(argv[4], "REQUESTS", 1, 1e8);
     double seconds = read_argument(argv[5], "SECONDS", 0.001, 3600);
     load.tolerance = read_argument(argv[6], "TOLERANCE", 0, 1);
+    double rate = read_argument(argv[7], "RATE", 0, 1e8);
+    load.interval_ns = rate > 0 ? (int64_t)(1e9 * load.connection_count / rate) : 0;
     load.latencies_us = calloc((size_t)load.request_limit, sizeof *load.latencies_us);
     load.samples = calloc((size_t)load.request_limit / SAMPLE_STRIDE + 1, sizeof *load.samples);
     if (!load.latencies_us || !load.samples)

@@ -50,6 +50,10 @@ bool reply_receive(Reply *reply, int socket) {
     return reply->header_bytes > 0 && reply->received >= reply->header_bytes + reply->body_bytes;
 }
 
+bool reply_is_overload(const Reply *reply) {
+    return strncmp(reply->data, "HTTP/1.1 429", 12) == 0;
+}
+
 void reply_check(const Reply *reply, const Exchange *exchange, double tolerance) {
     if (strncmp(reply->data, "HTTP/1.1 200", 12) != 0)
         load_fail("the server refused: %.*s", SHOWN_BYTES, reply->data);

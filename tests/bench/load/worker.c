@@ -1,4 +1,5 @@
-/* One thread's connections. Each sends its next request as soon as the last is answered. */
+/* One thread's connections. Each sends its next request once the last is answered and, in a paced
+ * load, its time has come. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -15,6 +16,9 @@ typedef struct Connection {
     int socket;
     size_t exchange; /* steps by the number of connections, so that each has data of its own */
     int64_t number;  /* of the request in flight */
+    bool was_refused;
+    bool is_resting;
+    int64_t due_ns;
     int64_t sent_ns;
     Reply reply;
 } Connection;
@@ -60,7 +64,8 @@ Worker *worker_create(Load *load, int index) {
 static bool send_next(Load *load, Connection *connection) {
     connection->sent_ns = load_clock_ns();
     bool late = connection->sent_ns >= load->deadline_ns;
-    connection->number = late ? load->request_limit : atomic_fetch_add(&load->started, 1);
+    if (!connection->was_refused)
+        connection->number = late ? load->request_limit : atomic_fetch_add(&load->started, 1);
     if (connection->number >= load->request_limit) {
         close(connection->socket);
         free(connection->reply.data);
@@ -85,30 +90,67 @@ static void record(Load *load, Connection *connection) {
     if (number % SAMPLE_STRIDE == 0 && reply->json_bytes > 0)
         load->samples[number / SAMPLE_STRIDE] =
             strndup(reply->data + reply->header_bytes, reply->json_bytes);
-    reply->received = reply->header_bytes = 0;
     connection->exchange += (size_t)load->connection_count;
     connection->exchange %= load->exchange_count;
 }
 
+static void take_reply(Load *load, Connection *connection) {
+    connection->was_refused = load->interval_ns > 0 && reply_is_overload(&connection->reply);
+    if (connection->was_refused)
+        load->refused++;
+    else
+        record(load, connection);
+    connection->reply.received = connection->reply.header_bytes = 0;
+}
+
+/* Leaves a connection resting if it is too early. False when its run is over. */
+static bool send_if_due(Load *load, Connection *connection) {
+    connection->is_resting = load->interval_ns > 0 && load_clock_ns() < connection->due_ns;
+    if (connection->is_resting)
+        return true;
+    connection->due_ns += load->interval_ns;
+    return send_next(load, connection);
+}
+
+/* Returns how many have ended. */
+static int wake_resting(Worker *worker) {
+    int ended = 0;
+    for (int i = 0; i < worker->count; i++)
+        if (worker->connections[i].is_resting)
+            ended += !send_if_due(worker->load, &worker->connections[i]);
+    return ended;
+}
+
+static int await_replies(const Worker *worker, struct epoll_event *events) {
+    bool is_paced = worker->load->interval_ns > 0;
+    int ready = epoll_wait(worker->epoll, events, EVENTS, is_paced ? 1 : PATIENCE_S * 1000);
+    if (ready == 0 && !is_paced)
+        load_fail("no reply came for %d s", PATIENCE_S);
+    if (ready < 0 && errno != EINTR)
+        load_fail("epoll_wait: %s", strerror(errno));
+    return ready;
+}
+
 void *worker_run(void *argument) {
     Worker *worker = argument;
+    Load *load = worker->load;
     int active = 0;
-    for (int i = 0; i < worker->count; i++)
-        active += send_next(worker->load, &worker->connections[i]);
+    for (int i = 0; i < worker->count; i++) {
+        worker->connections[i].due_ns = load_clock_ns() + load->interval_ns * i / worker->count;
+        active += send_if_due(load, &worker->connections[i]);
+    }
     while (active > 0) {
         struct epoll_event events[EVENTS];
-        int ready = epoll_wait(worker->epoll, events, EVENTS, PATIENCE_S * 1000);
-        if (ready == 0)
-            load_fail("no reply came for %d s", PATIENCE_S);
-        if (ready < 0 && errno != EINTR)
-            load_fail("epoll_wait: %s", strerror(errno));
+        int ready = await_replies(worker, events);
         for (int i = 0; i < ready; i++) {
             Connection *connection = events[i].data.ptr;
             if (!reply_receive(&connection->reply, connection->socket))
                 continue;
-            record(worker->load, connection);
-            active -= !send_next(worker->load, connection);
+            take_reply(load, connection);
+            active -= !send_if_due(load, connection);
         }
+        if (load->interval_ns > 0)
+            active -= wake_resting(worker);
     }
     close(worker->epoll);
     free(worker);

@@ -68,7 +68,7 @@ def large(bench: Bench) -> list[Row]:
 def readings(bench: Bench, server: Service) -> dict[str, float]:
     """In MiB. The driver counts the whole device, on which all else is idle meanwhile."""
     found = {"host": server.memory()}
-    if server is bench.ours:
+    if server is not bench.peer:
         memory = server.get("/v1/devices")["devices"][0]["memory"]
         found["device, by the server"] = memory["in_use"] + memory["cached"]
     if bench.on_gpu:
