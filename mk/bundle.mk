@@ -4,5 +4,5 @@
 .PHONY: bundle
 bundle:
 	@scripts/install-packages build bundle
-	@$(MAKE) $(PARALLEL) -s all $(BUILD)/bin/unit_tests
+	@$(MAKE) $(PARALLEL) -s all $(TEST_PROGRAMS:%=$(BUILD)/bin/%)
 	@scripts/bundle $(BUILD) $(BUNDLE_SKIP)

@@ -9,11 +9,11 @@ ANALYZER_NODES ?= 50000
 LAYERED := api client kernels scheduler server
 native_files = $(call sources,$(1)) $(shell find $(1) -name '*.h' -o -name '*.cuh')
 PYTHON_FILES = $(shell find client scripts tests -name '*.py')
-TYPED_FOLDERS = $(filter-out tests/http/%,$(sort $(dir $(PYTHON_FILES))))
-SHELL_FILES = $(shell grep -rlIE '^\#(!.*sh$$| shellcheck shell=)' .ci client docker scripts tests)
+TYPED_FOLDERS = $(filter-out client/python/% tests/http/%,$(sort $(dir $(PYTHON_FILES))))
+SHELL_FILES = $(shell grep -rlIE '^\#(!.*sh$$| shellcheck shell=)' .ci client docker packaging scripts tests)
 TIDIED := $(filter-out %.cu,$(call usable,$(call sources,$(LAYERED) tests)))
 LINT_PYTHON = $$(scripts/python-with ruff mypy numpy)
-CHECKS := lint-format lint-layers lint-shell lint-python lint-tidy
+CHECKS := lint-format lint-layers lint-shell lint-python lint-console lint-tidy
 
 .PHONY: lint format $(CHECKS) $(TIDIED:%=tidy/%)
 lint:
@@ -21,7 +21,7 @@ lint:
 	@$(MAKE) $(PARALLEL) --keep-going --output-sync $(CHECKS)
 	@echo "Lint is clean."
 
-format:
+format: format-console
 	@scripts/install-packages lint
 	@$(CLANG_FORMAT) -i $(call native_files,$(LAYERED) tests)
 	@$(LINT_PYTHON) -m ruff format -q $(PYTHON_FILES)
@@ -40,6 +40,7 @@ lint-python:
 	@python=$(LINT_PYTHON) || exit; status=0; \
 	$$python -m ruff check -q $(PYTHON_FILES) || status=1; \
 	$$python -m ruff format -q --check $(PYTHON_FILES) || status=1; \
+	$$python -m mypy --no-error-summary --cache-dir build/mypy -p tensorpost || status=1; \
 	for folder in $(TYPED_FOLDERS); do \
 	    $$python -m mypy --no-error-summary --cache-dir build/mypy $$folder*.py || status=1; \
 	done; exit $$status

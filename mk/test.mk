@@ -1,6 +1,8 @@
 # `make test`: installs what is missing, makes each build that is tested, and runs every suite.
 
 TEST_PROGRAMS := unit_tests tensorpostd_faulty
+TEST_MODULES := pytest xdist numpy onnx PIL sklearn pandas qiskit cirq schemathesis \
+    openapi_spec_validator
 
 .PHONY: test
 test:
@@ -11,5 +13,5 @@ test:
 ifeq ($(CUDA),1)
 	@$(MAKE) $(PARALLEL) -s all $(TEST_PROGRAMS:%=build/bin/%)
 endif
-	@PYTHON=$$(scripts/python-with pytest xdist numpy onnx PIL sklearn) && export PYTHON && \
+	@PYTHON=$$(scripts/python-with $(TEST_MODULES)) && export PYTHON && \
 	    CUDA=$(CUDA) CUDA_HOME=$(CUDA_HOME) scripts/test-all

@@ -18,7 +18,11 @@ ROWS = [
 ]
 ALLOWED = {
     layer: {layer}.union(*ROWS[depth + 1 :]) for depth, row in enumerate(ROWS) for layer in row
-} | {"api/formats": {"api/formats", "kernels/core"}, "client": {"client"}}
+} | {
+    "api/formats": {"api/formats", "kernels/core"},
+    "client": {"client"},
+    "client/cli": {"client/cli", "client", "api/formats", "kernels/core"},
+}
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
