@@ -95,3 +95,13 @@ Status json_tree_try(const char *text, size_t length, size_t flags, json_t **roo
     *root = json_tree_parse(text, length, flags, NULL);
     return journal.lacked_memory ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }
+
+const char *json_skip_string(const char *at, const char *end) {
+    for (at++; at < end; at++) {
+        if (*at == '"')
+            return at + 1;
+        if (*at == '\\' && at + 1 < end)
+            at++;
+    }
+    return NULL;
+}

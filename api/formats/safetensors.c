@@ -8,7 +8,6 @@
 #include <string.h>
 
 #include "api/formats/json_tree.h"
-#include "api/json/syntax.h"
 
 enum { MOST_HEADER_VALUES = 1000000 };
 
@@ -138,7 +137,7 @@ static size_t count_values(const char *at, const char *end) {
     size_t count = 1;
     while (at && at < end && count <= MOST_HEADER_VALUES) {
         count += *at == ',' || *at == '[' || *at == '{';
-        at = *at == '"' ? syntax_string_end(at, end) : at + 1;
+        at = *at == '"' ? json_skip_string(at, end) : at + 1;
     }
     return count;
 }

@@ -68,7 +68,7 @@ static Status measure(Parser *parser) {
             nesting->lengths[open - 1] += count_commas(at, run);
         at += run;
         if (*at == '"') {
-            at = syntax_string_end(at, end);
+            at = json_skip_string(at, end);
             continue;
         }
         open += *at++ == '[' ? 1 : -1;
@@ -96,7 +96,7 @@ static Status refuse_ragged(const Parser *parser, const char *problem, int depth
 static Span token_at(const Parser *parser) {
     const char *at = parser->at;
     const char *end = parser->data.end;
-    return (Span){at, *at == '"' ? syntax_string_end(at, end) : syntax_word_end(at, end)};
+    return (Span){at, *at == '"' ? json_skip_string(at, end) : syntax_word_end(at, end)};
 }
 
 static Status refuse_kind(const Parser *parser) {

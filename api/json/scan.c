@@ -89,7 +89,7 @@ static Status cut_data(Scanner *scanner, const char *start) {
 }
 
 static Status skip_string(Scanner *scanner) {
-    const char *end = syntax_string_end(scanner->at, scanner->text.end);
+    const char *end = json_skip_string(scanner->at, scanner->text.end);
     if (!end)
         return SYNTAX_FAIL(scanner->text, scanner->at, scanner->error,
                            "this string has no closing quote; is the JSON cut off?");

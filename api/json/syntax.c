@@ -20,16 +20,6 @@ const char *syntax_word_end(const char *at, const char *end) {
     return at;
 }
 
-const char *syntax_string_end(const char *at, const char *end) {
-    for (at++; at < end; at++) {
-        if (*at == '"')
-            return at + 1;
-        if (*at == '\\' && at + 1 < end)
-            at++;
-    }
-    return NULL;
-}
-
 bool syntax_word_is(Span word, const char *expected) {
     size_t length = (size_t)(word.end - word.start);
     return length == strlen(expected) && memcmp(word.start, expected, length) == 0;

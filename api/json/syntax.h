@@ -29,9 +29,6 @@ static inline const char *syntax_skip_space(const char *at, const char *end) {
 /* The end of the number or bare word at `at`; `at` itself when there is none. */
 const char *syntax_word_end(const char *at, const char *end);
 
-/* Just past the string that opens at `at`; NULL when it never closes. */
-const char *syntax_string_end(const char *at, const char *end);
-
 bool syntax_word_is(Span word, const char *expected);
 
 /* Whether the word, without quotes, spells NaN or an infinity, and which. */

@@ -62,7 +62,7 @@ static FileKind kind_of_text(File file) {
 
 /* The server's message is "the body is KIND; ADVICE". Where its advice speaks of HTTP, the command
  * has its own, and the first whose word is in the message is given. */
-static void refuse_mistake(File file, Wanted wanted) {
+static void refuse_mistake(File file, WantedFile wanted) {
     static const struct {
         const char *word, *advice;
     } OWN_ADVICE[] = {

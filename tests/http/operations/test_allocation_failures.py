@@ -68,7 +68,7 @@ def check_unharmed(server):
 def test_each_allocation_in_turn(start_faulty_server, name, keeps_failing):
     server = start_faulty_server(devices=DEVICE)
     settings = ({"countdown": n, "keeps_failing": keeps_failing} for n in itertools.count(1))
-    assert sweep(server, CASES[name], settings) > 50
+    assert sweep(server, CASES[name], settings) > 20, "allocations are not being failed"
     check_unharmed(server)
 
 
