@@ -98,7 +98,7 @@ first_example() {
     await "the server" "$@" curl -fsS localhost:8000/v2/health/ready
     check "the README's first example runs" \
         says "$softmax" "$@" sh -c "$(grep -m 1 '^curl .*softmax' README.md)"
-    check "the command gives the same" says "$softmax" "$@" tensorpost run softmax 'x=[[1, 2, 3]]' --json
+    check "the command gives the same" says "$softmax" "$@" tensorpost run softmax '[[1, 2, 3]]' --json
 }
 
 release() {
