@@ -91,9 +91,17 @@ def png(side):
     return picture(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
 
 
-def jpeg(side):
-    frame = b"\xff\xc0" + struct.pack(">HBHHB3B", 11, 8, side, side, 1, 1, 0x11, 0)
-    return picture(b"\xff\xd8" + frame + b"\xff\xda" + struct.pack(">H6B", 8, 1, 1, 0, 0, 63, 0))
+def jpeg(side, scans=1):
+    """Grey and progressive. Each scan holds one block's mean, which is 0."""
+
+    def segment(marker, content):
+        return struct.pack(">BBH", 0xFF, marker, len(content) + 2) + content
+
+    steps = segment(0xDB, bytes([0, *[1] * 64]))
+    codes = segment(0xC4, bytes([0, 1, *[0] * 16]))
+    frame = segment(0xC2, struct.pack(">BHHB3B", 8, side, side, 1, 1, 0x11, 0))
+    scan = segment(0xDA, bytes([1, 1, 0, 0, 0, 0])) + b"\x7f"
+    return picture(b"\xff\xd8" + steps + codes + frame + scan * scans + b"\xff\xd9")
 
 
 def forest(features=1, classes=0, trees=1, depth=1):
@@ -114,6 +122,23 @@ def model(nodes, outputs=("y",), functions=()):
 
 def relus(count):
     return [onnx.helper.make_node("Relu", ["x"], [f"y{i or ''}"]) for i in range(count)]
+
+
+def wide_node(outputs=1, **attributes):
+    names = [f"y{i or ''}" for i in range(outputs)]
+    return model([onnx.helper.make_node("Split", ["x"], names, **attributes)])
+
+
+def nested_messages(depth):
+    """Graphs in attributes of nodes, written by hand because protobuf has a limit too."""
+
+    def field(number, content):
+        return bytes([number << 3 | 2, len(content) & 127 | 128, len(content) >> 7]) + content
+
+    graph = b""
+    for _ in range(depth // 3 + 1):
+        graph = field(1, field(5, field(6, graph)))
+    return "PUT", "/v1/models/m", b"\x08\x09" + field(7, graph)
 
 
 def nested_functions(depth, calls):
@@ -141,6 +166,13 @@ def deciding(shape, *nodes):
     return run({"shape": shape}, node("ConstantOfShape", ["shape"], "a"), *nodes, *last)
 
 
+def masked_attention(tokens):
+    attention = node("Attention", ["q", "a", "a"], "y", is_causal=1)
+    inputs = {"q": [[[[1.0]]]], "shape": [1, 1, tokens, 1]}
+    zeros = node("ConstantOfShape", ["shape"], "a")
+    return run(inputs, zeros, attention, parameters={"algorithm": "unfused"})
+
+
 def chain(name, count, first="a", last="b", **attributes):
     names = [first, *(f"v{i}" for i in range(count - 1)), last]
     return [node(name, [a], b, **attributes) for a, b in zip(names, names[1:], strict=False)]
@@ -149,6 +181,12 @@ def chain(name, count, first="a", last="b", **attributes):
 def doubling_gates(depth, body):
     gates = "".join(f"gate g{i + 1} a {{ g{i} a; g{i} a; }}" for i in range(depth))
     return circuit(f"qubit q; gate g0 a {{ {body} }} {gates} g{depth} q;")
+
+
+def light_cones(steps, observables):
+    program = f"qubit[2] q; for int i in [1:{steps}] {{ h q; cx q[0], q[1]; }}"
+    method, path, body = circuit(program, observables=["ZZ"] * observables)
+    return method, path, body | {"parameters": {"algorithm": "tensor_network"}}
 
 
 X = {"x": [1]}
@@ -176,6 +214,8 @@ PAST = {
         413,
         "50000000 elements",
     ),
+    "a tensor's name": (lambda: upload([1], "t" * 1024), 400, "1024"),
+    "a model's name": (lambda: ("PUT", "/v1/models/" + "m" * 513, model(relus(1))[2]), 400, "512"),
     "nodes": (lambda: run(X, *[{}] * 20001), 413, "20000"),
     "inputs": (lambda: run({f"x{i}": 1 for i in range(20001)}), 413, "20000 inputs"),
     "outputs": (lambda: run(X, outputs=["x"] * 20001), 413, "20000 outputs"),
@@ -187,6 +227,7 @@ PAST = {
         413,
         "250000 nodes",
     ),
+    "a deciding input": (lambda: op("Resize", [1], sizes=[1] * 8193), 400, "65536"),
     "a deciding value": (lambda: deciding([MIB], *chain("Abs", 1)), 400, "1048576 bytes"),
     "all deciding values": (lambda: deciding([MIB // 4], *chain("Identity", 999)), 413, "32 MiB"),
     "deciding work": (
@@ -195,6 +236,13 @@ PAST = {
         "steps of arithmetic",
     ),
     "a table of positions": (lambda: op("Resize", [1], sizes=[2**24 + 1]), 400, "16777216"),
+    "masked tokens": (lambda: masked_attention(2**24 + 1), 400, "16777216"),
+    "samples": (
+        lambda: op("RoiAlign", [[[[1]]]], [[0, 0, 1, 1]], [0], sampling_ratio=2**16 + 1),
+        400,
+        "samples",
+    ),
+    "JPEG scans": (lambda: jpeg(8, scans=101), 400, "100 scans"),
     "PNG pixels": (lambda: png(8193), 413, "67108864 pixels"),
     "JPEG pixels": (lambda: jpeg(8193), 413, "67108864 pixels"),
     "safetensors' header": (lambda: safetensors("{" + " " * 32 * MIB), 413, "33554432"),
@@ -210,6 +258,13 @@ PAST = {
         413,
         "blank cells",
     ),
+    "titles": (lambda: table("Title\n" * 129 + "a,b\n1,2\n3,4\n"), 400, "128 lines"),
+    "skipped ranges": (lambda: table("1,2\n", "&skip=" + ",".join(["9"] * 65)), 400, "64 lines"),
+    "missing words": (lambda: table("1,2\n", "&missing=" + "a" * 257), 400, "256 bytes"),
+    "ONNX values": (lambda: wide_node(200001), 413, "200000"),
+    "ONNX attributes": (lambda: wide_node(**{f"a{i}": 1 for i in range(65)}), 400, "64 attributes"),
+    "an ONNX attribute's bytes": (lambda: wide_node(axis=bytes(64 * MIB)), 413, "67108864"),
+    "ONNX messages": (lambda: nested_messages(100), 400, "100 deep"),
     "ONNX nodes": (lambda: model(relus(20001)), 413, "20000 nodes"),
     "ONNX outputs": (lambda: model(relus(1), ["y"] * 20001), 413, "20000"),
     "ONNX nesting": (lambda: nested_functions(33, 1), 400, "32 deep"),
@@ -220,6 +275,22 @@ PAST = {
     "gates": (lambda: doubling_gates(21, "h a;"), 400, "1048576 gates"),
     "steps of expansion": (lambda: doubling_gates(60, ""), 400, "expands into too much"),
     "a program's nesting": (lambda: circuit("gphase(" + "(" * MIB), 400, "100"),
+    "a circuit's inputs": (lambda: circuit("input array[float, 1048577] w;"), 400, "1048576"),
+    "waiting operands": (
+        lambda: circuit("input float t; gphase(" + "t * (" * 24 + "t" + ")" * 25 + ";"),
+        400,
+        "24 deep",
+    ),
+    "modifiers": (lambda: circuit("qubit q; " + "inv @ " * 1001 + "x q;"), 400, "1000 modifiers"),
+    "kernels": (
+        lambda: circuit("qubit q; bit c; for int i in [0:30000] { h q; c = measure q; }", shots=1),
+        413,
+        "131072",
+    ),
+    "a light cone": (lambda: light_cones(30000, 1), 413, "65536 tensors"),
+    "observables times gates": (lambda: light_cones(1100, 65536), 413, "268435456"),
+    "clusters": (lambda: op("KMeansFit", [[1]], n_clusters=2**20 + 1), 400, "1048576"),
+    "neighbours": (lambda: op("TSNE", [[0]] * 40000, perplexity=8334), 413, "1000000000"),
     "shots": (lambda: circuit("qubit q;", shots=2**26 + 1), 400, "67108864"),
     "trees": (lambda: op("RandomForestFit", [[1]], [1], n_estimators=100001, **FIT), 400, "100000"),
     "a forest's trees": (lambda: forest(trees=100001), 400, "100001 trees"),
@@ -228,6 +299,7 @@ PAST = {
     "a forest's depth": (lambda: forest(depth=10**6 + 1), 400, "depth of 1000001"),
 }
 SLOW = {"a reply's elements", "expanded nodes", "classes", "padded cells", "ONNX inlining", "gates"}
+SLOW |= {"an ONNX attribute's bytes"}
 
 
 def check_refusal(server, request, status, words):
@@ -261,6 +333,25 @@ def test_calls_nest_only_so_deep(capped):
     for level in range(8):
         capped.request(*calling(level)).ok()
     check_refusal(capped, calling(8), 400, "8")
+
+
+def test_only_so_many_products_are_calibrated(capped):
+    nodes = [node("MatMul", ["x", "x"], f"y{i}") for i in range(4097)]
+    inputs = {"x": {"datatype": "FP32", "shape": [1, 1]}}
+    capped.put("/v1/models/long", {"inputs": inputs, "nodes": nodes}).ok()
+    request = "POST", "/v1/models/long/calibrate", {"inputs": {"x": [[1]]}}
+    check_refusal(capped, request, 413, "4096")
+
+
+def test_one_long_string_cannot_pad_many_short_ones(capped):
+    capped.request(*upload({"datatype": "BYTES", "data": ["a" * 2**14, *[""] * 2**14]})).ok()
+    check_refusal(capped, ("GET", "/v1/tensors/t?format=npy"), 400, "1073741824")
+
+
+def test_many_names_are_found_quickly_among_many_columns(capped):
+    header = ",".join(f"c{i}" for i in range(50000))
+    request = table(f"{header}\n{'1,' * 49999}1\n", "&drop=" + "0," * 15000 + "absent")
+    check_refusal(capped, request, 400, "absent")
 
 
 def test_a_host_op_of_constants_is_refused_before_it_runs(capped):
