@@ -98,6 +98,7 @@ SAME_TABLE = {
     "group names": "Body,,Sale\n" + PLAIN,
     "units": f"{HEADER}\n(cm),,[EUR]\n{ROWS}",
     "dashes for no unit": f"{HEADER}\n-,,[EUR]\n{ROWS}",
+    "signs for units": f"{HEADER}\n%,,$\n{ROWS}",
     "dashes alone": f"{HEADER}\n-,,-\n{ROWS}",
     "UTF-32": PLAIN.encode("utf-32"),
     "empty rows": f"\n{HEADER}\n,,\n   \n{ROWS}\n,,\n",
@@ -216,6 +217,25 @@ def test_options_overrule_guesses(server):
     put(server, PLAIN, columns="size,kind").error(400, "pear", "not a number")
 
 
+def test_columns_come_in_the_order_that_is_asked_for(server):
+    for body in ["a,b,y,c\n1,2,k,3\n4,5,k,6\n", "c,y,a,b\n3,k,1,2\n6,k,4,5\n"]:
+        table = read(server, body, [[2, 3, 1], [5, 6, 4]], columns="b,y,c,b,a", label="y")
+        places = {column["name"]: column.get("index") for column in table["columns"]}
+        assert places == {"b": 0, "c": 1, "a": 2, "y": None}
+
+
+def test_a_column_is_found_by_its_very_name_before_another_case(server):
+    body = "ab,AB,Ab,c,0\n1,2,3,4,5\n"
+    read(server, body, [[3, 1, 2, 4, 5]], columns="Ab,ab,AB,C,0", header="true")
+    put(server, body, columns="aB", header="true").error(400, "both named")
+
+
+def test_a_line_of_units_is_not_blamed_on_its_blank_label(server):
+    body = f"{HEADER}\ncm,,EUR\n{ROWS}"
+    put(server, body, label="kind").error(400, '"cm"', "skip=2")
+    read(server, body, FEATURES, label="kind", skip="2")
+
+
 def test_labels(server):
     body = 'x,y\n1,é\n2,"a ""b"",\nc"\n3,Z\n4, é \n'
     read(server, body.encode("cp1252"), [[1], [2], [3], [4]], label="Y")
@@ -248,6 +268,16 @@ def test_a_missing_class_is_not_guessed(server):
         ("x,y\n1,pear\n2,Pear.\n", "look alike"),
         ("x,y\n1,caf\u00e9\n2,cafe\u0301\n", "look alike"),
         ("x,y\n1,ab\n2,\uff41\uff42\n", "look alike"),
+        ("x,y\n1,New York\n2,New\u00a0York\n", "look alike"),
+        ("x,y\n1,New York\n2,New  York\n", "look alike"),
+        ("x,y\n1,pear\n2,\u200bpear\n", "look alike"),
+        ("x,y\n1,O'Hare-2\n2,O\u2019Hare\u20132\n", "look alike"),
+        pytest.param(
+            "x,y\n" + "".join(f"1,k{i}\n" for i in range(2000)) + "1,K7\n",
+            '"K7" and "k7"',
+            id="many classes",
+        ),
+        ("x,y,sold\n1,a,45304\n2,a,\n3,a,45325.5\n4,a,44001\n", "dates"),
         ("x,y,z\n1,a,2.5 kg\n", "unit"),
         ("x,y\n1700000001,a\n", "FP64"),
         ("x,y,z\n1,a,A1\n2,a,B2\n3,a,33\n", "1 number"),
@@ -256,6 +286,12 @@ def test_a_missing_class_is_not_guessed(server):
 def test_warnings(server, body, word):
     (warning,) = put(server, body, label="y").ok()["table"]["warnings"]
     assert word in warning
+
+
+def test_classes_and_numbers_that_only_start_alike_get_no_warning(server):
+    start = "long " * 20
+    body = f"x,y\n45304,{start}a\n45305,{start}b\n45306,{start}b\n453070,{start}b\n"
+    assert put(server, body, label="y").ok()["table"]["warnings"] == []
 
 
 def test_datatypes(server):
@@ -311,7 +347,7 @@ def test_a_table_needs_its_format(server):
 
 
 def test_limits(server):
-    put(server, "1," * 250_000 + "1").error(413, "250000")
+    put(server, "1," * 250_000 + "1\n").error(413, "250000")
     put(server, "a," * 20_000 + "a\n" + "1\n" * 20_000, ragged="pad", header="true").error(413)
 
 

@@ -8,7 +8,7 @@
 #include "kernels/core/utf8.h"
 #include "kernels/core/util.h"
 
-enum { MOST_CLASSES = 1000000, MOST_CLASSES_COMPARED = 1000 };
+enum { MOST_CLASSES = 1000000 };
 
 typedef struct Class {
     Cell name;
@@ -72,20 +72,41 @@ static Status write_classes(Reader *reader, const Classes *classes) {
     return STATUS_OK;
 }
 
-/* The next character as a careless eye sees it, or 0 at the end: without case, width or full stops,
- * and with all accented Latin letters alike, whether in one piece or, as macOS writes them, in two.
- */
+/* Full stops, and spaces of any width or none. */
+static bool is_overlooked(uint32_t code) {
+    return code == '.' || code <= ' ' || code == 0xA0 || code == 0xAD ||
+           (code >= 0x2000 && code <= 0x200F) || code == 0x202F || code == 0x2060 ||
+           code == 0x3000 || code == 0xFEFF;
+}
+
+/* The ASCII character for one that is full-width, or that a word processor has put in its place. */
+static uint32_t as_typed(uint32_t code) {
+    enum { WIDE_FIRST = 0xFF01, WIDE_LAST = 0xFF5E };
+    if (code >= WIDE_FIRST && code <= WIDE_LAST)
+        return code - WIDE_FIRST + '!';
+    if ((code >= 0x2010 && code <= 0x2015) || code == 0x2212)
+        return '-';
+    if (code == 0x2018 || code == 0x2019)
+        return '\'';
+    return code == 0x201C || code == 0x201D ? '"' : code;
+}
+
+/* The next character as a careless eye sees it, or 0 at the end: without case, and with all
+ * accented Latin letters alike, whether in one piece or, as macOS writes them, in two. */
 static uint32_t next_glimpse(Cell *name) {
-    enum { ACCENTED = 0xC0, LAST_LATIN = 0x24F, WIDE_FIRST = 0xFF01, WIDE_LAST = 0xFF5E };
-    uint32_t code = '.';
-    while (code == '.' && name->start < name->end)
+    enum { ACCENTED = 0xC0, LAST_LATIN = 0x24F };
+    uint32_t code;
+    do {
+        if (name->start >= name->end)
+            return 0;
         name->start += utf8_decode(name->start, cell_length(*name), &code);
-    code -= code >= WIDE_FIRST && code <= WIDE_LAST ? WIDE_FIRST - '!' : 0;
+        code = as_typed(code);
+    } while (is_overlooked(code));
     bool has_accent = name->start < name->end && *name->start == '\xCC';
     name->start += has_accent ? 2 : 0;
     if (has_accent || (code >= ACCENTED && code <= LAST_LATIN))
         return ACCENTED;
-    return code == '.' ? 0 : code >= 'A' && code <= 'Z' ? code + ('a' - 'A') : code;
+    return code >= 'A' && code <= 'Z' ? code + ('a' - 'A') : code;
 }
 
 static bool look_alike(Cell a, Cell b) {
@@ -95,16 +116,25 @@ static bool look_alike(Cell a, Cell b) {
     return false;
 }
 
+static uint64_t hash_glimpses(Cell name, uint64_t hash) {
+    for (uint32_t code; (code = next_glimpse(&name)) != 0;)
+        hash = XXH3_64bits_withSeed(&code, sizeof code, hash);
+    return hash;
+}
+
+/* Fills the hash table anew. */
 static Status warn_of_look_alikes(Reader *reader, const Classes *classes) {
-    for (int32_t i = 0; i < classes->count && classes->count <= MOST_CLASSES_COMPARED; i++) {
-        for (int32_t j = 0; j < i; j++) {
-            Cell a = classes->list[j].name, b = classes->list[i].name;
-            a.end = a.start + cell_shown_length(a);
-            b.end = b.start + cell_shown_length(b);
-            if (look_alike(a, b))
+    memset(classes->slots, 0, (classes->mask + 1) * sizeof *classes->slots);
+    for (int32_t i = 0; i < classes->count; i++) {
+        Cell name = classes->list[i].name;
+        uint64_t slot = hash_glimpses(name, classes->seed);
+        for (; classes->slots[slot & classes->mask] != 0; slot++) {
+            Cell other = classes->list[classes->slots[slot & classes->mask] - 1].name;
+            if (look_alike(other, name))
                 return reader_warn(reader, "\"%.*s\" and \"%.*s\" look alike, but are two classes",
-                                   CELL_SHOWN(a), CELL_SHOWN(b));
+                                   CELL_SHOWN(other), CELL_SHOWN(name));
         }
+        classes->slots[slot & classes->mask] = i + 1;
     }
     return STATUS_OK;
 }

@@ -26,13 +26,15 @@ static Status convert_part(Part *part) {
     const Reader *reader = part->reader;
     const CsvTable *table = reader->table;
     Scanner scanner = part_scanner(part);
-    int64_t row = part->first_row, element = row * reader->feature_count;
+    int64_t row = part->first_row;
     for (Record record; scanner_next(&scanner, &record);) {
         if (reader_skips_row(reader, part->cells))
             continue;
+        int64_t first = row * reader->feature_count;
         for (int64_t i = 0; i < reader->width; i++)
             if (table->columns[i].use == CSV_FEATURE)
-                TRY(store(part, i, record.start.line, &table->features, element++));
+                TRY(store(part, i, record.start.line, &table->features,
+                          first + table->columns[i].index));
         if (reader->label_cells)
             reader->label_cells[row] = part->cells[reader->label];
         else if (reader->label >= 0)

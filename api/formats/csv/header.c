@@ -147,13 +147,16 @@ static Status choose_header(Head *head) {
     return STATUS_OK;
 }
 
-/* Every cell is like (cm) or [cm], or a dash for no unit. */
+/* A currency, a percentage, or a dash for no unit. */
+#define UNIT_SIGNS "$,\u20AC,\u00A3,\u00A5,\u20B9,%,-,\u2013,\u2014"
+
+/* Every cell is like (cm) or [cm], or one of those signs. */
 static bool holds_units(const Head *head, const Scanner *scanner, const Record *record) {
     if (outline_record(head->reader, scanner, record).numbers > 0)
         return false;
     for (int64_t i = 0; i < scanner->capacity; i++) {
         Cell cell = scanner->cells[i];
-        if (cell_length(cell) == 0 || cell_is_among(cell, "-,\u2013,\u2014"))
+        if (cell_length(cell) == 0 || cell_is_among(cell, UNIT_SIGNS))
             continue;
         if (!strchr("([", cell.start[0]) || !strchr(")]", cell.end[-1]))
             return false;

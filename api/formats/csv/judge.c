@@ -145,17 +145,19 @@ static Status judge_classes(Reader *reader) {
     return STATUS_OK;
 }
 
-static Status judge_label(Reader *reader, const Contents *contents) {
-    const CsvColumn *column = &reader->table->columns[reader->label];
+static Status judge_label(Reader *reader) {
+    CsvColumn *column = &reader->table->columns[reader->label];
+    Contents contents = contents_of(reader, reader->label);
+    column->use = CSV_TARGET;
     if (column->missing == reader->rows)
         return INVALID(reader->error, "label", "the label, column \"%.60s\", has no values",
                        column->name);
     Answer classes = reader->options.classes;
-    bool is_text = contents->words + contents->booleans > contents->numbers;
+    bool is_text = contents.words + contents.booleans > contents.numbers;
     if (classes == ANSWER_YES || (classes == ANSWER_NONE && is_text))
         return judge_classes(reader);
-    if (contents->words > 0)
-        return refuse_word(reader, reader->label, contents);
+    if (contents.words > 0)
+        return refuse_word(reader, reader->label, &contents);
     const Tally *tally = &reader->tallies[reader->label];
     bool is_wide = reader->options.dtype == DTYPE_FP64 || tally->longest_integer > FP32_DIGITS;
     reader->label_dtype = tally->integers == reader->rows ? DTYPE_INT64
@@ -166,7 +168,10 @@ static Status judge_label(Reader *reader, const Contents *contents) {
 
 /* A spreadsheet's cell that has lost its format shows a date as days since 1900. */
 static bool holds_day_numbers(const CsvColumn *column, const Tally *tally) {
-    enum { DAY_DIGITS = 5 };
+    enum { DAY_DIGITS = 5, TELLING_COUNT = 3 };
+    if (tally->day_numbers >= TELLING_COUNT &&
+        tally->day_numbers == count_of(tally, KIND_NUMBER, KIND_TWO_WAYS))
+        return true;
     const char *date = strcasestr(column->name, "date");
     return date && !isalpha((unsigned char)date[strlen("date")]) &&
            (date == column->name || *date == 'D' || !isalpha((unsigned char)date[-1])) &&
@@ -189,7 +194,6 @@ static Status judge_feature(Reader *reader, int64_t index, const Contents *conte
     if (column->why)
         return STATUS_OK;
     column->use = CSV_FEATURE;
-    column->index = reader->feature_count++;
     if (reader->options.dtype == DTYPE_FP32 && tally->longest_integer > FP32_DIGITS)
         TRY(reader_warn(reader,
                         "column \"%.60s\" has integers of %" PRId64 " digits, but FP32 keeps "
@@ -223,13 +227,13 @@ Status reader_judge_columns(Reader *reader) {
         CsvColumn *column = &reader->table->columns[i];
         Contents contents = contents_of(reader, i);
         TRY(describe(reader, i, &contents));
-        if (i == reader->label) {
-            column->use = CSV_TARGET;
-            TRY(judge_label(reader, &contents));
-        } else if (!column->why) {
+        if (i != reader->label && !column->why)
             TRY(judge_feature(reader, i, &contents));
-        }
     }
+    /* A line that is no data often has no label either, but the features say more of it. */
+    if (reader->label >= 0)
+        TRY(judge_label(reader));
+    TRY(reader_order_features(reader));
     bool is_labels_alone = reader->label >= 0 && reader->width == 1;
     return reader->feature_count > 0 || is_labels_alone ? STATUS_OK : refuse_no_features(reader);
 }

@@ -98,6 +98,8 @@ bool options_skip_line(const CsvOptions *options, int64_t line) {
     return false;
 }
 
+enum { MOST_MISSING_BYTES = 256 }; /* every cell is compared with all of them */
+
 Status options_read(const CsvQuery *query, CsvOptions *options, Error *error) {
     const char *const *values = query->values;
     int chosen[CSV_KEY_COUNT] = {0};
@@ -123,6 +125,9 @@ Status options_read(const CsvQuery *query, CsvOptions *options, Error *error) {
     if (!dtype_in(options->dtype, types))
         return INVALID(error, "datatype", "datatype is \"%.40s\", but a table's must be %s",
                        values[CSV_DATATYPE], dtype_set_text(types).text);
+    if (options->missing && strlen(options->missing) > MOST_MISSING_BYTES)
+        return INVALID(error, "missing", "the list in `missing` may take at most %d bytes",
+                       MOST_MISSING_BYTES);
     for (CsvKey key = CSV_CLASSES; key <= CSV_UNLABELLED; key++)
         if (values[key] && !options->label)
             return INVALID(error, csv_key_names[key],

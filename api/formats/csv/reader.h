@@ -34,6 +34,7 @@ typedef struct Tally {
     Sighting kinds[KIND_COUNT];
     unsigned flags; /* of any of its cells */
     int64_t integers, longest_integer;
+    int64_t day_numbers; /* numbers that would be recent dates in a spreadsheet */
 } Tally;
 
 /* A stretch of the data, which one thread reads. */
@@ -48,6 +49,11 @@ typedef struct Part {
     Error error;
 } Part;
 
+typedef struct Heading {
+    Cell name;
+    int64_t column;
+} Heading;
+
 typedef struct Reader {
     CsvOptions options;
     CsvTable *table;
@@ -60,6 +66,8 @@ typedef struct Reader {
     int64_t least_width; /* a row may end here, before columns that have neither name nor value */
     bool *is_numeric;    /* by column, judged from the sample */
     bool *is_named;
+    Heading *headings; /* of the named columns, sorted */
+    int64_t heading_count;
     int64_t label; /* its column, or -1 */
     int part_count;
     Part parts[MOST_PARTS];
@@ -82,6 +90,8 @@ Status reader_select_columns(Reader *reader);
 Status reader_survey(Reader *reader);
 /* Settles the decimal mark, and what each column is for. */
 Status reader_judge_columns(Reader *reader);
+/* Gives the features their places: in the order of the option `columns`, else of the file. */
+Status reader_order_features(Reader *reader);
 Status reader_convert(Reader *reader);
 
 /* Makes the labels and classes from `label_cells`. */

@@ -1,8 +1,10 @@
 /* The options that name columns: label, columns and drop. */
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "api/formats/csv/reader.h"
+#include "kernels/core/util.h"
 
 /* From 0, or back from -1. Returns -1 if the name is no such number. */
 static int64_t read_position(const Reader *reader, Cell name) {
@@ -31,26 +33,63 @@ static Status refuse_name(const Reader *reader, const char *key, Cell name) {
     return status;
 }
 
+/* Names that differ only in case lie together, and are equal unless the order is `exact`. */
+static int compare_names(Cell a, Cell b, bool exact) {
+    if (cell_length(a) != cell_length(b))
+        return cell_length(a) < cell_length(b) ? -1 : 1;
+    int order = strncasecmp(a.start, b.start, cell_length(a));
+    return order == 0 && exact ? memcmp(a.start, b.start, cell_length(a)) : order;
+}
+
+static int compare_headings(const void *a, const void *b) {
+    return compare_names(((const Heading *)a)->name, ((const Heading *)b)->name, true);
+}
+
+/* A query may name thousands of columns, of a table that has many more. */
+static Status sort_headings(Reader *reader) {
+    TRY(READER_NEW(reader, reader->width, &reader->headings));
+    for (int64_t i = 0; i < reader->width; i++)
+        if (reader->is_named[i])
+            reader->headings[reader->heading_count++] =
+                (Heading){cell_of(reader->table->columns[i].name), i};
+    qsort(reader->headings, (size_t)reader->heading_count, sizeof(Heading), compare_headings);
+    return STATUS_OK;
+}
+
+/* The place of the first heading that does not come before the name. */
+static int64_t search_headings(const Reader *reader, Cell name, bool exact) {
+    int64_t low = 0, high = reader->heading_count;
+    while (low < high) {
+        int64_t middle = (low + high) / 2;
+        if (compare_names(reader->headings[middle].name, name, exact) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool heading_is(const Reader *reader, int64_t place, Cell name, bool exact) {
+    return place < reader->heading_count &&
+           compare_names(reader->headings[place].name, name, exact) == 0;
+}
+
 /* The very name, else the name in another case, else a position. */
 static Status find_column(const Reader *reader, const char *key, Cell name, int64_t *column) {
-    *column = -1;
-    for (int exact = 1; exact >= 0 && *column < 0; exact--) {
-        for (int64_t i = 0; i < reader->width; i++) {
-            Cell own = cell_of(reader->table->columns[i].name);
-            if (!reader->is_named[i] || !cell_matches(name, own) ||
-                (exact && memcmp(name.start, own.start, cell_length(own)) != 0))
-                continue;
-            if (*column >= 0)
-                return INVALID(reader->error, key,
-                               "the columns at %" PRId64 " and %" PRId64
-                               " are both named \"%.*s\"; "
-                               "give %s one of those positions",
-                               *column, i, CELL_SHOWN(name), key);
-            *column = i;
-        }
+    for (int exact = 1; exact >= 0; exact--) {
+        int64_t place = search_headings(reader, name, exact);
+        if (!heading_is(reader, place, name, exact))
+            continue;
+        *column = reader->headings[place].column;
+        if (!heading_is(reader, place + 1, name, exact))
+            return STATUS_OK;
+        int64_t other = reader->headings[place + 1].column;
+        return INVALID(reader->error, key,
+                       "the columns at %" PRId64 " and %" PRId64 " are both named \"%.*s\"; "
+                       "give %s one of those positions",
+                       min_i64(*column, other), max_i64(*column, other), CELL_SHOWN(name), key);
     }
-    if (*column < 0)
-        *column = read_position(reader, name);
+    *column = read_position(reader, name);
     return *column >= 0 ? STATUS_OK : refuse_name(reader, key, name);
 }
 
@@ -78,6 +117,7 @@ Status reader_select_columns(Reader *reader) {
         columns[i].why = options->columns      ? "not among columns"
                          : is_index(reader, i) ? "index"
                                                : NULL;
+    TRY(sort_headings(reader));
     TRY(mark_columns(reader, "columns", options->columns, NULL));
     TRY(mark_columns(reader, "drop", options->drop, "dropped"));
     reader->label = -1;
@@ -87,5 +127,25 @@ Status reader_select_columns(Reader *reader) {
     cell_trim(&name);
     TRY(find_column(reader, "label", name, &reader->label));
     columns[reader->label].why = NULL;
+    return STATUS_OK;
+}
+
+static void place_feature(Reader *reader, int64_t column, bool *is_placed) {
+    if (reader->table->columns[column].use == CSV_FEATURE && !is_placed[column])
+        reader->table->columns[column].index = reader->feature_count++;
+    is_placed[column] = true;
+}
+
+Status reader_order_features(Reader *reader) {
+    bool *is_placed;
+    TRY(READER_NEW(reader, reader->width, &is_placed));
+    const char *list = reader->options.columns;
+    for (Cell name; cell_next_in_list(&list, &name);) {
+        int64_t column;
+        TRY(find_column(reader, "columns", name, &column));
+        place_feature(reader, column, is_placed);
+    }
+    for (int64_t i = 0; i < reader->width; i++)
+        place_feature(reader, i, is_placed);
     return STATUS_OK;
 }

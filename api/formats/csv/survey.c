@@ -1,4 +1,6 @@
 /* The first reading of the data: checks each row's form, and counts the kinds of cell. */
+#include <string.h>
+
 #include "api/formats/csv/reader.h"
 #include "kernels/core/util.h"
 
@@ -12,11 +14,21 @@ static Kind kind_of(unsigned flags) {
     return flags & CELL_BOOLEAN ? KIND_BOOLEAN : KIND_TEXT;
 }
 
+/* From 40000 to 49999, which are days of 2009 to 2036, perhaps with a fraction for the time. */
+static bool may_be_day_number(Cell cell, unsigned flags) {
+    enum { DIGITS = 5 };
+    if (!(flags & CELL_NUMBER) || *cell.start != '4' || cell_length(cell) < DIGITS)
+        return false;
+    bool ends = cell_length(cell) == DIGITS || strchr(".,", cell.start[DIGITS]);
+    return ends && cell_classify((Cell){cell.start, cell.start + DIGITS}, NULL) & CELL_INTEGER;
+}
+
 static void count_cell(Tally *tally, Cell cell, unsigned flags, int64_t line) {
     Sighting *sighting = &tally->kinds[kind_of(flags)];
     if (sighting->count++ == 0)
         *sighting = (Sighting){1, line, cell};
     tally->flags |= flags;
+    tally->day_numbers += may_be_day_number(cell, flags);
     if (flags & CELL_INTEGER) {
         int64_t digits = (int64_t)cell_length(cell) - (*cell.start == '-');
         tally->integers++;
@@ -87,6 +99,7 @@ static void add_tally(Tally *total, const Tally *later) {
     }
     total->flags |= later->flags;
     total->integers += later->integers;
+    total->day_numbers += later->day_numbers;
     total->longest_integer = max_i64(total->longest_integer, later->longest_integer);
 }
 
