@@ -34,6 +34,13 @@ struct Ring {
     ncclComm_t communicators[DEVICES_MAX];
 };
 
+/* NCCL would listen on a public interface, with no key, and its monitor on a fixed port. All ranks
+ * are in this process, so neither is needed. setenv is safe only before there are threads. */
+__attribute__((constructor)) static void keep_nccl_private(void) {
+    setenv("NCCL_SOCKET_IFNAME", "=lo", 0);
+    setenv("NCCL_RAS_ENABLE", "0", 0);
+}
+
 static void load(void) {
     void *library = dlopen("libnccl.so.2", RTLD_NOW | RTLD_LOCAL);
     bool is_whole = library != NULL;
@@ -70,12 +77,10 @@ static Status join(Ring *ring, Error *error) {
         ordinals[i] = cuda_device(device)->ordinal;
         TRY(device->backend->stream_create(device, STREAM_FOREGROUND, &ring->streams[i], error));
     }
-    ncclComm_t made[DEVICES_MAX];
     hold_captures(ring);
-    ncclResult_t result = nccl.ncclCommInitAll(made, ring->count, ordinals);
+    /* A failure can leave communicators that hold memory until ring_close aborts them. */
+    ncclResult_t result = nccl.ncclCommInitAll(ring->communicators, ring->count, ordinals);
     allow_captures(ring);
-    for (int i = 0; result == ncclSuccess && i < ring->count; i++)
-        ring->communicators[i] = made[i];
     return check(result, "joining the GPUs", error);
 }
 

@@ -32,7 +32,7 @@ void ring_close(Ring *ring) {
 
 typedef struct KnownRing {
     Group group;
-    Ring *ring; /* NULL if NCCL would not join these devices */
+    Ring *ring; /* NULL once NCCL has failed on these devices */
 } KnownRing;
 
 struct Collective {
@@ -124,7 +124,14 @@ static bool is_same(const Group *a, const Group *b) {
                                           (size_t)a->count * sizeof(void *)) == 0;
 }
 
-/* Under the lock. A refusal is remembered, so that it is logged once and costs no more time. */
+/* The group stays known, so that the failure is logged once and costs no more time. */
+static void give_up(KnownRing *known, const Error *cause) {
+    ring_close(known->ring);
+    known->ring = NULL;
+    log_warning("split requests are summed by copies through the host: %s", cause->message);
+}
+
+/* Under the lock. */
 static KnownRing *find_ring(Collective *collective, const Group *group) {
     for (int i = 0; i < RINGS_KEPT; i++)
         if (is_same(&collective->rings[i].group, group))
@@ -135,11 +142,12 @@ static KnownRing *find_ring(Collective *collective, const Group *group) {
     known->group = *group;
     Error error;
     if (ring_open(group->devices, group->count, &known->ring, &error) != STATUS_OK)
-        log_warning("split requests are summed by copies through the host: %s", error.message);
+        give_up(known, &error);
     return known;
 }
 
-/* A failed sum has spoilt its terms, so it is not tried again. The next gets a new ring. */
+/* A failed sum has spoilt its terms, so it is not tried again. NCCL connects the GPUs only when it
+ * first sums, so a new ring would be likely to fail the next request in the same way. */
 static Status try_nccl(Collective *collective, const Group *group, const Summand *summands,
                        int count, bool *is_done, Error *error) {
     pthread_mutex_lock(&collective->lock);
@@ -147,7 +155,7 @@ static Status try_nccl(Collective *collective, const Group *group, const Summand
     *is_done = known->ring != NULL;
     Status status = *is_done ? ring_sum(known->ring, summands, count, error) : STATUS_OK;
     if (status != STATUS_OK)
-        forget(known);
+        give_up(known, error);
     pthread_mutex_unlock(&collective->lock);
     return status;
 }
