@@ -201,6 +201,7 @@ static void write_split(Text *text, const Placement *placement) {
     if (placement->rows > 0)
         write_shares(text, placement);
     write_integer(text, ",\"sums\":", placement->sums);
+    write_time(text, ",\"sum_us\":", placement->sum_ns);
     write_string(text, ",\"summed_by\":", placement->summed_by ? placement->summed_by : "none");
     text_add(text, "}");
 }

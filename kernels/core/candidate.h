@@ -59,6 +59,7 @@ struct Candidate {
      * at the first that is STATUS_UNSUPPORTED. Their order must be the same in every process. */
     int choices;
     bool last_resort; /* too slow to be worth measuring while anything else fits */
+    bool is_watched;  /* its launch can take long, and calls watch_pass (watch.h) meanwhile */
 
     /* STATUS_UNSUPPORTED, with the reason, passes the problem on. On any failure it leaves nothing
      * to destroy. May be NULL. */

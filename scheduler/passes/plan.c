@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "kernels/core/util.h"
+#include "kernels/core/watch.h"
 #include "scheduler/passes/autotune.h"
 #include "scheduler/passes/choose.h"
 
@@ -225,7 +226,7 @@ static Status launch_step(Plan *plan, int index, Stream *stream, const PlanMemor
 Status plan_launch(Plan *plan, int first, int end, Stream *stream, const PlanMemory *memory,
                    Error *error) {
     Status status = STATUS_OK;
-    pthread_mutex_lock(&plan->launch_lock);
+    TRY(watch_lock(&plan->launch_lock, error));
     for (int i = first; i < end && status == STATUS_OK; i++)
         status = launch_step(plan, i, stream, memory, error);
     pthread_mutex_unlock(&plan->launch_lock);

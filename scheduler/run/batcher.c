@@ -79,8 +79,7 @@ void batcher_take(struct JobList *queue, Batch *batch) {
         TAILQ_REMOVE(queue, batch->jobs[i]->state, link);
 }
 
-int batcher_take_unwanted(struct JobList *queue, struct JobList *dropped) {
-    int count = 0;
+void batcher_take_unwanted(struct JobList *queue, struct JobList *dropped) {
     for (JobState *state = TAILQ_FIRST(queue), *next; state; state = next) {
         next = TAILQ_NEXT(state, link);
         job_settle(state->job, job_check_wanted(state->job));
@@ -88,9 +87,7 @@ int batcher_take_unwanted(struct JobList *queue, struct JobList *dropped) {
             continue;
         TAILQ_REMOVE(queue, state, link);
         TAILQ_INSERT_TAIL(dropped, state, link);
-        count++;
     }
-    return count;
 }
 
 void batcher_finish(struct JobList *settled) {

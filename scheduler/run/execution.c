@@ -7,6 +7,8 @@
 
 #define MOST_CARRIED_BYTES (512 * KIB)
 
+enum { LONG_RUN_NS = 1000000000 };
+
 /* Whether the inputs and the outputs each fit a half of the pinned memory. */
 static bool is_small(const Plan *plan) {
     return plan->inputs.bytes <= STAGING_HALF && plan->outputs.bytes <= STAGING_HALF;
@@ -128,9 +130,16 @@ static Status enqueue_captured(void *context, Error *error) {
     return copy_small_outputs(run, error);
 }
 
+/* Nothing interrupts a replay, so a plan that could be must first prove short. */
+static bool may_be_long(const Variant *variant) {
+    int64_t took = atomic_load(&variant->last_run_ns);
+    return variant->is_watched && (took == 0 || took > LONG_RUN_NS);
+}
+
 static Replay *find_replay(Execution *run) {
     Variant *variant = run->variant;
-    if (!run->jobs[0]->parameters.cuda_graph || run->step_ns || variant->plan->step_count == 0)
+    if (!run->jobs[0]->parameters.cuda_graph || run->step_ns || variant->plan->step_count == 0 ||
+        may_be_long(variant))
         return NULL;
     BindingKey key = {run->memory.arena, run->memory.externals, variant->plan->external_count};
     ReplayWork work = {variant,           &variant->bindings[run->lane->index],

@@ -34,9 +34,10 @@ typedef struct Placement {
     int count; /* 0 where the scheduler has only one device */
     uint8_t devices[DEVICES_MAX];
     /* With two or more: */
-    const char *input;     /* whose rows they shared; may be NULL */
-    int64_t rows;          /* 0 if they shared only the trees of a forest */
-    int64_t sums;          /* tensors that were summed over them */
+    const char *input; /* whose rows they shared; may be NULL */
+    int64_t rows;      /* 0 if they shared only the trees of a forest */
+    int64_t sums;      /* tensors that were summed over them */
+    int64_t sum_ns;
     const char *summed_by; /* NULL if there were none */
 } Placement;
 
@@ -116,7 +117,7 @@ Status job_study_graph(Graph *graph, SharedGraph *facts, Error *error);
 /* Progress never goes back, so the first of several procedures in a job sets its pace. */
 void job_note_progress(Job *job, double progress);
 
-/* Asks that the job be dropped if it has not started. From any thread; `done` still comes. */
+/* Asks that the job be dropped, or stopped where it can be. From any thread; `done` still comes. */
 void job_cancel(Job *job);
 
 /* Before the scheduler is destroyed. NULL is fine. */

@@ -24,7 +24,7 @@ static void fail_waiting(Worker *worker, PlanEntry *entry, Status status, const 
     plan_entry_release(entry); /* never the last reference: the planner has one */
     for (JobState *state; (state = TAILQ_FIRST(&entry->waiting));) {
         TAILQ_REMOVE(&entry->waiting, state, link);
-        worker_count_out(worker, 1);
+        worker_count_out(worker, state->job);
         pthread_mutex_unlock(&worker->lock);
         Job *job = state->job;
         job->error = *error;

@@ -1,12 +1,15 @@
 #include "scheduler/run/replays.h"
 
 #include "kernels/core/log.h"
+#include "kernels/core/watch.h"
 
 static Status capture(const ReplayWork *work, Binding *binding, ReplayState *state, Error *error) {
     const Backend *backend = work->stream->device->backend;
     bool updated = false;
     TRY(backend->capture_begin(work->stream, error));
+    Watch *watch = watch_set(NULL);
     Status enqueued = work->enqueue(work->context, error);
+    watch_set(watch);
     Error ignored;
     Status ended = backend->capture_end(work->stream, &binding->replay, &updated,
                                         enqueued == STATUS_OK ? error : &ignored);

@@ -1,6 +1,7 @@
 /* The runner threads. Each takes a batch onto a free lane and sees it through, and makes sure that
  * no job fails for another's sake. */
 #include "kernels/core/util.h"
+#include "kernels/core/watch.h"
 #include "scheduler/run/lease.h"
 #include "scheduler/run/worker.h"
 
@@ -8,17 +9,39 @@
  */
 enum { SPIN_NS = 200000 };
 
-static Status run_or_lease(Lane *lane, Variant *variant, Job *const *jobs, int count,
-                           Error *error) {
+/* Those who wait for a run. */
+typedef struct Audience {
+    const Worker *worker;
+    Job *const *jobs;
+    int count;
+} Audience;
+
+/* A batch goes on for as long as one of its jobs is wanted. */
+static Status check_audience(void *context, Error *error) {
+    const Audience *audience = context;
+    if (atomic_load(&audience->worker->interrupted))
+        return FAIL(error, STATUS_UNAVAILABLE, "the server is stopping");
+    for (int i = 0; i < audience->count; i++)
+        if (job_check_wanted(audience->jobs[i]) == STATUS_OK)
+            return STATUS_OK;
+    *error = audience->jobs[0]->error;
+    return error->status;
+}
+
+static Status run_or_lease(const Worker *worker, Lane *lane, Variant *variant, Job *const *jobs,
+                           int count, Error *error) {
     if (jobs[0]->is_step)
         return lease_hold_inputs(lane, jobs[0], error);
-    return lane_run(lane, variant, jobs, count, error);
+    watch_set(&(Watch){check_audience, &(Audience){worker, jobs, count}});
+    Status status = lane_run(lane, variant, jobs, count, error);
+    watch_set(NULL);
+    return status;
 }
 
 static Status run_shared(Worker *worker, Lane *lane, Variant *variant, Job *const *jobs, int count,
                          Error *error) {
     pthread_rwlock_rdlock(&worker->memory_lock);
-    Status status = run_or_lease(lane, variant, jobs, count, error);
+    Status status = run_or_lease(worker, lane, variant, jobs, count, error);
     pthread_rwlock_unlock(&worker->memory_lock);
     return status;
 }
@@ -32,7 +55,7 @@ static Status run_exclusively(Worker *worker, Lane *lane, Variant *variant, Job 
         lane_drop_arena(&worker->lanes[i]);
     store_evict(worker->store, worker->device, EVICT_ALL);
     buffer_pool_trim(worker->device->pool, 0);
-    Status status = run_or_lease(lane, variant, &job, 1, &job->error);
+    Status status = run_or_lease(worker, lane, variant, &job, 1, &job->error);
     pthread_rwlock_unlock(&worker->memory_lock);
     pthread_mutex_unlock(&worker->scratch_lock);
     return status;
@@ -121,7 +144,8 @@ void runner_run(Worker *worker, Batch *batch) {
                         atomic_load(&batch->variant->last_run_ns));
     worker->free_lanes |= 1U << lane;
     worker->running -= batch->count;
-    worker_count_out(worker, batch->count);
+    for (int i = 0; i < batch->count; i++)
+        worker_count_out(worker, batch->jobs[i]);
     worker_wake_runner(worker);
     pthread_mutex_unlock(&worker->lock);
 }

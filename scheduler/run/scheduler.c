@@ -6,6 +6,8 @@
 #include <semaphore.h>
 #include <stdlib.h>
 
+#include "kernels/core/device_health.h"
+#include "kernels/core/util.h"
 #include "scheduler/run/devices.h"
 #include "scheduler/run/driver/driver.h"
 #include "scheduler/run/placement.h"
@@ -31,17 +33,29 @@ static bool told_to_stop(Scheduler *scheduler) {
     return sem_timedwait(&scheduler->stop, &until) == 0;
 }
 
+static int load_of(const Scheduler *scheduler, int index) {
+    return atomic_load(&scheduler->workers[index]->requests) +
+           atomic_load(&scheduler->driven[index]);
+}
+
+static void tend_device(Scheduler *scheduler, int index) {
+    Worker *worker = scheduler->workers[index];
+    worker_drop_unwanted(worker);
+    worker_evict_plans(worker);
+    buffer_pool_trim(worker->device->pool, IDLE_MEMORY_NS);
+    buffer_pool_trim(worker->device->host_op_pool, IDLE_MEMORY_NS);
+    /* A busy device's jobs meet its faults, and a check could have to wait behind them. */
+    if (load_of(scheduler, index) == 0)
+        device_check_health(worker->device);
+}
+
 static void *keep_house(void *argument) {
     Scheduler *scheduler = argument;
     while (!told_to_stop(scheduler)) {
         store_expire(scheduler->store);
         driver_drop_unwanted(scheduler->driver);
-        for (int i = 0; i < scheduler->count; i++) {
-            worker_drop_unwanted(scheduler->workers[i]);
-            worker_evict_plans(scheduler->workers[i]);
-            buffer_pool_trim(scheduler->workers[i]->device->pool, IDLE_MEMORY_NS);
-            buffer_pool_trim(scheduler->workers[i]->device->host_op_pool, IDLE_MEMORY_NS);
-        }
+        for (int i = 0; i < scheduler->count; i++)
+            tend_device(scheduler, i);
     }
     return NULL;
 }
@@ -78,6 +92,8 @@ Status scheduler_create(const SchedulerSettings *settings, Scheduler **scheduler
 
 void scheduler_interrupt(Scheduler *scheduler) {
     driver_interrupt(scheduler->driver);
+    for (int i = 0; i < scheduler->count; i++)
+        atomic_store(&scheduler->workers[i]->interrupted, true);
 }
 
 void scheduler_destroy(Scheduler *scheduler) {
@@ -93,15 +109,16 @@ void scheduler_destroy(Scheduler *scheduler) {
     free(scheduler);
 }
 
-int scheduler_place(const Scheduler *scheduler, Job *job) {
+/* The index of the job's device: the one that it names, else see placement.h. Notes it in
+ * job->placement. */
+static int place(const Scheduler *scheduler, Job *job) {
     if (scheduler->count == 1)
         return 0;
     int index = job->parameters.device;
     if (index == DEVICE_ANY) {
         int loads[DEVICES_MAX];
         for (int i = 0; i < scheduler->count; i++)
-            loads[i] =
-                atomic_load(&scheduler->workers[i]->in_flight) + atomic_load(&scheduler->driven[i]);
+            loads[i] = load_of(scheduler, i);
         index = placement_choose(scheduler->workers, loads, scheduler->count, job);
     }
     job->placement = (Placement){1, {(uint8_t)index}};
@@ -133,7 +150,7 @@ static bool prepare(const Scheduler *scheduler, Job *job) {
 }
 
 static Worker *worker_for(const Scheduler *scheduler, Job *job) {
-    return scheduler->workers[scheduler_place(scheduler, job)];
+    return scheduler->workers[place(scheduler, job)];
 }
 
 bool scheduler_run_now(Scheduler *scheduler, Job *job) {
@@ -143,12 +160,15 @@ bool scheduler_run_now(Scheduler *scheduler, Job *job) {
 }
 
 void scheduler_submit(Scheduler *scheduler, Job *job) {
-    if (!prepare(scheduler, job))
+    if (!prepare(scheduler, job)) {
         job->done(job);
-    else if (job->state->segmented)
+        return;
+    }
+    int index = place(scheduler, job);
+    if (job->state->segmented)
         driver_submit(scheduler->driver, job);
     else
-        worker_submit(worker_for(scheduler, job), job);
+        worker_submit(scheduler->workers[index], job);
 }
 
 static void wake_caller(Job *job) {
@@ -185,9 +205,12 @@ Device *scheduler_device(const Scheduler *scheduler, int index) {
 
 DeviceStatistics scheduler_statistics(Scheduler *scheduler, int index) {
     Worker *worker = scheduler->workers[index];
+    int queued = driver_count_queued(scheduler->driver, index);
     pthread_mutex_lock(&worker->lock);
-    int in_flight = atomic_load(&worker->in_flight);
-    DeviceStatistics statistics = {in_flight, in_flight - worker->running, worker->cache.count,
+    queued += atomic_load(&worker->in_flight) - worker->running;
+    int in_flight = load_of(scheduler, index);
+    /* A job may have moved on between the two locks. */
+    DeviceStatistics statistics = {in_flight, (int)min_i64(queued, in_flight), worker->cache.count,
                                    worker->cache.bytes};
     pthread_mutex_unlock(&worker->lock);
     return statistics;

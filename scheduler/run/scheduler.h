@@ -20,15 +20,16 @@ typedef struct SchedulerSettings {
 } SchedulerSettings;
 
 typedef struct DeviceStatistics {
-    int jobs_in_flight;
-    int jobs_queued; /* those of them that wait for a plan or a lane */
+    int jobs_in_flight; /* loops and fits too; a split job counts on each of its devices */
+    int jobs_queued;    /* those of them that wait for a plan, a lane or a driver's thread */
     int plans;
     size_t plan_bytes;
 } DeviceStatistics;
 
 Status scheduler_create(const SchedulerSettings *settings, Scheduler **scheduler, Error *error);
 
-/* Makes every Loop and Scan fail from now on, since one may never end. For shutting down. */
+/* Makes loops, fits, circuits and contractions fail from now on, since one may never end. For
+ * shutting down. */
 void scheduler_interrupt(Scheduler *scheduler);
 
 /* Interrupts loops, and finishes the other jobs in flight first. */
@@ -51,10 +52,6 @@ bool scheduler_ready(const Scheduler *scheduler);
 int scheduler_device_count(const Scheduler *scheduler);
 Device *scheduler_device(const Scheduler *scheduler, int index);
 DeviceStatistics scheduler_statistics(Scheduler *scheduler, int index);
-
-/* The index of the device for a prepared job: the one that it names, else see placement.h. Notes
- * it in job->placement. */
-int scheduler_place(const Scheduler *scheduler, Job *job);
 
 /* Counts the driver's jobs towards a device's load, since its queue does not show loops and fits.
  */

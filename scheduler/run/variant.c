@@ -106,6 +106,8 @@ Status variant_create(const Graph *expanded, int requests, const bool *kept, con
         return status;
     }
     find_family(created);
+    for (int i = 0; i < created->plan->step_count; i++)
+        created->is_watched |= created->plan->steps[i].kernel.candidate->is_watched;
     *variant = created;
     return STATUS_OK;
 }

@@ -9,7 +9,8 @@ enum { LANES_MAX = 8 };
 
 typedef struct Variant {
     Plan *plan;
-    Report report; /* the fields that are the same for every run */
+    Report report;   /* the fields that are the same for every run */
+    bool is_watched; /* one of its candidates is */
     atomic_bool has_run;
     atomic_bool uncapturable;
     atomic_int captures;

@@ -118,7 +118,9 @@ void worker_evict_plans(Worker *worker) {
 void worker_drop_unwanted(Worker *worker) {
     struct JobList dropped = TAILQ_HEAD_INITIALIZER(dropped);
     pthread_mutex_lock(&worker->lock);
-    worker_count_out(worker, batcher_take_unwanted(&worker->queue, &dropped));
+    batcher_take_unwanted(&worker->queue, &dropped);
+    for (JobState *state = TAILQ_FIRST(&dropped); state; state = TAILQ_NEXT(state, link))
+        worker_count_out(worker, state->job);
     worker_wake_runner(worker);
     pthread_mutex_unlock(&worker->lock);
     batcher_finish(&dropped);
@@ -157,8 +159,14 @@ void worker_serve_backlog(Worker *worker, Backlog *backlog,
     pthread_mutex_unlock(&worker->lock);
 }
 
-void worker_count_out(Worker *worker, int jobs) {
-    if (atomic_fetch_sub(&worker->in_flight, jobs) == jobs)
+static void count_in(Worker *worker, const Job *job) {
+    atomic_fetch_add(&worker->requests, !job->is_segment);
+    atomic_fetch_add(&worker->in_flight, 1);
+}
+
+void worker_count_out(Worker *worker, const Job *job) {
+    atomic_fetch_sub(&worker->requests, !job->is_segment);
+    if (atomic_fetch_sub(&worker->in_flight, 1) == 1)
         pthread_cond_signal(&worker->drained);
 }
 
@@ -175,7 +183,7 @@ static Status admit(Worker *worker, Job *job) {
         plan_cache_add(&worker->cache, entry);
     }
     state->entry = plan_entry_retain(entry);
-    atomic_fetch_add(&worker->in_flight, 1);
+    count_in(worker, job);
     worker->last_client = job->client;
     if (entry->variants[0]) {
         batcher_enqueue(&worker->queue, state);
@@ -235,7 +243,7 @@ bool worker_run_now(Worker *worker, Job *job) {
         return false;
     }
     job->state->entry = plan_entry_retain(entry);
-    atomic_fetch_add(&worker->in_flight, 1);
+    count_in(worker, job);
     runner_run(worker, &(Batch){entry, entry->variants[0], 1, {job}});
     return true;
 }

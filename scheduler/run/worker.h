@@ -20,8 +20,10 @@ typedef struct Worker {
 
     pthread_mutex_t lock;
     atomic_bool stopping;
+    atomic_bool interrupted; /* a step that passes a watch fails */
     atomic_int in_flight;
-    int running; /* those of them that are on a lane */
+    atomic_int requests; /* those of them that are not segments of the driver's jobs */
+    int running;         /* those of them that are on a lane */
     pthread_cond_t drained;
     uint64_t last_client;
 
@@ -57,7 +59,7 @@ bool worker_run_now(Worker *worker, Job *job);
 
 /* With the lock held: */
 void worker_wake_runner(Worker *worker);
-void worker_count_out(Worker *worker, int jobs);
+void worker_count_out(Worker *worker, const Job *job);
 
 /* Counts runs that took `ns` in all, and asks for the variant to be tuned once it has proved hot.
  */

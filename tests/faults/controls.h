@@ -14,6 +14,7 @@ typedef struct Controls {
     atomic_llong plan_salt;     /* a new value hides the cached plans */
     atomic_llong litter;        /* if not 0, the byte that fills all memory that is handed out */
     atomic_llong breaks_device; /* the next run meets an error that outlasts it */
+    atomic_llong breaks_idle_device; /* so does the next wait for a stream, with no run needed */
 } Controls;
 
 extern Controls *controls;

@@ -46,19 +46,25 @@ WRAP(Status, plan_key_write, Job *job, const bool *deciding, Error *error) {
 
 /* A GPU gets a real fault: a kernel that copies from and to an address that is not mapped. The
  * server has to notice that by itself. A CPU has nothing like it, so there the test declares it. */
-static Status break_device(Lane *lane, Error *error) {
-    Device *device = lane->device;
+static Status break_device(Stream *stream, Error *error) {
+    Device *device = stream->device;
     if (device->kind == DEVICE_CUDA) {
         void *unmapped = (void *)DEVICE_ALIGNMENT; /* NOLINT(performance-no-int-to-ptr) */
-        return device->backend->carry(lane->stream, CARRY_IN, unmapped, unmapped, DEVICE_ALIGNMENT,
-                                      &lane->staging.stamps[CARRY_IN], error);
+        return device->backend->carry(stream, CARRY_IN, unmapped, unmapped, DEVICE_ALIGNMENT,
+                                      unmapped, error);
     }
     return device_lose(device, "an injected fault", "running the request", error);
 }
 
+WRAP(Status, stream_finish, Stream *stream, Error *error) {
+    if (atomic_exchange(&controls->breaks_idle_device, false))
+        TRY(break_device(stream, error));
+    return REAL(stream_finish)(stream, error);
+}
+
 WRAP(Status, execution_run, Execution *run, Error *error) {
     if (atomic_exchange(&controls->breaks_device, false))
-        TRY(break_device(run->lane, error));
+        TRY(break_device(run->lane->stream, error));
     TRY(litter(run->lane->device, run->memory.arena, run->variant->plan->arena_bytes, error));
     return REAL(execution_run)(run, error);
 }

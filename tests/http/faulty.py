@@ -20,6 +20,7 @@ class Controls(ctypes.Structure):
             "plan_salt",
             "litter",
             "breaks_device",
+            "breaks_idle_device",
         ]
     ]
 

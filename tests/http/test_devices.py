@@ -1,13 +1,24 @@
 """Several devices: where a request goes, and requests that are split by rows."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from loops import ASYNC, FOREVER, arrays, counting, last, node, tensor
+from loops import ASYNC, FOREVER, arrays, counting, last, node, streaming, with_host_op
 from onnx_models import onnx
-from service import wait_for
-from splitting import ALL, BOTH, on, serve_three, split_like_one
+from service import PATIENCE_S, wait_for
+from splitting import (
+    ALL,
+    BOTH,
+    on,
+    put_problem,
+    serve_three,
+    softmax,
+    split_like_one,
+    train_in_numpy,
+    training,
+)
 
 several = pytest.fixture(serve_three, scope="module", name="several")
 
@@ -16,11 +27,6 @@ RANDOM = np.random.default_rng(0)
 
 def normal(*shape):
     return RANDOM.normal(size=shape)
-
-
-def softmax(x, axis=-1):
-    powers = np.exp(x - x.max(axis, keepdims=True))
-    return powers / powers.sum(axis, keepdims=True)
 
 
 def device_of(server, request, path="/v1/run"):
@@ -91,8 +97,9 @@ def test_rows_are_shared_out_and_joined(several, rows, devices, shares):
     np.testing.assert_allclose(arrays(reply)["output"], softmax(x))
     report = reply["report"]
     assert report["devices"] == devices[: len(shares or [1])]
+    no_sums = {"sums": 0, "sum_us": 0, "summed_by": "none"}
     assert report.get("split") == (
-        shares and {"by": "rows", "input": "input", "rows": shares, "sums": 0, "summed_by": "none"}
+        shares and {"by": "rows", "input": "input", "rows": shares} | no_sums
     )
 
 
@@ -300,48 +307,6 @@ def test_a_model_sees_the_shapes_of_the_whole_request(several, trips):
     np.testing.assert_allclose(got["share"], y.mean())
 
 
-MOMENTUM = {"alpha": 0.9, "beta": 1, "norm_coefficient": 0, "mode": "standard"}
-
-
-def training(name, count, batch=5):
-    return {
-        "inputs": {
-            "x": {"from": f"@{name}/x", "batch": batch},
-            "t": {"from": f"@{name}/t", "batch": batch},
-            "w": {"from": f"@{name}/w", "update": "w2"},
-            "v": tensor(np.zeros((5, 3))),
-            "rate": 0.1,
-            "loss.grad": 1,
-        },
-        "nodes": [
-            node("Linear", "x w", "z"),
-            node("cross_entropy", "z t", "loss"),
-            node("Momentum", "rate repeat.index w w.grad v", "w2 v2", **MOMENTUM),
-        ],
-        "outputs": ["loss"],
-        "repeat": {"count": count, "feed": {"v": "v2"}},
-    }
-
-
-def put_problem(server, name, seed=0):
-    random = np.random.default_rng(seed)
-    problem = random.normal(size=(13, 3)), random.integers(0, 5, 13), random.normal(size=(5, 3))
-    for key, array in zip("xtw", problem, strict=True):
-        server.put_array(f"{name}/{key}", array)
-    return problem
-
-
-def train_in_numpy(x, t, w, count):
-    losses, velocity = [], 0
-    for step in range(count):
-        rows = np.arange(5 * step, 5 * step + 5) % len(x)
-        chances = softmax(x[rows] @ w.T)
-        losses.append(-np.log(chances[range(5), t[rows]]).mean())
-        velocity = 0.9 * velocity + (chances - np.eye(5)[t[rows]]).T @ x[rows] / 5
-        w = w - 0.1 * velocity
-    return losses, w
-
-
 def test_training_on_minibatches_gives_the_answer_of_one_device(several):
     def train(seed):
         name, devices = f"train{seed}", [[0], BOTH, BOTH[::-1], ALL][seed]
@@ -379,3 +344,44 @@ def test_split_training_ends_by_its_deadline_or_a_cancel_and_stores_nothing(seve
     several.post("/v1/run", on(BOTH, request | {"parameters": {"timeout_ms": 50}})).error(504)
     cancel_job(several, start_job(several, on(BOTH, request)))
     np.testing.assert_array_equal(several.get_array("endless/w"), w)
+
+
+def in_flight(server):
+    return [device["jobs_in_flight"] for device in server.get("/v1/devices").ok()["devices"]]
+
+
+@pytest.mark.parametrize("kind", ["loop", "segments", "fit", "split"])
+def test_a_running_loop_or_fit_is_one_job_in_flight_on_each_of_its_devices(several, kind):
+    loop = counting(FOREVER, [last("y")])
+    fit = node("KMeansFit", "x", "centres", n_clusters=2, n_init=10**9)
+    put_problem(several, "counted")
+    devices, request = {
+        "loop": ([1], loop),
+        "segments": ([1], with_host_op(loop)),
+        "fit": ([2], {"inputs": {"x": "@counted/x"}, "nodes": [fit]}),
+        "split": (BOTH, training("counted", FOREVER) | {"outputs": [last("loss")]}),
+    }[kind]
+    expected = [int(index in devices) for index in range(3)]
+    job = start_job(several, on(devices, request))
+    try:
+        wait_for(lambda: in_flight(several) == expected, "the job to be counted")
+        assert [in_flight(several) for _ in range(30)] == [expected] * 30
+        text = several.get("/metrics").body.decode()
+        assert f'tensorpost_jobs_in_flight{{device="{devices[-1]}"}} 1\n' in text
+    finally:
+        cancel_job(several, job)
+    assert in_flight(several) == [0, 0, 0]
+
+
+def test_a_drain_waits_for_a_loop_whose_client_is_there(start_server):
+    server = start_server("--drain-timeout", 600)
+    with streaming(server, counting(FOREVER, stream=True)) as events:
+        next(events)
+        server.process.terminate()
+        wait_for(lambda: "stopping" in server.log(), "the drain to begin")
+        until = time.monotonic() + 0.5
+        while time.monotonic() < until:
+            assert next(events)[0] == "step"
+        assert server.process.poll() is None
+    assert server.process.wait(PATIENCE_S) == 0
+    assert "closing" not in server.log()

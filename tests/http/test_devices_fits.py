@@ -3,16 +3,9 @@
 import numpy as np
 import pytest
 from loops import node
-from splitting import ALL, BOTH, on, serve_three, split_like_one
+from splitting import ALL, BOTH, blobs, on, serve_three, split_like_one
 
 several = pytest.fixture(serve_three, scope="module", name="several")
-
-
-def blobs(rows, seed=0):
-    """Sorted, so that each device sees clusters that the others do not."""
-    random = np.random.default_rng(seed)
-    centres = random.normal(size=(4, 3)) * 3 + 1000
-    return centres[np.sort(random.integers(0, 4, rows))] + random.normal(size=(rows, 3))
 
 
 def fit(server, op, inputs, devices=BOTH, tolerance=1e-9, **attributes):

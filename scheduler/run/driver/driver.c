@@ -30,6 +30,7 @@ struct Driver {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct JobList queue;
+    int queued[DEVICES_MAX]; /* by device */
     int in_flight;
     int long_jobs;
     bool stopping;
@@ -38,6 +39,16 @@ struct Driver {
 };
 
 static void *serve(void *argument);
+
+static int device_of(const Job *job) {
+    return job->placement.devices[0];
+}
+
+/* Under the lock. */
+static void count_out(Driver *driver, const Job *job) {
+    driver->in_flight--;
+    scheduler_add_load(driver->scheduler, device_of(job), -1);
+}
 
 /* Under the lock. */
 static void start_thread_if_needed(Driver *driver) {
@@ -147,12 +158,10 @@ static Status run_graph(Run *run, Region *region) {
 static Status run_placed(Run *run) {
     Split split = {0};
     Region region = {0};
-    scheduler_add_load(run->scheduler, run->device, 1);
     Status status = run->job->parameters.device_count > 1 ? split_begin(run, &split) : STATUS_OK;
     if (status == STATUS_OK)
         status = run_graph(run, &region);
     split_end(run);
-    scheduler_add_load(run->scheduler, run->device, -1);
     region_destroy(&region);
     return status;
 }
@@ -160,7 +169,7 @@ static Status run_placed(Run *run) {
 /* Returns whether the job was long. */
 static bool drive(Driver *driver, Job *job) {
     Run run = {job, driver->scheduler, driver->store, driver};
-    run.device = scheduler_place(driver->scheduler, job);
+    run.device = device_of(job);
     atomic_store(&job->has_started, true);
     run.progress.share = 1;
     run.started_at = clock_ns();
@@ -198,12 +207,13 @@ static void *serve(void *argument) {
             continue;
         }
         TAILQ_REMOVE(&driver->queue, state, link);
-        pthread_mutex_unlock(&driver->lock);
         Job *job = state->job;
+        driver->queued[device_of(job)]--;
+        pthread_mutex_unlock(&driver->lock);
         bool was_long = drive(driver, job);
 
         pthread_mutex_lock(&driver->lock);
-        driver->in_flight--;
+        count_out(driver, job);
         driver->long_jobs -= was_long;
         pthread_mutex_unlock(&driver->lock);
         job->done(job);
@@ -263,6 +273,8 @@ static Status admit(Driver *driver, Job *job) {
         return FAIL(&job->error, STATUS_UNAVAILABLE,
                     "cannot start a thread; raise the process limit");
     }
+    scheduler_add_load(driver->scheduler, device_of(job), 1);
+    driver->queued[device_of(job)]++;
     batcher_enqueue(&driver->queue, job->state);
     pthread_cond_signal(&driver->changed);
     return STATUS_OK;
@@ -278,10 +290,21 @@ void driver_submit(Driver *driver, Job *job) {
     job->done(job);
 }
 
+int driver_count_queued(Driver *driver, int device) {
+    pthread_mutex_lock(&driver->lock);
+    int queued = driver->queued[device];
+    pthread_mutex_unlock(&driver->lock);
+    return queued;
+}
+
 void driver_drop_unwanted(Driver *driver) {
     struct JobList dropped = TAILQ_HEAD_INITIALIZER(dropped);
     pthread_mutex_lock(&driver->lock);
-    driver->in_flight -= batcher_take_unwanted(&driver->queue, &dropped);
+    batcher_take_unwanted(&driver->queue, &dropped);
+    for (JobState *state = TAILQ_FIRST(&dropped); state; state = TAILQ_NEXT(state, link)) {
+        driver->queued[device_of(state->job)]--;
+        count_out(driver, state->job);
+    }
     pthread_mutex_unlock(&driver->lock);
     batcher_finish(&dropped);
 }

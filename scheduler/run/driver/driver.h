@@ -26,8 +26,11 @@ Driver *driver_create(Scheduler *scheduler, const SchedulerSettings *settings);
 /* Interrupts loops, and finishes the other jobs first. NULL is fine. */
 void driver_destroy(Driver *driver);
 
-/* For a prepared job that is `segmented`. */
+/* For a prepared job that is `segmented`, and whose `placement` is set. */
 void driver_submit(Driver *driver, Job *job);
+
+/* How many of a device's jobs wait for a thread. */
+int driver_count_queued(Driver *driver, int device);
 
 /* Fails the queued jobs that are cancelled or late, without waiting for a thread. */
 void driver_drop_unwanted(Driver *driver);

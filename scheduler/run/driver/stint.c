@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/core/util.h"
+#include "kernels/core/watch.h"
 #include "scheduler/run/driver/stint_memory.h"
 #include "scheduler/run/replays.h"
 
@@ -273,6 +274,14 @@ static Report report_of_plan(const StepPlan *step) {
     return report;
 }
 
+static Status check_run(void *context, Error *error) {
+    Run *run = context;
+    Status status = run_checkpoint(run, 0);
+    if (status != STATUS_OK)
+        *error = run->job->error;
+    return status;
+}
+
 Status stint_run(Repetition *loop, const StepPlan *step, int64_t end, Datum *outputs) {
     Run *run = loop->run;
     Device *device = step->plan->device;
@@ -289,10 +298,12 @@ Status stint_run(Repetition *loop, const StepPlan *step, int64_t end, Datum *out
     };
     device_attach(device);
     TRY(stream_pool_take(run->streams, device, &stint.memory.stream, stint.error));
+    watch_set(&(Watch){check_run, run});
     Status status = run_in_memory(&stint, outputs);
     Error later;
     Status finished =
         stream_finish(stint.memory.stream, status == STATUS_OK ? stint.error : &later);
+    watch_set(NULL);
     stream_pool_give(run->streams, stint.memory.stream);
     bindings_destroy(&stint.own_bindings, device);
     buffer_release(stint.entry);

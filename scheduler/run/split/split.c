@@ -53,6 +53,7 @@ void split_end(Run *run) {
     placement->input = run->job->graph->inputs[split->leader]->name;
     placement->rows = split->has_shared_rows ? split->rows : 0;
     placement->sums = split->sums;
+    placement->sum_ns = split->sum_ns;
     placement->summed_by = split->summed_by;
     run->split = NULL;
 }
@@ -72,9 +73,11 @@ Status split_keep_input(Run *run, Datum *datum) {
 
 Status split_sum(Run *run, const Summand *summands, int count, Error *error) {
     Split *split = run->split;
+    int64_t started_at = clock_ns();
+    TRY(collective_sum(run->collective, &split->group, summands, count, &split->summed_by, error));
     split->sums += count;
-    return collective_sum(run->collective, &split->group, summands, count, &split->summed_by,
-                          error);
+    split->sum_ns += clock_ns() - started_at;
+    return STATUS_OK;
 }
 
 bool split_concerns(const Segment *segment, const Slots *slots) {

@@ -21,7 +21,7 @@ typedef struct Split {
     int leader;               /* the input that holds the rows */
     int64_t rows;
     bool has_shared_rows, has_shared_trees; /* so more devices have run than the first */
-    int64_t sums;
+    int64_t sums, sum_ns;
     const char *summed_by;
 } Split;
 

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from service import DEVICES, PATIENCE_S
+from service import DEVICES, PATIENCE_S, wait_for
 
 RELU = {"inputs": [[-1, 2]]}
 
@@ -28,6 +28,20 @@ def test_a_lost_device_fails_readiness_and_ends_the_server(start_faulty_server, 
     restarted = start_server(devices=DEVICES, data_dir=server.data_dir)
     reply = restarted.post("/v1/ops/Neg", {"inputs": ["@kept"]}).ok()
     assert reply["outputs"][0]["data"] == [0, -1, -2, -3]
+
+
+def test_a_device_that_dies_while_idle_fails_readiness(start_faulty_server):
+    server = start_faulty_server("--drain-delay", 600, devices=DEVICES)
+    try:
+        server.get("/v2/health/ready").ok()
+        server.controls.breaks_idle_device = 1
+        wait_for(lambda: server.get("/v2/health/ready").status != 200, "readiness to fail")
+        server.get("/v2/health/ready").error(503, "a device has failed")
+        wait_for(
+            lambda: "a supervisor restarts the server" in server.log(), "the server to give up"
+        )
+    finally:
+        server.kill()
 
 
 def test_a_request_too_big_for_the_device_leaves_the_others_unharmed(server):

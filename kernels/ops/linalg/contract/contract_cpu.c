@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernels/core/util.h"
+#include "kernels/core/watch.h"
 #include "kernels/cpu/blas.h"
 #include "kernels/ops/linalg/contract/contract.h"
 
@@ -97,8 +98,8 @@ static const Summer summers[DTYPE_END] = {
     [DTYPE_COMPLEX128] = sum_complex128,
 };
 
-static void run_loops(const Contraction *contraction, const Stroke *stroke,
-                      char *const data[ROLE_COUNT]) {
+static Status run_loops(const Contraction *contraction, const Stroke *stroke,
+                        char *const data[ROLE_COUNT], Stream *stream, Error *error) {
     const Loop *loops = contraction->loops + stroke->first_loop;
     Odometer outputs, terms;
     odometer_start(&outputs, loops, stroke->kept_loops, 0);
@@ -110,21 +111,26 @@ static void run_loops(const Contraction *contraction, const Stroke *stroke,
             if (output == 0 || stroke->terms > CHUNK)
                 list_points(&terms, stroke->terms - term, &summed);
             summers[contraction->dtype](data, &kept, &summed, stroke->adds || term > 0);
+            TRY(watch_pass(stream, error));
         }
     }
+    return STATUS_OK;
 }
 
-static void run_product(DType dtype, const Matrices *matrices, char *const data[ROLE_COUNT]) {
+static Status run_product(DType dtype, const Matrices *matrices, char *const data[ROLE_COUNT],
+                          Stream *stream, Error *error) {
     int64_t m = matrices->m, n = matrices->n, k = matrices->k, size = (int64_t)dtype_size(dtype);
     BlasGemm gemm = {dtype, m, n, k, matrices->transpose_a, matrices->transpose_b, .alpha = 1};
-    for (int64_t i = 0; i < matrices->batches; i++)
+    for (int64_t i = 0; i < matrices->batches; i++) {
         blas_gemm(&gemm, data[ROLE_A] + i * m * k * size, data[ROLE_B] + i * k * n * size,
                   data[ROLE_C] + i * m * n * size);
+        TRY(watch_pass(stream, error));
+    }
+    return STATUS_OK;
 }
 
 static Status run_wave(const Kernel *kernel, const Launch *launch, const Wave *wave,
                        void *const *buffers, int64_t slice, Error *error) {
-    (void)launch, (void)error;
     const Contraction *contraction = kernel->state;
     for (int i = 0; i < wave->stroke_count; i++) {
         const Stroke *stroke = &contraction->strokes[wave->first_stroke + i];
@@ -138,9 +144,9 @@ static Status run_wave(const Kernel *kernel, const Launch *launch, const Wave *w
                              (size_t)(stroke->offsets[role] + cuts.offsets[role]) *
                                  dtype_size(contraction->dtype);
         if (wave->matrices.m > 0)
-            run_product(contraction->dtype, &wave->matrices, data);
+            TRY(run_product(contraction->dtype, &wave->matrices, data, launch->stream, error));
         else
-            run_loops(contraction, stroke, data);
+            TRY(run_loops(contraction, stroke, data, launch->stream, error));
     }
     return STATUS_OK;
 }
@@ -175,6 +181,7 @@ static const Candidate contract_cpu = {
     .device = DEVICE_CPU,
     .algorithm = "contraction",
     .provider = "tensorpost",
+    .is_watched = true,
     .prepare = prepare,
     .launch = launch,
     .destroy = destroy,

@@ -133,6 +133,7 @@ static const Candidate contract_cuda = {
     .device = DEVICE_CUDA,
     .algorithm = "contraction",
     .provider = "tensorpost",
+    .is_watched = true,
     .prepare = prepare,
     .launch = launch,
     .destroy = destroy,

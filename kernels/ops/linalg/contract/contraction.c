@@ -4,6 +4,7 @@
 
 #include "kernels/core/candidate.h"
 #include "kernels/core/util.h"
+#include "kernels/core/watch.h"
 #include "kernels/ops/linalg/contract/draft.h"
 
 #define SPARE_BYTES (64 * MIB)
@@ -200,6 +201,7 @@ Status contraction_run(const Contraction *contraction, WaveRunner run, const Ker
             void *buffers[WAVE_BUFFERS] = {NULL};
             for (int k = 0; k < wave->buffer_count; k++)
                 buffers[k] = address_of(contraction, launch, wave->buffers[k]);
+            TRY(watch_pass(launch->stream, error));
             TRY(run(kernel, launch, wave, buffers, turn / stage->wave_count, error));
         }
     }

@@ -1,5 +1,6 @@
 /* The order of a simulation's work, a chunk of rows at a time. */
 #include "kernels/core/util.h"
+#include "kernels/core/watch.h"
 #include "kernels/ops/quantum/state/simulator.h"
 
 /* Its first error sticks, and nothing is launched after it. */
@@ -18,6 +19,8 @@ static void run_task(Simulation *run, Task task) {
 }
 
 static void run_sweep(Simulation *run, const Sweep *sweep) {
+    if (run->status == STATUS_OK)
+        run->status = watch_pass(run->launch->stream, run->error);
     if (run->status == STATUS_OK)
         run->status = run->simulator->engine.sweep(run->launch, &run->chunk, sweep, run->error);
 }
@@ -166,7 +169,8 @@ Status simulator_launch(const Kernel *kernel, const Launch *launch, Error *error
     Simulation run = {simulator, launch, simulator->chunk, sums, .error = error};
     Chunk *chunk = &run.chunk;
     bind(chunk, workspace, launch);
-    for (; chunk->first_row < simulator->all_rows; chunk->first_row += chunk->rows) {
+    for (; chunk->first_row < simulator->all_rows && run.status == STATUS_OK;
+         chunk->first_row += chunk->rows) {
         chunk->rows = min_i64(workspace->rows, simulator->all_rows - chunk->first_row);
         if (simulator_uses_output(simulator, kernel->node))
             chunk->state = (char *)chunk->final +

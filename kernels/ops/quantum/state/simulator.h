@@ -58,6 +58,7 @@ static inline bool simulator_uses_output(const Simulator *simulator, const Node 
                                    kind,                                        \
                                    "state_vector",                              \
                                    "tensorpost",                                \
+                                   .is_watched = true,                          \
                                    .prepare = (prepare_function),               \
                                    .launch = simulator_launch,                  \
                                    .destroy = simulator_destroy,                \

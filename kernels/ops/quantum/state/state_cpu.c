@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kernels/core/util.h"
+#include "kernels/core/watch.h"
 #include "kernels/ops/quantum/state/simulator.h"
 #include "kernels/ops/quantum/state/tasks.h"
 
@@ -112,13 +113,14 @@ static void run_tile(Tile *tile) {
 
 static Status sweep_on_cpu(const Launch *launch, const Chunk *chunk, const Sweep *sweep,
                            Error *error) {
-    (void)launch, (void)error;
     if (sweep->moments)
         memset(sweep->moments, 0,
                (size_t)(chunk->rows * sweep->pass.gate_count) * GATE_MOMENTS * sizeof(double));
     Tile tile = {chunk, sweep, .size = 1 << mask_count(sweep->pass.tile)};
     for (; tile.row < chunk->rows; tile.row++) {
         do {
+            if (tile.corner != 0)
+                TRY(watch_pass(launch->stream, error));
             run_tile(&tile);
             tile.corner = next_within(tile.corner, sweep->pass.outer);
         } while (tile.corner != 0);
@@ -128,9 +130,12 @@ static Status sweep_on_cpu(const Launch *launch, const Chunk *chunk, const Sweep
 
 static Status task_on_cpu(const Launch *launch, const Chunk *chunk, const Task *task,
                           Error *error) {
-    (void)launch, (void)error;
-    for (int64_t index = 0; index < task->count; index++)
+    enum { WATCHED_EVERY = 64 };
+    for (int64_t index = 0; index < task->count; index++) {
+        if (index % WATCHED_EVERY == 0)
+            TRY(watch_pass(launch->stream, error));
         task_run(chunk, task, task->kind, chunk->wide, index);
+    }
     return STATUS_OK;
 }
 
