@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -111,15 +112,27 @@ static json_t *details_of(const tp_error *error) {
     return details;
 }
 
+static bool keeps_places;
+
+void session_keep_places(void) {
+    keeps_places = true;
+}
+
+/* A line and column in JSON that the command composed would be taken for the user's file's. */
+static const char *without_place(const char *message) {
+    int length = 0;
+    sscanf(message, "line %*[0-9], column %*[0-9]: %n", &length);
+    return message + length;
+}
+
 void session_check(tp_status status) {
     if (status == TP_OK)
         return;
     const tp_error *error = tp_last_error(session());
-    const char *message = error->message;
-    if (*error->field)
+    const char *message = keeps_places ? error->message : without_place(error->message);
+    if (*error->field && !option_is_set(OPTION_JSON))
         message = printed("%s (at %s)", message, error->field);
-    quit_with(exit_code_of(error), option_is_set(OPTION_JSON) ? error->message : message,
-              details_of(error), hint_for(error));
+    quit_with(exit_code_of(error), message, details_of(error), hint_for(error));
 }
 
 tp_result *session_take(tp_status status, tp_result **result) {

@@ -19,6 +19,9 @@ void session_check(tp_status status);
 /* The same, and then hands the result over to the process. */
 tp_result *session_take(tp_status status, tp_result **result);
 
+/* The body is a file as the user wrote it, so errors keep their line and column. */
+void session_keep_places(void);
+
 /* Whether the status is the server's 404. */
 bool session_lacks(tp_status status);
 

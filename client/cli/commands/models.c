@@ -91,6 +91,8 @@ ExitCode models_put(Words arguments) {
         if (path_ends_with(name, ".onnx") && !file_exists(source))
             quit(EXIT_USAGE, "the name comes first: `tensorpost models put %s %s`", source, name);
         File file = file_read(source);
+        file_check_model(file);
+        session_keep_places();
         status = tp_put_model(session(), name, file.data, file.bytes, &result);
     }
     const json_t *model = json_of_result(session_take(status, &result));

@@ -15,18 +15,21 @@
 #include "kernels/core/util.h"
 
 #define SPACES " \t\r\n"
-#define SUBJECT "the body " /* of the server's messages */
 
 static bool starts_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
 }
 
+/* The server's messages do not know the file's name. */
+static const char *with_name(const char *message, File file) {
+    if (starts_with(message, "the body ") || starts_with(message, "the file "))
+        return printed("%s %s", file.name, message + strlen("the body "));
+    return printed("%s: %s", file.name, message);
+}
+
 static void check(Status status, File file, const Error *error) {
-    if (status == STATUS_OK)
-        return;
-    if (starts_with(error->message, SUBJECT))
-        quit(EXIT_USAGE, "%s %s", file.name, error->message + strlen(SUBJECT));
-    quit(EXIT_USAGE, "%s: %s", file.name, error->message);
+    if (status != STATUS_OK)
+        quit(EXIT_USAGE, "%s", with_name(error->message, file));
 }
 
 /* Past spaces and comments. */
@@ -69,6 +72,9 @@ static void refuse_mistake(File file, WantedFile wanted) {
         {"an ONNX model", "store it with `tensorpost models put NAME FILE`, and run that name"},
         {"a checkpoint", "save its tensors with safetensors.torch.save_file, or export the model "
                          "with torch.onnx.export"},
+        {"but no model", "store it with `tensorpost tensors put`, or export the model to ONNX"},
+        {"/v1/ops/Circuit", "run it with `tensorpost run FILE`"},
+        {"ImageDecoder", "give it to `tensorpost run` as an input"},
         {"save it as CSV", "save it as CSV"},
         {"Content-Encoding", "unpack it first, or pipe it in and give - as its name"},
         {"format=csv", "name it .json if it is a tensor, and save records as CSV"},
@@ -79,11 +85,14 @@ static void refuse_mistake(File file, WantedFile wanted) {
     for (int i = 0; status != STATUS_OK && i < COUNT_OF(OWN_ADVICE); i++) {
         if (!strstr(error.message, OWN_ADVICE[i].word))
             continue;
-        const char *kind = error.message + strlen(SUBJECT);
-        quit(EXIT_USAGE, "%s %.*s; %s", file.name, (int)strcspn(kind, ";"), kind,
-             OWN_ADVICE[i].advice);
+        error.message[strcspn(error.message, ";")] = '\0';
+        quit(EXIT_USAGE, "%s; %s", with_name(error.message, file), OWN_ADVICE[i].advice);
     }
     check(status, file, &error);
+}
+
+void file_check_model(File file) {
+    refuse_mistake(file, WANTED_MODEL);
 }
 
 FileKind file_kind(File file) {
@@ -159,6 +168,9 @@ static Input json_input(json_t *value) {
 /* One tensor; or the several of a reply, as this command and the server write it. */
 static Inputs read_json(const char *text, const char *name) {
     json_t *value = input_parse(text, name), *list = json_object_get(value, "outputs");
+    if (json_is_object(json_array_get(value, 0)))
+        quit(EXIT_USAGE, "%s holds records, not a tensor; save them as CSV, or as lists of numbers",
+             name);
     if (json_array_size(list) == 0)
         return one_input(json_input(value));
     Inputs inputs = {(int)json_array_size(list), allocate(json_array_size(list), sizeof(Input))};

@@ -41,6 +41,9 @@ typedef enum FileKind {
 /* By its content, and by its name where that leaves doubt. */
 FileKind file_kind(File file);
 
+/* Refuses a file that is known to be something else than a model. */
+void file_check_model(File file);
+
 /* Whether the word is a value or @stored, and no file's name. */
 bool input_is_inline(const char *word);
 
