@@ -5,14 +5,14 @@ OBJCOPY ?= objcopy
 CLIENT_SONAME := libtensorpost.so.0
 CLIENT_LIBS := -lcurl -ljansson
 CLIENT := $(call objects,$(call sources,client/src))
-CLIENT_TESTS := $(call objects,$(call sources,tests/client))
+CLIENT_TESTS := $(call objects,$(call sources,tests/client) client/src/arena.c client/src/value.c)
 EXAMPLES := $(patsubst client/examples/%.c,$(BUILD)/bin/example_%,$(wildcard client/examples/*.c))
 
 # The command reads files with the server's own code, and JSON with the library's. It takes the
 # former from an archive, and so only the parts that it uses.
-COMMAND := $(call objects,$(call sources,client/cli) client/src/verbatim.c client/src/failure.c)
+COMMAND := $(call objects,$(call sources,client/cli) \
+    $(patsubst %,client/src/%.c,arena failure value verbatim))
 COMMAND_FORMATS := $(filter-out api/formats/onnx/%,$(call sources,api/formats)) \
-    api/json/slips.c api/json/syntax.c \
     $(patsubst %,kernels/core/%.c,buffer dtype error host minifloat names region shape tensor text)
 
 .PHONY: client
@@ -52,3 +52,8 @@ $(EXAMPLES): $(BUILD)/bin/example_%: $(BUILD)/obj/client/examples/%.c.o $(BUILD)
 $(BUILD)/bin/client_tests: $(CLIENT_TESTS) $(BUILD)/lib/libtensorpost.a
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -o $@ $^ $(CLIENT_LIBS) -lcunit -lm
+
+programs bench: $(BUILD)/bin/bench_client
+$(BUILD)/bin/bench_client: $(call objects,$(call sources,tests/bench/client)) $(BUILD)/lib/libtensorpost.a
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) -o $@ $^ $(CLIENT_LIBS)

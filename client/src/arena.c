@@ -6,7 +6,7 @@
 
 #include "tensorpost.h"
 
-enum { SHARED_BYTES = 8192 };
+enum { SHARED_BYTES = 16384 };
 
 typedef struct Block {
     struct Block *next;

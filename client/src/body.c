@@ -68,6 +68,9 @@ static int seek_body(void *context, curl_off_t offset, int origin) {
 }
 
 CURLcode body_attach(Body *body, CURL *curl) {
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, NULL);
+    if (body->piece_count == 0)
+        return curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->bytes);
     if (body->piece_count == 1)
         return curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body->pieces[0].data);

@@ -16,7 +16,7 @@ typedef struct Body {
 /* Copies the head and the list of pieces; the pieces' bytes stay borrowed. False without memory. */
 bool body_create(Body *body, const Message *message);
 
-/* The body must not move while `curl` uses it. */
+/* Replaces the body of `curl`, also with one that is {0}. It must not move while it is in use. */
 CURLcode body_attach(Body *body, CURL *curl);
 
 void body_rewind(Body *body);

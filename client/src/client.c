@@ -62,7 +62,8 @@ tp_client *tp_client_create(const char *url) {
     const char *key = url ? NULL : environment("TENSORPOST_API_KEY", NULL);
     if (!url)
         url = environment("TENSORPOST_URL", "http://127.0.0.1:8000");
-    client->endpoint = (Endpoint){.url = without_trailing_slashes(url), .connect_ms = CONNECT_MS};
+    client->endpoint =
+        (Endpoint){.url = without_trailing_slashes(url), .connect_ms = CONNECT_MS, .edition = 1};
     const char *ca_file = environment("TENSORPOST_CA_FILE", NULL);
     client->endpoint.ca_file = ca_file ? strdup(ca_file) : NULL;
     client->backoff = backoff_default();
@@ -118,6 +119,7 @@ tp_status tp_client_set_timeouts(tp_client *client, long connect_ms, long total_
                            total_ms);
     client->endpoint.connect_ms = connect_ms > 0 ? connect_ms : CONNECT_MS;
     client->endpoint.total_ms = total_ms;
+    client->endpoint.edition++;
     return TP_OK;
 }
 
@@ -132,6 +134,7 @@ tp_status tp_client_set_ca_file(tp_client *client, const char *path) {
         return failure_no_memory(&client->failure);
     free(client->endpoint.ca_file);
     client->endpoint.ca_file = copy;
+    client->endpoint.edition++;
     return TP_OK;
 }
 

@@ -1,9 +1,9 @@
 /* Fills in errors: the library's own, and those that the server sends. */
 #include "client/src/failure.h"
 
-#include <jansson.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 tp_status failure_set(Failure *failure, tp_status status, const char *format, ...) {
     *failure = (Failure){.status = status};
@@ -18,21 +18,23 @@ tp_status failure_no_memory(Failure *failure) {
     return failure_set(failure, TP_ERROR_MEMORY, "the client is out of memory");
 }
 
-static void copy_member(char *target, size_t size, const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    snprintf(target, size, "%s", text ? text : "");
+tp_status failure_from_value(Failure *failure, int http_status, const Value *reply) {
+    failure_set(failure, TP_ERROR_SERVER, "%s", value_text(value_member(reply, "error"), ""));
+    failure->http_status = http_status;
+    snprintf(failure->code, sizeof failure->code, "%s",
+             value_text(value_member(reply, "code"), ""));
+    snprintf(failure->field, sizeof failure->field, "%s",
+             value_text(value_member(reply, "field"), ""));
+    return TP_ERROR_SERVER;
 }
 
 tp_status failure_from_reply(Failure *failure, int http_status, const char *body) {
-    json_t *reply = json_loads(body, 0, NULL);
-    const char *message = json_string_value(json_object_get(reply, "error"));
-    if (message)
-        failure_set(failure, TP_ERROR_SERVER, "%s", message);
-    else
-        failure_set(failure, TP_ERROR_SERVER, "HTTP status %d: %.200s", http_status, body);
-    failure->http_status = http_status;
-    copy_member(failure->code, sizeof failure->code, reply, "code");
-    copy_member(failure->field, sizeof failure->field, reply, "field");
-    json_decref(reply);
+    Arena arena = {0};
+    size_t fault;
+    failure_from_value(failure, http_status, value_parse(body, strlen(body), &arena, &fault));
+    arena_destroy(&arena);
+    if (!*failure->message)
+        snprintf(failure->message, sizeof failure->message, "HTTP status %d: %.200s", http_status,
+                 body);
     return TP_ERROR_SERVER;
 }

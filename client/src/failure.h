@@ -1,6 +1,7 @@
 /* An error with room for its text. It holds no pointers, so it is copied by assignment. */
 #pragma once
 
+#include "client/src/value.h"
 #include "tensorpost.h"
 
 /* Who answered, by the reply's headers. */
@@ -27,3 +28,4 @@ tp_status failure_no_memory(Failure *failure);
 
 /* From the body of an error reply, which may also be a proxy's page. */
 tp_status failure_from_reply(Failure *failure, int http_status, const char *body);
+tp_status failure_from_value(Failure *failure, int http_status, const Value *reply);

@@ -2,47 +2,43 @@
  * servers of different versions get along. */
 #include "client/src/report.h"
 
-static const char *text_of(const json_t *value) {
-    return json_is_string(value) ? json_string_value(value) : "";
+static const char *read_text(const Value *object, const char *key) {
+    return value_text(value_member(object, key), "");
 }
 
-static const char *read_text(const json_t *object, const char *key) {
-    return text_of(json_object_get(object, key));
+static int64_t read_integer(const Value *object, const char *key) {
+    return value_integer(value_member(object, key), 0);
 }
 
-static json_int_t read_integer(const json_t *object, const char *key) {
-    return json_integer_value(json_object_get(object, key));
+static double read_time(const Value *object, const char *key) {
+    return value_number(value_member(object, key), -1);
 }
 
-static double read_time(const json_t *object, const char *key) {
-    const json_t *value = json_object_get(object, key);
-    return json_is_number(value) ? json_number_value(value) : -1;
-}
-
-static bool read_strings(const json_t *object, const char *key, Arena *arena, tp_strings *strings) {
-    const json_t *list = json_object_get(object, key);
-    size_t count = json_array_size(list);
+static bool read_strings(const Value *object, const char *key, Arena *arena, tp_strings *strings) {
+    const Value *list = value_member(object, key);
+    size_t count = value_count(list);
     const char **items = arena_allocate(arena, count, sizeof *items);
-    for (size_t i = 0; items && i < count; i++)
-        items[i] = text_of(json_array_get(list, i));
+    size_t i = 0;
+    for (const Value *item = value_first(list); items && item; item = item->next)
+        items[i++] = value_text(item, "");
     *strings = (tp_strings){count, items};
     return items != NULL;
 }
 
-static const tp_step *const *read_steps(const json_t *list, Arena *arena) {
-    size_t count = json_array_size(list);
+static const tp_step *const *read_steps(const Value *list, Arena *arena) {
+    size_t count = value_count(list);
     const tp_step **pointers = arena_allocate(arena, count, sizeof *pointers);
     tp_step *steps = arena_allocate(arena, count, sizeof *steps);
     if (!pointers || !steps)
         return NULL;
-    for (size_t i = 0; i < count; i++) {
-        const json_t *json = json_array_get(list, i);
+    size_t i = 0;
+    for (const Value *json = value_first(list); json; json = json->next, i++) {
         steps[i] = (tp_step){
             .algorithm = read_text(json, "algorithm"),
             .provider = read_text(json, "provider"),
             .precision = read_text(json, "precision"),
             .chosen_by = read_text(json, "chosen_by"),
-            .count = json_object_get(json, "count") ? (int)read_integer(json, "count") : 1,
+            .count = (int)value_integer(value_member(json, "count"), 1),
             .time_us = read_time(json, "time_us"),
         };
         if (!read_strings(json, "ops", arena, &steps[i].ops))
@@ -52,14 +48,14 @@ static const tp_step *const *read_steps(const json_t *list, Arena *arena) {
     return pointers;
 }
 
-const tp_report *report_read(const json_t *json, Arena *arena) {
+const tp_report *report_read(const Value *json, Arena *arena) {
     tp_report *report = arena_allocate(arena, 1, sizeof *report);
     if (!report)
         return NULL;
-    const json_t *timing = json_object_get(json, "timing_us");
-    const json_t *precision = json_object_get(json, "precision");
-    const json_t *algorithms = json_object_get(json, "algorithms");
-    const json_t *steps = json_object_get(json, "steps");
+    const Value *timing = value_member(json, "timing_us");
+    const Value *precision = value_member(json, "precision");
+    const Value *algorithms = value_member(json, "algorithms");
+    const Value *steps = value_member(json, "steps");
     *report = (tp_report){
         .device = read_text(json, "device"),
         .receive_us = read_time(timing, "receive"),
@@ -71,9 +67,9 @@ const tp_report *report_read(const json_t *json, Arena *arena) {
         .download_us = read_time(timing, "download"),
         .total_us = read_time(timing, "total"),
         .precision_requested = read_text(precision, "requested"),
-        .algorithm_count = json_array_size(algorithms),
+        .algorithm_count = value_count(algorithms),
         .algorithms = read_steps(algorithms, arena),
-        .step_count = steps ? json_array_size(steps) : (size_t)read_integer(json, "step_count"),
+        .step_count = steps ? value_count(steps) : (size_t)read_integer(json, "step_count"),
         .steps = steps ? read_steps(steps, arena) : NULL,
         .batch_size = (int)read_integer(json, "batch_size"),
         .plan = read_text(json, "plan"),

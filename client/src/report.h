@@ -1,10 +1,8 @@
 /* Reads the report of a reply. */
 #pragma once
 
-#include <jansson.h>
-
-#include "client/src/arena.h"
+#include "client/src/value.h"
 #include "tensorpost.h"
 
 /* It lives in `arena` and points into `json`. NULL when memory runs out. */
-const tp_report *report_read(const json_t *json, Arena *arena);
+const tp_report *report_read(const Value *json, Arena *arena);

@@ -14,8 +14,8 @@ struct tp_result {
     char *text; /* ends with NUL */
     size_t text_bytes;
     size_t text_capacity;
-    json_t *json;        /* once the text is whole */
-    const json_t *reply; /* the same, or a job's result */
+    const Value *json;  /* once the text is whole */
+    const Value *reply; /* the same, or a job's result */
     tp_job job;
     Arena arena;
     size_t count;
@@ -36,7 +36,6 @@ tp_result *result_create(ReplyKind kind) {
 
 void result_clear(tp_result *result) {
     arena_destroy(&result->arena);
-    json_decref(result->json);
     free(result->text);
     *result = (tp_result){.kind = result->kind};
 }
@@ -68,51 +67,49 @@ static tp_status malformed(Failure *failure, const tp_tensor *tensor, const char
                        fault);
 }
 
-static tp_status read_shape(const json_t *list, Arena *arena, tp_tensor *tensor, Failure *failure) {
-    tensor->rank = json_array_size(list);
+static tp_status read_shape(const Value *list, Arena *arena, tp_tensor *tensor, Failure *failure) {
+    tensor->rank = value_count(list);
     int64_t *shape = arena_allocate(arena, tensor->rank, sizeof *shape);
     if (!shape)
         return failure_no_memory(failure);
-    for (size_t axis = 0; axis < tensor->rank; axis++) {
-        const json_t *length = json_array_get(list, axis);
-        shape[axis] = json_is_integer(length) ? json_integer_value(length) : -1;
-    }
+    size_t axis = 0;
+    for (const Value *length = value_first(list); length; length = length->next)
+        shape[axis++] = value_integer(length, -1);
     tensor->shape = shape;
-    if (!json_is_array(list) ||
+    if (!value_is(list, VALUE_LIST) ||
         !tensor_measure(tensor->datatype, tensor->rank, shape, &tensor->count, &tensor->bytes))
         return malformed(failure, tensor, "has no valid shape");
     return TP_OK;
 }
 
-static tp_status read_tensor(tp_result *result, const json_t *json, tp_tensor *tensor,
+static tp_status read_tensor(tp_result *result, const Value *json, tp_tensor *tensor,
                              Failure *failure) {
-    const char *name = json_string_value(json_object_get(json, "name"));
     *tensor = (tp_tensor){
-        .name = name ? name : "",
-        .datatype = tp_datatype_named(json_string_value(json_object_get(json, "datatype"))),
-        .stored = json_string_value(json_object_get(json, "stored")),
-        .persistent = json_is_true(json_object_get(json, "persistent")),
+        .name = value_text(value_member(json, "name"), ""),
+        .datatype = tp_datatype_named(value_text(value_member(json, "datatype"), NULL)),
+        .stored = value_text(value_member(json, "stored"), NULL),
+        .persistent = value_is(value_member(json, "persistent"), VALUE_TRUE),
     };
     if (tensor->datatype == TP_NO_DATATYPE)
         return malformed(failure, tensor, "has a datatype that this library does not know");
-    tp_status status = read_shape(json_object_get(json, "shape"), &result->arena, tensor, failure);
+    tp_status status = read_shape(value_member(json, "shape"), &result->arena, tensor, failure);
     if (status != TP_OK)
         return status;
     if (result->kind == REPLY_LISTING)
-        tensor->bytes = (size_t)json_integer_value(json_object_get(json, "bytes"));
+        tensor->bytes = (size_t)value_integer(value_member(json, "bytes"), 0);
     if (result->kind == REPLY_LISTING || tensor->stored)
         return TP_OK;
 
-    const json_t *size = json_object_get(json_object_get(json, "parameters"), "binary_data_size");
+    const Value *size = value_member(value_member(json, "parameters"), "binary_data_size");
     if (tensor->datatype == TP_BYTES)
-        tensor->bytes = (size_t)json_integer_value(size);
-    if (size && (size_t)json_integer_value(size) != tensor->bytes)
+        tensor->bytes = (size_t)value_integer(size, 0);
+    if (size && (size_t)value_integer(size, 0) != tensor->bytes)
         return malformed(failure, tensor, "has a size that its shape contradicts");
     void *data = arena_allocate(&result->arena, tensor->bytes, 1);
     tensor->data = data;
     if (!data)
         return failure_no_memory(failure);
-    const char *encoded = json_string_value(json_object_get(json, "base64"));
+    const char *encoded = value_text(value_member(json, "base64"), NULL);
     if (encoded && !base64_decode(encoded, data, tensor->bytes))
         return malformed(failure, tensor, "has base64 that its shape contradicts");
     if (encoded) /* then all have, and no raw bytes follow */
@@ -123,28 +120,27 @@ static tp_status read_tensor(tp_result *result, const json_t *json, tp_tensor *t
 static tp_status read_tensors(tp_result *result, Failure *failure) {
     bool single = result->kind == REPLY_TENSOR;
     const char *key = result->kind == REPLY_LISTING ? "tensors" : "outputs";
-    const json_t *list = json_object_get(result->reply, key);
-    if (!single && !json_is_array(list))
+    const Value *list = value_member(result->reply, key);
+    if (!single && !value_is(list, VALUE_LIST))
         return failure_set(failure, TP_ERROR_PROTOCOL,
                            "the reply has no \"%s\"; is this a tensorpost server?", key);
-    result->count = single ? 1 : json_array_size(list);
+    result->count = single ? 1 : value_count(list);
     result->tensors = arena_allocate(&result->arena, result->count, sizeof *result->tensors);
     if (!result->tensors)
         return failure_no_memory(failure);
     tp_status status = TP_OK;
-    for (size_t i = 0; status == TP_OK && i < result->count; i++) {
-        const json_t *json = single ? result->json : json_array_get(list, i);
-        status = read_tensor(result, json, &result->tensors[i], failure);
-    }
+    const Value *json = single ? result->json : value_first(list);
+    for (tp_tensor *tensor = result->tensors; status == TP_OK && json; json = json->next)
+        status = read_tensor(result, json, tensor++, failure);
     return status;
 }
 
 static tp_status read_job(tp_result *result, Failure *failure) {
     static const char *const STATES[] = {"queued", "running", "succeeded", "failed", "cancelled"};
-    const char *id = json_string_value(json_object_get(result->json, "id"));
-    const char *name = json_string_value(json_object_get(result->json, "state"));
-    double progress = json_number_value(json_object_get(result->json, "progress"));
-    result->reply = json_object_get(result->json, "result");
+    const char *id = value_text(value_member(result->json, "id"), NULL);
+    const char *name = value_text(value_member(result->json, "state"), NULL);
+    double progress = value_number(value_member(result->json, "progress"), 0);
+    result->reply = value_member(result->json, "result");
     for (tp_job_state state = TP_JOB_QUEUED; id && name && state <= TP_JOB_CANCELLED; state++)
         if (strcmp(name, STATES[state]) == 0)
             result->job = (tp_job){id, state, progress};
@@ -154,22 +150,20 @@ static tp_status read_job(tp_result *result, Failure *failure) {
                        "the reply is no job; is this a tensorpost server?");
 }
 
-/* The reply's one member is a list of things that have a name or an id. */
+/* The reply's first member is a list of things that have a name or an id. */
 static tp_status read_names(tp_result *result, Failure *failure) {
-    const json_t *list = json_object_iter_value(json_object_iter(result->json));
-    if (!json_is_array(list))
+    const Value *list = value_is(result->json, VALUE_OBJECT) ? result->json->first : NULL;
+    if (!value_is(list, VALUE_LIST))
         return failure_set(failure, TP_ERROR_PROTOCOL,
                            "the reply is no list; is this a tensorpost server?");
-    const char **names = arena_allocate(&result->arena, json_array_size(list), sizeof *names);
+    const char **names = arena_allocate(&result->arena, value_count(list), sizeof *names);
     if (!names)
         return failure_no_memory(failure);
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *name = json_object_get(json_array_get(list, i), "name");
-        if (!name)
-            name = json_object_get(json_array_get(list, i), "id");
-        names[i] = json_is_string(name) ? json_string_value(name) : "";
-    }
-    result->names = (tp_strings){json_array_size(list), names};
+    size_t i = 0;
+    for (const Value *item = value_first(list); item; item = item->next)
+        names[i++] =
+            value_text(value_member(item, "name"), value_text(value_member(item, "id"), ""));
+    result->names = (tp_strings){value_count(list), names};
     return TP_OK;
 }
 
@@ -182,17 +176,20 @@ static bool has_tensors(const tp_result *result) {
 static tp_status end_text(tp_result *result, Failure *failure) {
     if (result->json || result->kind == REPLY_FILE)
         return TP_OK;
-    json_error_t error;
-    result->json = json_loadb(tp_result_json(result), result->text_bytes, 0, &error);
+    size_t fault;
+    result->json = value_parse(tp_result_json(result), result->text_bytes, &result->arena, &fault);
+    if (!result->json && fault == SIZE_MAX)
+        return failure_no_memory(failure);
     if (!result->json)
         return failure_set(failure, TP_ERROR_PROTOCOL,
-                           "the reply is not JSON (%s); is this a tensorpost server?", error.text);
+                           "the reply is not JSON from its byte %zu; is this a tensorpost server?",
+                           fault);
     result->reply = result->json;
     if (result->kind == REPLY_NAMES)
         return read_names(result, failure);
     if (result->kind == REPLY_JOB && read_job(result, failure) != TP_OK)
         return failure->status;
-    const json_t *report = json_object_get(result->reply, "report");
+    const Value *report = value_member(result->reply, "report");
     if (report) {
         result->report = report_read(report, &result->arena);
         if (!result->report)
@@ -239,18 +236,15 @@ void result_set_origin(tp_result *result, const Origin *origin) {
 }
 
 const char *result_string(const tp_result *result, const char *key) {
-    const json_t *value = json_object_get(result->json, key);
-    return json_is_string(value) ? json_string_value(value) : "";
+    return value_text(value_member(result->json, key), "");
 }
 
 int64_t result_integer(const tp_result *result, const char *key) {
-    return json_integer_value(json_object_get(result->json, key));
+    return value_integer(value_member(result->json, key), 0);
 }
 
 tp_status result_explain_job(const tp_result *result, Failure *failure) {
-    char *text = json_dumps(result->reply, 0);
-    failure_from_reply(failure, (int)result_integer(result, "status"), text ? text : "");
-    free(text);
+    failure_from_value(failure, (int)result_integer(result, "status"), result->reply);
     failure->origin = result->origin;
     return failure->status;
 }
@@ -275,7 +269,7 @@ const tp_report *tp_result_report(const tp_result *result) {
 }
 
 const char *tp_result_id(const tp_result *result) {
-    return result ? json_string_value(json_object_get(result->reply, "id")) : NULL;
+    return result ? value_text(value_member(result->reply, "id"), NULL) : NULL;
 }
 
 const tp_job *tp_result_job(const tp_result *result) {
@@ -301,7 +295,7 @@ const void *tp_result_file(const tp_result *result, size_t *bytes) {
 }
 
 int64_t tp_result_steps(const tp_result *result) {
-    return result ? json_integer_value(json_object_get(result->reply, "steps")) : 0;
+    return result ? value_integer(value_member(result->reply, "steps"), 0) : 0;
 }
 
 const char *tp_result_json(const tp_result *result) {

@@ -106,19 +106,21 @@ static bool set_headers(Transfer *transfer, const Endpoint *endpoint, const Mess
            (message->head.bytes == 0 || add_header(transfer, head_length)) &&
            (!message->prefers_job || add_header(transfer, "Prefer: respond-async")) &&
            (!replica || ask_for_replica(transfer, replica)) &&
-           (!endpoint->authorization || add_header(transfer, endpoint->authorization)) &&
-           curl_easy_setopt(transfer->curl, CURLOPT_HTTPHEADER, transfer->headers) == CURLE_OK;
+           (!endpoint->authorization || add_header(transfer, endpoint->authorization));
 }
 
 static CURLcode set_url(CURL *curl, const Endpoint *endpoint, const Message *message) {
     char *name = curl_easy_escape(curl, message->name ? message->name : "", 0);
     const char *query = message->query ? message->query : "";
-    char *url;
+    char *url = name ? malloc(strlen(endpoint->url) + strlen(message->path) + strlen(name) +
+                              strlen(query) + 1)
+                     : NULL;
     CURLcode code = CURLE_OUT_OF_MEMORY;
-    if (name && asprintf(&url, "%s%s%s%s", endpoint->url, message->path, name, query) >= 0) {
+    if (url) {
+        stpcpy(stpcpy(stpcpy(stpcpy(url, endpoint->url), message->path), name), query);
         code = curl_easy_setopt(curl, CURLOPT_URL, url);
-        free(url);
     }
+    free(url);
     curl_free(name);
     return code;
 }
@@ -131,7 +133,6 @@ static CURLcode set_options(Transfer *transfer, const Endpoint *endpoint) {
     curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L); /* ".." is a name like any other */
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)RECEIVE_BUFFER_BYTES);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, endpoint->connect_ms);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, endpoint->total_ms);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->curl_message);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, receive_header);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, transfer);
@@ -162,11 +163,29 @@ static void expect_reply(Transfer *transfer) {
     transfer->curl_message[0] = '\0';
 }
 
+/* Setting options is a good part of a small call's cost, so the handle keeps those that it has. */
+static CURLcode set_up(Transfer *transfer, const Endpoint *endpoint) {
+    if (transfer->edition == endpoint->edition)
+        return CURLE_OK;
+    curl_easy_reset(transfer->curl);
+    CURLcode code = set_options(transfer, endpoint);
+    transfer->edition = code == CURLE_OK ? endpoint->edition : 0;
+    return code;
+}
+
+static CURLcode set_message(Transfer *transfer, const Endpoint *endpoint, const Message *message) {
+    CURL *curl = transfer->curl;
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, endpoint->total_ms);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, transfer->headers);
+    CURLcode code = set_url(curl, endpoint, message);
+    if (code == CURLE_OK)
+        code = body_attach(&transfer->body, curl);
+    return code == CURLE_OK ? curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, message->method) : code;
+}
+
 tp_status transfer_prepare(Transfer *transfer, const Endpoint *endpoint, const Message *message,
                            const char *replica, Failure *failure) {
-    if (transfer->curl)
-        curl_easy_reset(transfer->curl);
-    else
+    if (!transfer->curl)
         transfer->curl = curl_easy_init();
     transfer->result = result_create(message->reply);
     transfer->events = (EventReader){message->on_step, message->context};
@@ -178,13 +197,9 @@ tp_status transfer_prepare(Transfer *transfer, const Endpoint *endpoint, const M
         (has_body && !body_create(&transfer->body, message)))
         return failure_no_memory(failure);
 
-    CURLcode code = set_options(transfer, endpoint);
+    CURLcode code = set_up(transfer, endpoint);
     if (code == CURLE_OK)
-        code = set_url(transfer->curl, endpoint, message);
-    if (code == CURLE_OK && has_body)
-        code = body_attach(&transfer->body, transfer->curl);
-    if (code == CURLE_OK)
-        code = curl_easy_setopt(transfer->curl, CURLOPT_CUSTOMREQUEST, message->method);
+        code = set_message(transfer, endpoint, message);
     if (code == CURLE_OUT_OF_MEMORY)
         return failure_no_memory(failure);
     if (code != CURLE_OK)

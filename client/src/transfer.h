@@ -12,10 +12,12 @@ typedef struct Endpoint {
     char *ca_file;       /* or NULL */
     long connect_ms;
     long total_ms;
+    uint64_t edition; /* from 1; it counts the changes of `ca_file` and `connect_ms` */
 } Endpoint;
 
 typedef struct Transfer {
     CURL *curl;
+    uint64_t edition; /* of the endpoint that `curl` is set up for */
     struct curl_slist *headers;
     Body body;
     tp_result *result;

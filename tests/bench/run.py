@@ -24,7 +24,7 @@ GROUPS += ["models", "cameras"]
 GROUPS += ["decoding", "training", "loops"]
 GROUPS += ["fits", "forests", "embedding", "uploads"]
 GROUPS += ["circuits", "networks"]
-GROUPS += ["python_package"]
+GROUPS += ["c_client", "python_package"]
 Measure = Callable[[Bench], list[Row]]
 
 

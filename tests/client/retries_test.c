@@ -74,7 +74,7 @@ TEST(retries, they_end_and_the_error_tells_of_the_last) {
 TEST(retries, what_changes_the_server_is_sent_once) {
     hurry();
     const char *changes[] = {
-        "{\"outputs\": [{\"name\": \"y\", \"store\": \"y\", \"persist\": true}]}",
+        "{\"Outputs\": [{\"name\": \"y\", \"STORE_\": \"y\", \"persist\": true}]}",
         "{\"inputs\": {\"w\": {\"from\": \"@w\", \"update\": \"y\"}}}",
         "{\"nodes\": [{\"model\": \"m\", \"weights\": \"@w\", \"train\": {}}]}",
     };

@@ -42,7 +42,7 @@ def device_server(server, start_server):
     return start_server(devices="cpu-sim") if DEVICES == "cpu" else server
 
 
-@pytest.mark.parametrize("suite", ["runs", "stored", "mistakes", "loops"])
+@pytest.mark.parametrize("suite", ["runs", "stored", "mistakes", "loops", "models", "values"])
 def test_suite(server, suite):
     run(server.url, "client_tests", suite)
 
@@ -167,6 +167,12 @@ class Flaky(http.server.BaseHTTPRequestHandler):
 def test_retries_and_replicas():
     with serving(Flaky) as url:
         run(url, "client_tests", "retries")
+
+
+def test_the_header_has_the_servers_release(server):
+    header = (ROOT / "client/include/tensorpost.h").read_text()
+    release = ".".join(re.findall(r"#define TP_VERSION_\w+ (\d+)", header))
+    assert release == server.get("/v2").ok()["version"]
 
 
 def tool_output(*command):
