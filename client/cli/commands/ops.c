@@ -163,6 +163,29 @@ static json_t *search(const char *word) {
     return found;
 }
 
+/* On a terminal, a summary that would wrap is cut at a space. */
+static const char *fitted(const char *summary, size_t taken) {
+    size_t width = (size_t)terminal_width(stdout), more = strlen(" ...");
+    if (!terminal_is_live(stdout) || taken + strlen(summary) <= width || taken + more >= width)
+        return summary;
+    const char *space = memrchr(summary, ' ', width - taken - more + 1);
+    return space ? printed("%.*s ...", (int)(space - summary), summary) : "...";
+}
+
+static void print_list(const json_t *ops) {
+    size_t index, widest = 0;
+    const json_t *op;
+    json_array_foreach (ops, index, op) {
+        widest = max_size(widest, strlen(json_text_at(op, "name")));
+    }
+    Grid grid = {.columns = 2};
+    json_array_foreach (ops, index, op) {
+        const char *summary = fitted(json_text_at(op, "summary"), widest + strlen("  "));
+        GRID_ROW(&grid, json_text_at(op, "name"), summary);
+    }
+    grid_print(&grid);
+}
+
 ExitCode command_ops(Words arguments) {
     if (arguments.count > 0) {
         tp_result *result;
@@ -175,12 +198,7 @@ ExitCode command_ops(Words arguments) {
         }
     }
     json_t *ops = search(arguments.count ? arguments.items[0] : "");
-    if (json_answer(own_json(json_pack("{sO}", "ops", ops))))
-        return EXIT_OK;
-    Grid grid = {.columns = 2};
-    for (size_t i = 0; i < json_array_size(ops); i++)
-        GRID_ROW(&grid, json_text_at(json_array_get(ops, i), "name"),
-                 json_text_at(json_array_get(ops, i), "summary"));
-    grid_print(&grid);
+    if (!json_answer(own_json(json_pack("{sO}", "ops", ops))))
+        print_list(ops);
     return EXIT_OK;
 }

@@ -109,20 +109,38 @@ static void ask(tp_request *request, const char *output) {
     (has_word(option_values(OPTION_LAST), output) ? tp_output_last : tp_output)(request, output);
 }
 
-/* Those that the server would return, where its description tells. */
-static Words usual_outputs(const Target *target) {
-    const json_t *outputs = json_object_get(target->described, "outputs");
+static const char *name_of(const json_t *output) {
+    return json_is_string(output) ? json_string_value(output) : json_text_at(output, "name");
+}
+
+static bool has_place(const Places *places, const Target *target, const json_t *output) {
+    for (const Place *place = places->items; place < places->items + places->count; place++) {
+        if (place->output &&
+            (target->kind == TARGET_OP ? member_is_named(output, place->output)
+                                       : strcmp(name_of(output), place->output) == 0))
+            return true;
+    }
+    return false;
+}
+
+/* Those that the server would return, where its description tells, without those that have a place
+ * of their own. */
+static Words usual_outputs(const Places *places, const Target *target) {
+    const json_t *outputs = json_object_get(target->described, "outputs"), *output;
     Words names = {0, allocate(json_array_size(outputs), sizeof(char *))};
-    for (int takes_optional = 0; takes_optional < 2 && names.count == 0; takes_optional++) {
-        for (size_t i = 0; i < json_array_size(outputs); i++) {
-            const json_t *output = json_array_get(outputs, i);
-            if (takes_optional || !json_is_true(json_object_get(output, "optional")))
-                names.items[names.count++] = json_is_string(output) ? json_string_value(output)
-                                                                    : json_text_at(output, "name");
-        }
+    bool all_are_optional = true;
+    size_t index;
+    json_array_foreach (outputs, index, output) {
+        all_are_optional &= json_is_true(json_object_get(output, "optional"));
+    }
+    json_array_foreach (outputs, index, output) {
+        bool is_usual = all_are_optional || !json_is_true(json_object_get(output, "optional"));
+        if (is_usual && !has_place(places, target, output))
+            names.items[names.count++] = name_of(output);
     }
     if (names.count == 0 || (target->kind == TARGET_OP && strcmp(target->name, "Circuit") == 0))
-        quit(EXIT_USAGE, "say which value of %s to store, as in -o NAME=@stored", target->name);
+        quit(EXIT_USAGE, "say which value of %s goes to each place, as in -o NAME=PLACE",
+             target->name);
     return names;
 }
 
@@ -153,10 +171,8 @@ void places_ask(Places *places, const Target *target) {
         has_file |= !place->output && place->format;
         folder = !place->output && !place->format ? place->path + 1 : folder;
     }
-    if (rest.count == 0 && has_named && (folder || has_file))
-        quit(EXIT_USAGE, "where one --output has a NAME=, the others need one too, or a --select");
-    if (rest.count == 0 && folder)
-        rest = usual_outputs(target);
+    if (rest.count == 0 && (folder || (has_named && has_file)))
+        rest = usual_outputs(places, target);
     if (rest.count > 0 || has_named)
         tp_request_json(request, "{\"outputs\": []}"); /* in place of a graph's own */
     int index = 0;

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 
 import numpy as np
-import onnx
 import pytest
 from command import COMMAND, Command, answering
 from mock_server import serving
@@ -38,6 +37,7 @@ def test_tensors(tp, server):
 
 
 def test_models(tp):
+    onnx = pytest.importorskip("onnx")
     model = onnx.parser.parse_model(
         """<ir_version: 8, opset_import: ["": 17]>
         g (float[n, 2] x) => (float[n, 1] y) <float[2, 1] w = {3, 4}> { y = MatMul(x, w) }"""

@@ -9,10 +9,8 @@ import shlex
 import subprocess
 
 import numpy as np
-import onnx
 import pytest
 from command import Command
-from PIL import Image
 from service import PATIENCE_S, npy_bytes
 
 BELL = 'OPENQASM 2.0; include "qelib1.inc"; qreg q[3]; creg c[3]; h q[0]; cx q[0], q[1];\n'
@@ -125,6 +123,9 @@ def test_outputs_go_to_their_places(tp, server):
     assert (tp.folder / "l.csv").read_text() == "0\n0\n1\n1\n"
     assert server.get_array("command/inertia") == 1
     assert os.listdir("rest") == ["n_iter.npy"]
+    tp(*fit, "-o", "Labels=l.csv", "-o", "others/")
+    assert sorted(os.listdir("others")) == ["cluster_centers.npy", "inertia.npy", "n_iter.npy"]
+    tp.fails(2, "goes to each place", "run", "relu", "[1]", "-o", "y=y.npy", "-o", "z.npy")
     done = tp(*fit, "-o", "first.npy")
     assert "alone" in done.err and "[0, 0, 1, 1]" in done.out
     assert np.load("first.npy").tolist() == [[0.5], [10.5]]
@@ -133,16 +134,18 @@ def test_outputs_go_to_their_places(tp, server):
 
 
 def test_a_picture_takes_the_form_that_a_model_declares(tp, server):
+    pillow = pytest.importorskip("PIL.Image")
+    onnx = pytest.importorskip("onnx")
     pixels = np.random.default_rng(1).integers(0, 256, (12, 16, 3), np.uint8)
-    Image.fromarray(pixels).save("p.png")
-    Image.fromarray(pixels).save("p.jpg")
+    pillow.fromarray(pixels).save("p.png")
+    pillow.fromarray(pixels).save("p.jpg")
     ports = [[onnx.helper.make_tensor_value_info(name, 1, ["n", 3, 6, 4])] for name in "xy"]
     graph = onnx.helper.make_graph([onnx.helper.make_node("Identity", ["x"], ["y"])], "g", *ports)
     model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)])
     server.put("/v1/models/command_picture", model.SerializeToString()).ok()
     tp("run", "command_picture", "p.png", "--normalize", "imagenet", "-o", "y.npy")
     planes = [
-        Image.fromarray(np.float32(p)).resize((4, 6), Image.BILINEAR)
+        pillow.fromarray(np.float32(p)).resize((4, 6), pillow.BILINEAR)
         for p in pixels.transpose(2, 0, 1)
     ]
     mean, spread = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
@@ -151,7 +154,7 @@ def test_a_picture_takes_the_form_that_a_model_declares(tp, server):
         np.load("y.npy")[inner], ((np.array(planes) / 255 - mean) / spread)[None][inner], atol=1e-4
     )
     tp("run", "image_decoder", "p.jpg", "-o", "y.npy")
-    np.testing.assert_allclose(np.load("y.npy"), np.asarray(Image.open("p.jpg"), float), atol=2)
+    np.testing.assert_allclose(np.load("y.npy"), np.asarray(pillow.open("p.jpg"), float), atol=2)
 
 
 def test_a_circuit_shows_counts_and_amplitudes(tp):

@@ -83,6 +83,16 @@ def test_a_terminal_gets_results_and_errors_but_no_raw_bytes(server, tmp_path):
             assert terminal.finish() == code and mention in terminal.shown
 
 
+def test_the_list_of_ops_fits_a_terminal_and_is_whole_in_a_pipe(server, tmp_path):
+    tp = Command(server.url, tmp_path)
+    with tp.on_terminal("ops", columns=60) as terminal:
+        assert terminal.finish() == 0
+    shown, whole = terminal.shown.decode().splitlines(), tp("ops").out.splitlines()
+    assert max(map(len, shown)) == 60 < max(map(len, whole))
+    for line, full in zip(shown, whole, strict=True):
+        assert full.startswith(line.removesuffix("..."))
+
+
 def test_an_absent_server(tmp_path):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
