@@ -1,4 +1,4 @@
-/* Models, listings, requests in JSON, and progress, against a real server. */
+/* Models, listings, the rarer parts of a request, and progress, against a real server. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -93,4 +93,54 @@ TEST(models, progress_counts_every_byte) {
     free(x);
     CU_ASSERT(counts[0] > COUNT * sizeof *x && counts[1] > COUNT * sizeof *x &&
               counts[1] == counts[2]);
+}
+
+TEST(models, lists_of_floats_and_of_strings_are_attributes) {
+    tp_request *request = tp_request_op("Constant");
+    tp_attribute_floats(request, "value_floats", 2, (double[]){0.25, -3});
+    tp_result *result = suite_run(request);
+    CU_ASSERT(suite_close(tp_result_tensor(result, 0), (float[]){0.25F, -3}, 2));
+    tp_result_destroy(result);
+
+    request = tp_request_op("Circuit");
+    tp_attribute_string(request, "qasm", "OPENQASM 2.0; qreg q[2]; U(pi, 0, pi) q[0];");
+    tp_attribute_strings(request, "observables", TP_NAMES("IZ", "ZI"));
+    result = suite_run(request);
+    const double *z = tp_result_find(result, "expectations")->data;
+    CU_ASSERT(fabs(z[0] + 1) < 1e-12 && fabs(z[1] - 1) < 1e-12);
+    tp_result_destroy(result);
+}
+
+TEST(models, an_algorithm_and_devices_can_be_chosen) {
+    tp_request *request = tp_request_graph();
+    tp_input_json(request, "x", "[[[1, 2, 3]]]");
+    tp_node(request, "Conv", TP_NAMES("x", "x"), TP_NAMES("y"));
+    tp_node_algorithm(request, "direct");
+    tp_parameter_ints(request, "devices", TP_INTS(0));
+    tp_result *result;
+    REQUIRE_OK(tp_run(client, request, &result));
+    CU_ASSERT(suite_close(tp_result_tensor(result, 0), (float[]){14}, 1));
+    CU_ASSERT_STRING_EQUAL(tp_result_report(result)->algorithms[0]->chosen_by, "request");
+    tp_result_destroy(result);
+    tp_parameter_ints(request, "devices", TP_INTS(0, 99));
+    REQUIRE_ERROR(tp_run(client, request, NULL), TP_ERROR_SERVER, "99");
+    tp_request_destroy(request);
+}
+
+TEST(models, an_update_can_persist) {
+    REQUIRE_OK(tp_put_tensor(client, "c/kept", TP_FP32, TP_SHAPE(1), (float[]){2}, sizeof(float)));
+    tp_request *request = tp_request_graph();
+    tp_input_update(request, "x", "c/kept", "y");
+    tp_input_persist(request, "x");
+    tp_node(request, "Neg", TP_NAMES("x"), TP_NAMES("y"));
+    tp_repeat(request, 1);
+    tp_result_destroy(suite_run(request));
+    tp_result *result;
+    REQUIRE_OK(tp_list_tensors(client, &result));
+    CU_ASSERT(tp_result_find(result, "c/kept")->persistent);
+    tp_result_destroy(result);
+    REQUIRE_OK(tp_get_tensor(client, "c/kept", &result));
+    CU_ASSERT(suite_close(tp_result_tensor(result, 0), (float[]){-2}, 1));
+    tp_result_destroy(result);
+    REQUIRE_OK(tp_delete_tensor(client, "c/kept"));
 }

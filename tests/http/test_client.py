@@ -47,6 +47,16 @@ def test_suite(server, suite):
     run(server.url, "client_tests", suite)
 
 
+def test_training(start_server, tmp_path):
+    onnx = pytest.importorskip("onnx")
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["": 17]>
+        g (float[n, 2] x) => (float[n, 1] y) <float[2, 1] w = {3, 4}> { y = MatMul(x, w) }"""
+    )
+    onnx.save(model, tmp_path / "m.onnx")
+    run(start_server().url, "client_tests", "training", MODEL_FILE=str(tmp_path / "m.onnx"))
+
+
 def test_batching(device_server):
     run(device_server.url, "client_tests", "batching")
 
