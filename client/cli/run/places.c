@@ -59,7 +59,7 @@ static void check_place(Places *places, const Place *place) {
                  ".safetensors or .json",
                  place->path);
     }
-    if (strcmp(place->path, "-") != 0)
+    if (!place->format || strcmp(place->path, "-") != 0)
         return;
     places->takes_stdout = true;
     if (option_is_set(OPTION_JSON) || option_is_set(OPTION_STREAM))
