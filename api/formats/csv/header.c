@@ -79,7 +79,16 @@ static int64_t rank_as_header(const Head *head, const Outline *outline) {
     const Record *record = &outline->record;
     bool fits = record->count == head->reader->width || record->used == head->used;
     bool is_key = outline->first.end[-1] == ':';
-    return (fits ? 4 * CSV_MOST_COLUMNS : 0) + 2 * outline->names - is_key;
+    bool is_comment = strchr("#`", outline->first.start[0]);
+    return (fits ? 4 * CSV_MOST_COLUMNS : 0) + 2 * outline->names - (is_key || is_comment);
+}
+
+/* Over a single column a title looks like a name, and only the empty line below it tells. */
+static bool is_better_header(const Head *head, const Outline *outline, bool follows_gap) {
+    if (!head->has_header)
+        return true;
+    int64_t lead = rank_as_header(head, outline) - rank_as_header(head, &head->header);
+    return lead > 0 || (lead == 0 && follows_gap && head->used == 1);
 }
 
 /* pandas writes a missing value that is alone in its row as "". */
@@ -116,12 +125,14 @@ static Status guess_header(Head *head) {
     Reader *reader = head->reader;
     Scanner scanner = reader_scanner(reader, head->cells, head->capacity);
     Record record;
+    int64_t empty_lines = 0;
     for (int count = 0; reader_next_sample(reader, &scanner, &count, &record);) {
         Outline outline = outline_record(reader, &scanner, &record);
+        bool follows_gap = scanner.empty_lines > empty_lines;
+        empty_lines = scanner.empty_lines;
         bool is_heading = outline.numbers == 0 && outline.misplaced > 0;
         if (is_heading && !is_title(head, &outline) &&
-            (!head->has_header ||
-             rank_as_header(head, &outline) > rank_as_header(head, &head->header))) {
+            is_better_header(head, &outline, follows_gap)) {
             head->has_header = true;
             head->header = outline;
         }
