@@ -143,6 +143,14 @@ def test_commuting_gates_stay_out_of_the_cone(server):
     assert_near(got["expectations"], [np.cos(0.1) ** 59], 1e-13)
 
 
+def test_cones_that_were_counted_first_are_right(server):
+    """With so many gates and observables, the cones could have passed their limit."""
+    qasm = "qubit[1200] q; for int i in [0:1199] { ry(0.001 * i) q[i]; }"
+    strings = [string_with(1200, {qubit: "Z"}) for qubit in range(300)]
+    got = arrays_of(post_circuit(server, qasm, None, None, FORCED, observables=strings))
+    assert_near(got["expectations"], np.cos(0.001 * np.arange(300)), 1e-5)
+
+
 def test_a_wide_and_deep_circuit_is_refused_for_its_state(server):
     rng = np.random.default_rng(11)
     body = []

@@ -220,6 +220,11 @@ PAST = {
     "inputs": (lambda: run({f"x{i}": 1 for i in range(20001)}), 413, "20000 inputs"),
     "outputs": (lambda: run(X, outputs=["x"] * 20001), 413, "20000 outputs"),
     "a node's inputs": (lambda: run(X, node("Sum", [*MOST_OPERANDS, "x"], "y")), 413, "65536"),
+    "a node's outputs": (
+        lambda: run(X, node("Split", ["x"], *(f"y{i}" for i in range(65537)))),
+        413,
+        "65536",
+    ),
     "an attribute's numbers": (lambda: op("Transpose", [1], perm=[0] * 65537), 400, "65536"),
     "an attribute's words": (lambda: circuit("", observables=["Z"] * 65537), 400, "65536"),
     "expanded nodes": (
@@ -236,6 +241,7 @@ PAST = {
         "steps of arithmetic",
     ),
     "a table of positions": (lambda: op("Resize", [1], sizes=[2**24 + 1]), 400, "16777216"),
+    "a padded axis": (lambda: op("Pad", [1], [0, 2**24], mode="edge"), 400, "16777216"),
     "masked tokens": (lambda: masked_attention(2**24 + 1), 400, "16777216"),
     "samples": (
         lambda: op("RoiAlign", [[[[1]]]], [[0, 0, 1, 1]], [0], sampling_ratio=2**16 + 1),
@@ -288,18 +294,20 @@ PAST = {
         "131072",
     ),
     "a light cone": (lambda: light_cones(30000, 1), 413, "65536 tensors"),
+    "all light cones": (lambda: light_cones(10000, 60), 413, "1048576 in all"),
     "observables times gates": (lambda: light_cones(1100, 65536), 413, "268435456"),
     "clusters": (lambda: op("KMeansFit", [[1]], n_clusters=2**20 + 1), 400, "1048576"),
     "neighbours": (lambda: op("TSNE", [[0]] * 40000, perplexity=8334), 413, "1000000000"),
     "shots": (lambda: circuit("qubit q;", shots=2**26 + 1), 400, "67108864"),
     "trees": (lambda: op("RandomForestFit", [[1]], [1], n_estimators=100001, **FIT), 400, "100000"),
+    "labels": (lambda: op("RandomForestFit", [[1]] * 65537, [*range(65537)], **FIT), 400, "65536"),
     "a forest's trees": (lambda: forest(trees=100001), 400, "100001 trees"),
     "a forest's features": (lambda: forest(features=2**24 + 1), 400, "16777217 features"),
     "a forest's classes": (lambda: forest(classes=65537), 400, "65537 classes"),
     "a forest's depth": (lambda: forest(depth=10**6 + 1), 400, "depth of 1000001"),
 }
 SLOW = {"a reply's elements", "expanded nodes", "classes", "padded cells", "ONNX inlining", "gates"}
-SLOW |= {"an ONNX attribute's bytes"}
+SLOW |= {"an ONNX attribute's bytes", "all light cones"}
 
 
 def check_refusal(server, request, status, words):

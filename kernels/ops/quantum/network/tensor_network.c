@@ -112,6 +112,30 @@ static Status search(Planner *planner, double *total) {
                                        : order_check_cost(*total, planner->error);
 }
 
+/* Adds the cone's tensors to the count. */
+static Status trace(Planner *planner, int observable, int *tensors) {
+    bool traced = cones_trace(&planner->cones, observable);
+    *tensors += planner->cones.network.operand_count;
+    if (traced && *tensors <= MOST_TENSORS)
+        return STATUS_OK;
+    return FAIL_AT(planner->error, STATUS_TOO_LARGE, "attributes.observables",
+                   "at observables[%d] the light cones pass the limit of %d tensors in one, "
+                   "or %d in all",
+                   observable, NETWORK_MAX_OPERANDS, MOST_TENSORS);
+}
+
+/* Tracing is quick beside the searches, so cones that may be too many are counted before any. */
+static Status check_cones(Planner *planner) {
+    Cones *cones = &planner->cones;
+    if ((int64_t)cones->most_operands * planner->observables.count <= MOST_TENSORS)
+        return STATUS_OK;
+    for (int i = 0, tensors = 0; i < planner->observables.count; i++)
+        TRY(trace(planner, i, &tensors));
+    text_destroy(&cones->constants);
+    text_destroy(&cones->entries);
+    return STATUS_OK;
+}
+
 static Status make_networks(Planner *planner) {
     Cones *cones = &planner->cones;
     *cones = (Cones){&planner->circuit, &planner->observables,
@@ -119,16 +143,10 @@ static Status make_networks(Planner *planner) {
                      max_i64(circuit_sets(planner->node), 1)};
     if (!cones_start(cones, &planner->region))
         return FAIL_NO_MEMORY(planner->error);
+    TRY(check_cones(planner));
     double cost = 0;
     for (int i = 0, tensors = 0; i < planner->observables.count; i++) {
-        bool traced = cones_trace(cones, i);
-        tensors += cones->network.operand_count;
-        if (!traced || tensors > MOST_TENSORS)
-            return FAIL_AT(
-                planner->error, STATUS_TOO_LARGE, "attributes.observables",
-                "at observables[%d] the light cones pass the limit of %d tensors in one, "
-                "or %d in all",
-                i, NETWORK_MAX_OPERANDS, MOST_TENSORS);
+        TRY(trace(planner, i, &tensors));
         TRY(search(planner, &cost));
         network_pack(&cones->network, &planner->packed);
     }
