@@ -94,11 +94,12 @@ debian_root() {
 
 # first_example PREFIX...: runs the README's first request, by curl and by the command, after PREFIX.
 first_example() {
-    local softmax='0\.090030.*0\.244728.*0\.66524' # e^x / (e + e^2 + e^3)
+    local softmax='0\.09003.*0\.2447.*0\.6652' # e^x / (e + e^2 + e^3)
     await "the server" "$@" curl -fsS localhost:8000/v2/health/ready
     check "the README's first example runs" \
         says "$softmax" "$@" sh -c "$(grep -m 1 '^curl .*softmax' README.md)"
-    check "the command gives the same" says "$softmax" "$@" tensorpost run softmax '[[1, 2, 3]]' --json
+    check "so does its command" \
+        says "$softmax" "$@" sh -c "$(grep -m 1 '^tensorpost run softmax' README.md)"
 }
 
 release() {

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -12,11 +13,6 @@ from service import ROOT, environment
 
 pytestmark = pytest.mark.skipif(not os.environ.get("TEST_INSTALL"), reason="set TEST_INSTALL=1")
 
-EXAMPLE = """
-import tensorpost
-print(tensorpost.Client().softmax([[1, 2, 3]]).tolist())
-print(tensorpost.__file__)
-"""
 TYPED_USE = """
 import numpy as np, tensorpost
 client = tensorpost.Client(precision="bf16")
@@ -43,12 +39,12 @@ def fresh_python(folder, *requirements):
 
 
 def check_first_example(python, folder, server):
-    printed = run(
-        python, "-I", "-c", EXAMPLE, cwd=folder, env=environment(TENSORPOST_URL=server.url)
-    )
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    command = [python, "-I", "-c", example + "print(tensorpost.__file__)"]
+    printed = run(*command, cwd=folder, env=environment(TENSORPOST_URL=server.url))
     answer, source = printed.splitlines()
-    exact = np.exp([[1, 2, 3]]) / np.exp([1, 2, 3]).sum()
-    np.testing.assert_allclose(json.loads(answer), exact, rtol=1e-6)
+    exact = np.exp([1, 2, 3]) / np.exp([1, 2, 3]).sum()
+    np.testing.assert_allclose(np.array(answer.strip("[]").split(), float), exact, rtol=1e-6)
     assert source.startswith(str(folder))
 
 
