@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#include "api/formats/chars.h"
 #include "api/json/element.h"
 #include "api/json/form.h"
+#include "api/json/numbers.h"
 #include "api/json_write.h"
 #include "kernels/core/util.h"
 
@@ -55,24 +55,10 @@ static void write_strings(Text *text, const Tensor *tensor) {
     }
 }
 
-/* Prints into the text's own memory, a block at a time. */
 static void write_numbers(Text *text, const Tensor *tensor) {
-    enum { BLOCK = 256 };
     DType dtype = element_part_type(tensor->dtype);
     int64_t count = shape_count(&tensor->shape) * (dtype == tensor->dtype ? 1 : 2);
-    for (int64_t i = 0; i < count;) {
-        int64_t stop = min_i64(count, i + BLOCK);
-        char *start = text_reserve(text, (size_t)(stop - i) * (CHARS_MAX + 1));
-        if (!start)
-            return;
-        char *at = start;
-        for (; i < stop; i++) {
-            if (i > 0)
-                *at++ = ',';
-            at = element_print(at, dtype, tensor->data, i);
-        }
-        text->length += (size_t)(at - start);
-    }
+    numbers_write(text, count, dtype, tensor->data);
 }
 
 size_t tensor_json_bytes(const Tensor *tensor) {

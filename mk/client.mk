@@ -13,7 +13,7 @@ EXAMPLES := $(patsubst client/examples/%.c,$(BUILD)/bin/example_%,$(wildcard cli
 COMMAND := $(call objects,$(call sources,client/cli) \
     $(patsubst %,client/src/%.c,arena failure value verbatim))
 COMMAND_FORMATS := $(filter-out api/formats/onnx/%,$(call sources,api/formats)) \
-    $(patsubst %,kernels/core/%.c,buffer dtype error host minifloat names region shape tensor text)
+    $(patsubst %,kernels/core/%.c,buffer dtype error host minifloat names parallel region shape tensor text)
 
 .PHONY: client
 client: $(BUILD)/lib/libtensorpost.so $(BUILD)/lib/libtensorpost.a $(EXAMPLES)

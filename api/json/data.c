@@ -1,5 +1,6 @@
 /* Parsing a tensor's data. A quick count of commas gives the lengths of the first list at each
- * depth; the tensor is allocated from those, and one strict pass fills it. */
+ * depth; the tensor is allocated from those. numbers.c fills it, or else the strict pass here,
+ * which also takes text and says what is wrong. */
 #include "api/json/data.h"
 
 #include <inttypes.h>
@@ -8,14 +9,7 @@
 
 #include "api/formats/json_tree.h"
 #include "api/json/element.h"
-
-/* Complex data may nest one deeper than its shape. */
-enum { NESTING_MAX = SHAPE_MAX_RANK + 1 };
-
-typedef struct Nesting {
-    int depth;
-    int64_t lengths[NESTING_MAX];
-} Nesting;
+#include "api/json/numbers.h"
 
 typedef struct Parser {
     Span text;
@@ -31,20 +25,6 @@ typedef struct Parser {
 bool data_is_bool(Span data) {
     char first = data.start[strspn(data.start, "[ \t\r\n")];
     return first == 't' || first == 'f';
-}
-
-static int64_t count_commas(const char *at, size_t length) {
-    enum { BLOCK = 64 }; /* a fixed length, so that the compiler vectorises the loop */
-    int64_t count = 0;
-    for (; length >= BLOCK; at += BLOCK, length -= BLOCK) {
-        uint8_t in_block = 0;
-        for (int i = 0; i < BLOCK; i++)
-            in_block += at[i] == ',';
-        count += in_block;
-    }
-    for (size_t i = 0; i < length; i++)
-        count += at[i] == ',';
-    return count;
 }
 
 static Status measure(Parser *parser) {
@@ -65,7 +45,7 @@ static Status measure(Parser *parser) {
     for (int64_t open = first_open; open > 0;) {
         size_t run = strcspn(at, "[]\"");
         if (open == first_open)
-            nesting->lengths[open - 1] += count_commas(at, run);
+            nesting->lengths[open - 1] += numbers_count_commas(at, run);
         at += run;
         if (*at == '"') {
             at = json_skip_string(at, end);
@@ -297,6 +277,9 @@ Status data_read(Span text, Span data, DType dtype, const Shape *shape, Tensor *
         return status;
     }
     TRY(allocate(data, dtype, &chosen, tensor, error));
+    if (dtype != DTYPE_BYTES &&
+        numbers_read(data, &parser.nesting, promised_count(&parser), parser.dtype, tensor->data))
+        return STATUS_OK;
     parser.tensor = tensor;
     status = parse(&parser);
     if (status != STATUS_OK)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/json/numbers.h"
 #include "api/json_write.h"
 #include "api/tensor_json.h"
 #include "kernels/core/util.h"
@@ -198,6 +199,59 @@ TEST(tensor_json, damaged_text_is_read_or_refused) {
         tensor_release(&tensor);
     }
     CU_ASSERT(accepted > 100);
+}
+
+/* Lists of 7 * i for element i, with spaces here and there. */
+static void write_nested(Text *text, const Shape *shape, int axis, int *next, uint64_t *seed) {
+    text_add(text, test_random(seed) % 8 == 0 ? " \n[ " : "[");
+    for (int64_t i = 0; i < shape->dims[axis]; i++) {
+        text_add(text, i == 0 ? "" : test_random(seed) % 8 == 0 ? " , " : ",");
+        if (axis + 1 < shape->rank)
+            write_nested(text, shape, axis + 1, next, seed);
+        else
+            text_printf(text, "%d", 7 * (*next)++);
+    }
+    text_add(text, "]");
+}
+
+static void require_damage_is_refused(Text *text, uint64_t *seed) {
+    for (int trial = 0; trial < 4; trial++) {
+        char *at = text->data + test_random(seed) % text->length;
+        at += strcspn(at, trial % 2 ? "[]" : ",]");
+        char sign = *at;
+        *at = sign == ',' ? ' ' : ',';
+        Tensor tensor;
+        Error error;
+        REQUIRE(read_text(text->data, text->length, &tensor, &error) == STATUS_INVALID_ARGUMENT);
+        *at = sign;
+    }
+}
+
+TEST(tensor_json, long_text_is_read_and_printed_in_parts) {
+    const Shape shapes[] = {SHAPE(600001), SHAPE(90001, 1, 1), SHAPE(3, 41, 29, 37)};
+    uint64_t seed = 3;
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
+        Text text = {0}, expected = {0}, printed = {0};
+        int count = 0;
+        write_nested(&text, &shapes[i], 0, &count, &seed);
+        Tensor tensor;
+        Error error;
+        REQUIRE_OK(read_text(text.data, text.length, &tensor, &error), error);
+        CU_ASSERT(shape_equal(&tensor.shape, &shapes[i]));
+        for (int element = 0; element < count; element++) {
+            REQUIRE(dtype_load(tensor.dtype, tensor.data, element) == 7 * element);
+            text_printf(&expected, "%s%d", element ? "," : "", 7 * element);
+        }
+        int32_t *integers = calloc((size_t)count + 1, sizeof *integers);
+        REQUIRE(integers);
+        dtype_convert(DTYPE_INT32, integers, tensor.dtype, tensor.data, count);
+        numbers_write(&printed, count, DTYPE_INT32, integers);
+        CU_ASSERT_STRING_EQUAL(text_string(&printed), text_string(&expected));
+        require_damage_is_refused(&text, &seed);
+        free(integers);
+        tensor_release(&tensor);
+        text_destroy(&text), text_destroy(&expected), text_destroy(&printed);
+    }
 }
 
 TEST(tensor_json, strings_are_escaped_into_valid_utf8) {

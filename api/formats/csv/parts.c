@@ -1,9 +1,9 @@
 /* Divides the data among threads. A quoted cell may hold line ends, so only a walk from the start
  * can tell where records begin; the same walk finds the last ones, which may be a footer. */
-#include <pthread.h>
 
 #include "api/formats/csv/outline.h"
 #include "kernels/core/host.h"
+#include "kernels/core/parallel.h"
 #include "kernels/core/util.h"
 
 enum { LEAST_PART_BYTES = 1 << 20, FOOTER_RECORDS = 16 };
@@ -97,38 +97,28 @@ Status reader_divide(Reader *reader) {
     return STATUS_OK;
 }
 
-typedef struct Task {
-    Part *part;
+typedef struct Tasks {
+    Part *parts;
     Status (*work)(Part *part);
-    pthread_t thread;
-    bool has_thread;
-    Status status;
-} Task;
+    Status statuses[MOST_PARTS];
+} Tasks;
 
-static void *run_task(void *argument) {
-    Task *task = argument;
-    task->status = task->work(task->part);
-    return NULL;
+/* Every part runs, so that the error is that of the earliest, not of the quickest. */
+static Status run_task(void *context, int worker, int64_t part) {
+    (void)worker;
+    Tasks *tasks = context;
+    tasks->statuses[part] = tasks->work(&tasks->parts[part]);
+    return STATUS_OK;
 }
 
 Status reader_run_parts(Reader *reader, Status (*work)(Part *part)) {
-    Task tasks[MOST_PARTS];
+    Tasks tasks = {reader->parts, work};
     int count = reader->part_count;
+    parallel_for(count, count, run_task, &tasks);
     for (int i = 0; i < count; i++) {
-        tasks[i] = (Task){&reader->parts[i], work};
-        tasks[i].has_thread =
-            i > 0 && pthread_create(&tasks[i].thread, NULL, run_task, &tasks[i]) == 0;
-    }
-    for (int i = 0; i < count; i++) {
-        if (tasks[i].has_thread)
-            pthread_join(tasks[i].thread, NULL);
-        else
-            run_task(&tasks[i]);
-    }
-    for (int i = 0; i < count; i++) {
-        if (tasks[i].status != STATUS_OK) {
+        if (tasks.statuses[i] != STATUS_OK) {
             *reader->error = reader->parts[i].error;
-            return tasks[i].status;
+            return tasks.statuses[i];
         }
     }
     return STATUS_OK;

@@ -2,8 +2,8 @@
 #include "kernels/ops/learn/forest/cpu/cpu.h"
 
 #include "kernels/core/host.h"
+#include "kernels/core/parallel.h"
 #include "kernels/core/util.h"
-#include "kernels/cpu/parallel.h"
 #include "kernels/ops/learn/forest/cpu/sort.h"
 #include "kernels/ops/select/select.h"
 

@@ -1,8 +1,8 @@
 /* Grows trees on the CPU: each on one thread, depth first. */
 #include <string.h>
 
+#include "kernels/core/parallel.h"
 #include "kernels/core/util.h"
-#include "kernels/cpu/parallel.h"
 #include "kernels/ops/learn/forest/cpu/cpu.h"
 #include "kernels/ops/learn/forest/cpu/search.h"
 

@@ -1,4 +1,4 @@
-#include "kernels/cpu/parallel.h"
+#include "kernels/core/parallel.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

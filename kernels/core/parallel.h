@@ -1,4 +1,4 @@
-/* Spreads long work of the CPU back end over threads, which live for one call. */
+/* Spreads long work on the host over threads, which live for one call. */
 #pragma once
 
 #include <stdint.h>
