@@ -79,11 +79,27 @@ double epilogue_finish(const Epilogue *epilogue, const Launch *launch, int64_t i
     return epilogue_activate(epilogue->activation, result);
 }
 
+/* By a mask, since a branch on the sign would be mispredicted half of the time. */
+static void rectify(float *values, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        uint32_t bits;
+        memcpy(&bits, &values[i], sizeof bits);
+        bits &= values[i] < 0 ? 0 : UINT32_MAX;
+        memcpy(&values[i], &bits, sizeof bits);
+    }
+}
+
 void epilogue_apply(const Epilogue *epilogue, const Launch *launch) {
     if (epilogue_is_empty(epilogue))
         return;
     void *y = launch->outputs[0];
-    for (int64_t i = 0; i < epilogue->outer * epilogue->channels * epilogue->inner; i++)
+    int64_t count = epilogue->outer * epilogue->channels * epilogue->inner;
+    bool has_addend = epilogue->bias_input >= 0 || epilogue->residual_input >= 0;
+    if (!has_addend && epilogue->activation == ACTIVATION_RELU && epilogue->dtype == DTYPE_FP32) {
+        rectify(y, count);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
         dtype_store(epilogue->dtype, y, i,
                     epilogue_finish(epilogue, launch, i, dtype_load(epilogue->dtype, y, i)));
 }

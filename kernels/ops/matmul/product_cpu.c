@@ -119,9 +119,11 @@ static Status launch_blas(const Kernel *kernel, const Launch *launch, Error *err
             fill_with_bias(product, sums, launch->inputs[2]);
         blas_gemm(&product->gemm, blas_operand(kernel, launch, 0, batch),
                   blas_operand(kernel, launch, 1, batch), sums);
-        if (product->y_count > 0 || !epilogue_is_empty(&product->rest))
+        if (product->y_count > 0)
             finish_matrix(product, launch, sums, batch);
     }
+    if (product->y_count == 0)
+        epilogue_apply(&product->rest, launch);
     return STATUS_OK;
 }
 
