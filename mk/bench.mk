@@ -8,7 +8,12 @@ $(BUILD)/bin/bench_load: $(call objects,$(call sources,tests/bench/load))
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -o $@ $^ -lm
 
-bench: $(BUILD)/bin/tensorpostd $(BUILD)/bin/bench_load
+# Triton needs an older NumPy than the other peers. Where it does not install, its row says so.
+$(BUILD)/triton:
+	@scripts/install-packages venv
+	@python3 -m venv $@ && $@/bin/pip install -q nvidia-pytriton==0.7.0 onnxruntime || rm -rf $@
+
+bench: $(BUILD)/bin/tensorpostd $(BUILD)/bin/bench_load | $(BUILD)/triton
 	@python=$$(scripts/python-with torch numpy aiohttp uvloop torchvision transformers onnx PIL \
 	    sklearn pandas opt_einsum qiskit tritonclient) && \
 	    $$python tests/bench/run.py --bin $(BUILD)/bin --rows '$(ROWS)' $(BENCH_FLAGS)

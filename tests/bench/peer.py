@@ -7,15 +7,20 @@ thread would cost more than the work.
 
 import asyncio
 import gc
+import json
 import socket
 import sys
 import warnings
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 
 import torch
 import uvloop
 from aiohttp import web
 from torch.nn import functional
+
+Unary = Callable[[torch.Tensor], torch.Tensor]
 
 
 class Bucket:
@@ -92,7 +97,7 @@ class Peer:
         self.requests += len(batch)
         self.batches += 1
 
-    async def run_gelu(self, request: web.Request) -> web.Response:
+    async def run_large(self, op: Unary, request: web.Request) -> web.Response:
         """For large bodies: reads into one buffer, which then takes the answer."""
         values = torch.empty((request.content_length or 0) // 4)
         buffer = values.numpy().data.cast("B")
@@ -100,8 +105,13 @@ class Peer:
         async for chunk in request.content.iter_any():
             buffer[offset : offset + len(chunk)] = chunk
             offset += len(chunk)
-        values.copy_(functional.gelu(values.to(self.device)))
+        values.copy_(op(values.to(self.device)))
         return web.Response(body=buffer)
+
+    async def run_json(self, request: web.Request) -> web.Response:
+        x = torch.tensor(json.loads(await request.read())["inputs"]["x"], device=self.device)
+        document = {"outputs": [{"data": x.neg().tolist()}]}
+        return web.Response(text=json.dumps(document, separators=(",", ":")))
 
     async def take_statistics(self, _: web.Request) -> web.Response:
         mean_batch = self.requests / max(self.batches, 1)
@@ -128,7 +138,9 @@ def main() -> None:
     app = web.Application(client_max_size=1 << 30)
     app.router.add_put("/layer", peer.put_layer)
     app.router.add_post("/layer", peer.run_layer)
-    app.router.add_post("/gelu", peer.run_gelu)
+    app.router.add_post("/gelu", partial(peer.run_large, functional.gelu))
+    app.router.add_post("/relu", partial(peer.run_large, functional.relu))
+    app.router.add_post("/neg", peer.run_json)
     app.router.add_get("/statistics", peer.take_statistics)
     serve(app)
 

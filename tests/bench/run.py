@@ -20,6 +20,7 @@ from table import Row, table
 # The modules in rows/. Those after "bandwidth" need the cores that its compiling takes.
 GROUPS = ["products", "convolution", "attention", "recurrent", "bandwidth"]
 GROUPS += ["serving", "fusion", "memory", "overload"]
+GROUPS += ["transfer", "starting", "protocol"]
 GROUPS += ["models", "cameras"]
 GROUPS += ["decoding", "training", "loops"]
 GROUPS += ["fits", "forests", "embedding", "uploads"]

@@ -13,6 +13,7 @@ class Row:
     target: str = ""
     met: bool = False
     notes: list[str] = field(default_factory=list)
+    floor: float | None = None  # the best that the machine allows, where a row works that out
 
 
 def figure(value: float | None, unit: str) -> str:
@@ -24,13 +25,13 @@ def figure(value: float | None, unit: str) -> str:
 
 def cells(row: Row) -> list[str]:
     verdict = "FAILED" if row.ours is None else "yes" if row.met else "NO"
-    figures = [figure(row.ours, row.unit), figure(row.peer, row.unit), figure(row.ratio, "x")]
-    return [row.work, *figures, row.target, verdict]
+    figures = [figure(value, row.unit) for value in (row.ours, row.peer, row.floor)]
+    return [row.work, *figures, figure(row.ratio, "x"), row.target, verdict]
 
 
 def table(rows: list[Row]) -> str:
     """In Markdown."""
-    lines = [["work", "ours", "peer", "ratio", "target", "met"], *map(cells, rows)]
+    lines = [["work", "ours", "peer", "floor", "ratio", "target", "met"], *map(cells, rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
