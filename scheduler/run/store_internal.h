@@ -20,6 +20,9 @@
 /* Data moves between disk, host and device, and is checksummed, in pieces of this size. */
 #define STORE_CHUNK_BYTES ((size_t)8 << 20)
 
+/* The disk is taken and freed in these. Even an empty tensor takes one. */
+#define STORE_BLOCK_BYTES ((size_t)4096)
+
 typedef struct Pack Pack;
 
 /* Where a persistent version is. */

@@ -239,7 +239,7 @@ static Status load_entries(Store *store, int file, const Header *header, char *m
     return STATUS_OK;
 }
 
-static Status load_file(Store *store, int file, Pack **pack, Error *error) {
+static Status load_file(Store *store, int file, uint64_t sequence, Pack **pack, Error *error) {
     Header header;
     TRY(read_at(store, file, &header.signature, sizeof header.signature, 0, error));
     TRY(store_check_signature(&header.signature, &SIGNATURE, error));
@@ -256,6 +256,8 @@ static Status load_file(Store *store, int file, Pack **pack, Error *error) {
         return damaged("its header does not fit its size", error);
     char *memory = malloc(header.count + index_bytes);
     *pack = store_space_create_pack((int)header.count);
+    if (*pack)
+        (*pack)->sequence = sequence;
     Status status = memory && *pack
                         ? load_entries(store, file, &header, memory, index_bytes, *pack, error)
                         : FAIL_NO_MEMORY(error);
@@ -266,12 +268,11 @@ static Status load_file(Store *store, int file, Pack **pack, Error *error) {
 Status store_pack_load(Store *store, uint64_t sequence, Pack **pack, Error *error) {
     Pack *loaded = NULL;
     int file = open_pack(store, sequence, O_RDONLY);
-    Status status =
-        file < 0 ? fail_reading(store, errno, error) : load_file(store, file, &loaded, error);
+    Status status = file < 0 ? fail_reading(store, errno, error)
+                             : load_file(store, file, sequence, &loaded, error);
     if (file >= 0)
         close(file);
     if (status == STATUS_OK) {
-        loaded->sequence = sequence;
         *pack = loaded;
         return STATUS_OK;
     }
@@ -332,14 +333,31 @@ int store_pack_mark_dead(const Store *store, const Pack *pack) {
     return store_close_written(file, code);
 }
 
+static bool punch(int file, uint64_t offset, size_t bytes) {
+    int mode = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+    return fallocate(file, mode, (off_t)offset, (off_t)bytes) == 0;
+}
+
+/* Punching a part of a block only zeroes that part. A hole reads as zeros, so a block that has
+ * nothing else can go, whoever shares it. */
+static void punch_block_if_zero(int file, uint64_t within) {
+    static const char ZEROS[STORE_BLOCK_BYTES];
+    char block[STORE_BLOCK_BYTES];
+    uint64_t offset = within - within % sizeof block;
+    if (store_read_at(file, block, sizeof block, offset) == 0 &&
+        memcmp(block, ZEROS, sizeof block) == 0)
+        punch(file, offset, sizeof block);
+}
+
 void store_pack_free_space(const StoredTensor *stored) {
-    int file = open_pack(stored->store, stored->place.pack->sequence, O_WRONLY);
+    int file = open_pack(stored->store, stored->place.pack->sequence, O_RDWR);
     if (file < 0)
         return;
     struct stat facts;
     bool set_aside = fstat(file, &facts) != 0 || facts.st_nlink > 1;
-    if (!set_aside)
-        fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)stored->place.offset,
-                  (off_t)stored->info.bytes);
+    if (!set_aside && punch(file, stored->place.offset, stored->info.bytes)) {
+        punch_block_if_zero(file, stored->place.offset);
+        punch_block_if_zero(file, stored->place.offset + stored->info.bytes - 1);
+    }
     close(file);
 }

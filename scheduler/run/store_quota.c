@@ -7,9 +7,6 @@
 #include "kernels/core/util.h"
 #include "scheduler/run/store_internal.h"
 
-/* A small tensor takes a whole block of the disk. */
-#define BLOCK_BYTES (4 * KIB)
-
 struct Account {
     const char *owner; /* not NUL-terminated */
     size_t length;
@@ -84,7 +81,8 @@ StoreStatistics store_statistics(Store *store) {
 /* Adds a version to a sum, or with a sign of -1 takes it away. */
 static void tally(StoreQuota *sum, const StoredTensor *stored, int sign) {
     if (stored->info.persistent)
-        sum->disk_bytes += (size_t)sign * align_up(stored->info.bytes, BLOCK_BYTES);
+        sum->disk_bytes +=
+            (size_t)sign * align_up(max_size(stored->info.bytes, 1), STORE_BLOCK_BYTES);
     else
         sum->device_bytes += (size_t)sign * stored->info.bytes;
 }

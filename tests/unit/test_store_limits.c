@@ -48,6 +48,14 @@ TEST(store_limits, a_quota_on_disk_lets_an_owner_replace_and_delete) {
     store_close(store);
 }
 
+TEST(store_limits, an_empty_tensor_takes_a_block_too) {
+    Store *store = open_store(test_directory());
+    store_set_disk_limit(store, 8192);
+    CU_ASSERT(fits(store, "ann", "a", 0, SAVED) && fits(store, "ann", "b", 0, SAVED));
+    CU_ASSERT(!fits(store, "ann", "c", 0, SAVED) && fits(store, "ann", "a", BLOCK, SAVED));
+    store_close(store);
+}
+
 TEST(store_limits, results_and_names_have_quotas) {
     Store *store = open_store(test_directory());
     REQUIRE_OK(store_set_quota(store, NULL, (StoreQuota){.device_bytes = 100, .names = 3}, &error),

@@ -158,6 +158,16 @@ def test_a_disk_with_no_block_left_loses_nothing_and_can_be_emptied(small_disk, 
     assert server.tensor_names() == ["net/1", "small"]
 
 
+def test_small_tensors_that_share_blocks_give_them_back(small_disk, start_server):
+    server = start_server(data_dir=small_disk)
+    server.put("/v1/tensors/net", bundle(200, 3000, 1)).ok()
+    [first] = packs(small_disk)
+    server.put("/v1/tensors/net", bundle(199, 3000, 2)).ok()
+    # The header, the last tensor and the index are left: 15 kB of 615.
+    wait_for(lambda: first.stat().st_blocks * 512 <= 6 * 4096, "the blocks to be freed")
+    assert (value_of(server, "net/199"), value_of(server, "net/198")) == (1, 2)
+
+
 def test_a_damaged_model_is_named_and_its_predecessor_stays_gone(start_server):
     first = start_server()
     peer = start_server(data_dir=first.data_dir)
