@@ -37,6 +37,7 @@ void call_inflate_first(Call *call, size_t limit) {
 }
 
 CallNeed call_advance(Call *call, bool may_block) {
+    call->may_block = may_block;
     while (call->step) {
         CallNeed need = call->step_need;
         if (need == CALL_NEEDS_JOB || need == CALL_NEEDS_EVENT) {
@@ -48,7 +49,10 @@ CallNeed call_advance(Call *call, bool may_block) {
         CallStep step = call->step;
         call->step = NULL;
         Error error;
-        if (step(call, &error) != STATUS_OK)
+        Status status = step(call, &error);
+        if (status == STATUS_CONFLICT && !may_block)
+            call_continue(call, CALL_NEEDS_WORKER, step);
+        else if (status != STATUS_OK)
             call_fail(call, &error);
     }
     release_request(call);
@@ -91,6 +95,13 @@ Status call_continue(Call *call, CallNeed need, CallStep step) {
 
 const char *call_body(const Call *call) {
     return call->body ? buffer_data(call->body) : "";
+}
+
+Status call_acquire_model(const Call *call, Model **model, Error *error) {
+    Registry *registry = call->api->registry;
+    if (call->may_block)
+        return registry_acquire(registry, call->owner, call->name, NULL, model, error);
+    return registry_acquire_built(registry, call->owner, call->name, model, error);
 }
 
 Status call_reply(Call *call, const char *content_type, Error *error) {

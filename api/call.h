@@ -40,7 +40,8 @@ typedef enum CallNeed {
     CALL_NEEDS_EVENT,   /* advance it when its `events` have something to read */
 } CallNeed;
 
-/* Fills the reply, or says with call_continue what comes next. */
+/* Fills the reply, or says with call_continue what comes next. One that has done nothing, because
+ * it may not block, gives STATUS_CONFLICT and is run again on a worker. */
 typedef Status (*CallStep)(Call *call, Error *error);
 
 /* The server starts from {0} and fills the first group. Its strings outlive the call. */
@@ -70,6 +71,7 @@ struct Call {
 
     CallStep step;
     CallNeed step_need;
+    bool may_block;
     CallStep after_inflating;
     size_t inflated_limit;
     RunRequest *run;
@@ -99,6 +101,9 @@ void call_destroy(Call *call);
 Status call_continue(Call *call, CallNeed need, CallStep step);
 const char *call_body(const Call *call);
 void call_drop_events(Call *call);
+
+/* A reference to the model that the path names. */
+Status call_acquire_model(const Call *call, Model **model, Error *error);
 
 /* Ends a step that has written the reply's text. */
 Status call_reply(Call *call, const char *content_type, Error *error);

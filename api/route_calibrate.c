@@ -107,6 +107,9 @@ static Status write_cost(const Calibrator *calibrator, Precision precision) {
     if (status != STATUS_OK)
         error_prefix(calibrator->error, "the samples are kept, but their run in %s failed: ",
                      precision_name(precision));
+    /* A client sends again what gets these, and the samples would count twice. */
+    if (status == STATUS_BUSY || status == STATUS_UNAVAILABLE)
+        status = calibrator->error->status = STATUS_INTERNAL;
     return status;
 }
 
@@ -148,8 +151,7 @@ static Status calibrate(Calibrator *calibrator) {
 Status route_model_calibrate(Call *call, Error *error) {
     Calibrator calibrator = {.call = call, .error = error};
     TRY(registry_look(call->api->registry, error));
-    TRY(registry_acquire(call->api->registry, call->owner, call->name, NULL, &calibrator.model,
-                         error));
+    TRY(call_acquire_model(call, &calibrator.model, error));
     Status status = calibrate(&calibrator);
     run_destroy(calibrator.native);
     free(calibrator.calibration);

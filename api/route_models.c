@@ -115,7 +115,7 @@ Status route_model_get(Call *call, Error *error) {
                        call->format);
     TRY(registry_look(call->api->registry, error));
     Model *model;
-    TRY(registry_acquire(call->api->registry, call->owner, call->name, NULL, &model, error));
+    TRY(call_acquire_model(call, &model, error));
     return (as_file ? reply_with_file : reply_with)(call, model, error);
 }
 

@@ -1,5 +1,5 @@
 /* The routes that run ops, graphs and models, and describe ops. Small requests never leave the
- * thread that read them, except to wait for their job. */
+ * thread that read them, except to wait for their job, or for a model to be built. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,6 +33,7 @@ RunSource route_run_source(const Call *call, Model *model) {
     return (RunSource){
         .op = model ? NULL : call->name,
         .model = model,
+        .cannot_wait = !call->may_block,
         .body = call_body(call),
         .body_bytes = call->body_bytes,
         .header_length = call->header_length,
@@ -98,7 +99,7 @@ static Status decode_run(Call *call, Error *error) {
 
 static Status decode_model_run(Call *call, Error *error) {
     Model *model;
-    TRY(registry_acquire(call->api->registry, call->owner, call->name, NULL, &model, error));
+    TRY(call_acquire_model(call, &model, error));
     return decode(call, model, false, error);
 }
 

@@ -6,11 +6,12 @@
 #include "scheduler/run/job.h"
 
 typedef struct RunSource {
-    const char *op;  /* as typed in POST /v1/ops/{op}; NULL on other routes */
-    Model *model;    /* the one to run, of which the request takes a reference; or NULL */
-    bool is_v2;      /* the request and its reply are in the Open Inference Protocol's words */
-    bool calibrates; /* the body is samples for the model, and the run stores nothing */
-    bool observes;   /* then: the first operand of each of its sites follows its outputs */
+    const char *op;   /* as typed in POST /v1/ops/{op}; NULL on other routes */
+    Model *model;     /* the one to run, of which the request takes a reference; or NULL */
+    bool is_v2;       /* the request and its reply are in the Open Inference Protocol's words */
+    bool calibrates;  /* the body is samples for the model, and the run stores nothing */
+    bool observes;    /* then: the first operand of each of its sites follows its outputs */
+    bool cannot_wait; /* a model that has to be built is STATUS_CONFLICT */
     /* The body, which must outlive the RunRequest and is followed by a NUL. Binary inputs point
      * into it. */
     const char *body;

@@ -177,7 +177,6 @@ static void tick(Server *server) {
     server->tidied_ns = clock_ns();
     supervisor_show_life();
     jobs_expire(server->api.jobs);
-    store_sweep(server->api.store);
     buffer_trim_host(HOST_BUFFER_IDLE_NS);
 }
 

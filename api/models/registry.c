@@ -86,6 +86,7 @@ Status registry_set(Registry *registry, const char *owner, const char *name, Mod
         entry->retry_ns = model ? 0 : RETRY_NEVER;
         entry->revision = model ? model->revision : entry->revision;
         entry->is_new = false;
+        registry->shelf_changes = 0; /* another process may have changed that model meanwhile */
     }
     pthread_mutex_unlock(&registry->lock);
     model_release(old);
@@ -219,23 +220,31 @@ static Status find_or_build(Registry *registry, const char *owner, const Lineage
                   : registry_rebuild(registry, owner, lineage, lookup.revision, model, error);
 }
 
-static Status find_current(Registry *registry, const char *owner, const Lineage *lineage,
-                           Model **model, Error *error) {
+Status registry_acquire_built(Registry *registry, const char *owner, const char *name,
+                              Model **model, Error *error) {
     Lookup lookup;
-    TRY(look_up(registry, owner, lineage->name, &lookup, error));
-    if (!lookup.exists && !serves_as_op(registry, lineage->name)) {
+    TRY(look_up(registry, owner, name, &lookup, error));
+    if (!lookup.exists && !serves_as_op(registry, name)) {
         store_look(registry->settings.store);
-        TRY(look_up(registry, owner, lineage->name, &lookup, error));
+        TRY(look_up(registry, owner, name, &lookup, error));
     }
     if (!lookup.exists)
-        return registry_fail_missing(registry, owner, lineage->name, error);
+        return registry_fail_missing(registry, owner, name, error);
+    if (!lookup.model)
+        return FAIL(error, STATUS_CONFLICT, "the model \"%.80s\" is not built yet", name);
     *model = lookup.model;
-    if (*model)
-        return STATUS_OK;
+    return STATUS_OK;
+}
+
+static Status find_current(Registry *registry, const char *owner, const Lineage *lineage,
+                           Model **model, Error *error) {
+    Status status = registry_acquire_built(registry, owner, lineage->name, model, error);
+    if (status != STATUS_CONFLICT)
+        return status;
     if (lineage->caller) /* the outermost build may have the lock */
         return find_or_build(registry, owner, lineage, model, error);
     pthread_mutex_lock(&registry->build_lock);
-    Status status = find_or_build(registry, owner, lineage, model, error);
+    status = find_or_build(registry, owner, lineage, model, error);
     pthread_mutex_unlock(&registry->build_lock);
     return status;
 }
@@ -267,7 +276,7 @@ static Status check_callers(const Lineage *callers, const char *name, const Mode
 Status registry_acquire(Registry *registry, const char *owner, const char *name,
                         const Lineage *callers, Model **model, Error *error) {
     TRY(check_callers(callers, name, NULL, error));
-    Model *found;
+    Model *found = NULL;
     TRY(find_current(registry, owner, &(Lineage){name, callers}, &found, error));
     Status status = check_callers(callers, name, found, error);
     if (status == STATUS_OK)

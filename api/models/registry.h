@@ -31,6 +31,10 @@ void registry_close(Registry *registry);
 Status registry_acquire(Registry *registry, const char *owner, const char *name,
                         const Lineage *callers, Model **model, Error *error);
 
+/* The same for a thread that must not wait. STATUS_CONFLICT: the model has to be built first. */
+Status registry_acquire_built(Registry *registry, const char *owner, const char *name,
+                              Model **model, Error *error);
+
 /* Takes in what other processes have acknowledged, now rather than at the next poll. Acquiring a
  * missing name, and every change, does this itself. */
 Status registry_look(Registry *registry, Error *error);

@@ -81,8 +81,12 @@ static Status open_call(Decoder *decoder, const char *name, int node, ModelCall 
         return FAIL_NO_MEMORY(decoder->error);
     if (!source->registry)
         return FAIL(decoder->error, STATUS_NOT_FOUND, "there is no model \"%.200s\"", name);
-    TRY(registry_acquire(source->registry, request->job->owner, name, source->lineage, &call->model,
-                         decoder->error));
+    const char *owner = request->job->owner;
+    if (source->cannot_wait)
+        TRY(registry_acquire_built(source->registry, owner, name, &call->model, decoder->error));
+    else
+        TRY(registry_acquire(source->registry, owner, name, source->lineage, &call->model,
+                             decoder->error));
     call->node = node;
     call->first = decoder->next_origin;
     call->next = request->calls;

@@ -18,7 +18,7 @@ Status route_v2_find(Call *call, Model **model, const Op **op, Error *error) {
     Registry *registry = call->api->registry;
     *model = NULL;
     *op = NULL;
-    Status status = registry_acquire(registry, call->owner, call->name, NULL, model, error);
+    Status status = call_acquire_model(call, model, error);
     if (status == STATUS_NOT_FOUND && !registry_has(registry, call->owner, call->name))
         status = find_op(call, op, error);
     TRY(status);

@@ -7,6 +7,8 @@ import struct
 from contextlib import contextmanager
 
 import numpy as np
+import pytest
+from service import wait_for
 from test_models import run, scaling
 
 COMMIT, DELETE = 1, 2
@@ -47,6 +49,14 @@ def turn_is_free(data_dir):
 
 
 @contextmanager
+def taking_the_turn(data_dir):
+    """As a backup does."""
+    with (data_dir / "tensors/locks").open("r+b") as locks:
+        fcntl.lockf(locks, fcntl.LOCK_EX, 1)
+        yield
+
+
+@contextmanager
 def stalled(server):
     """Frozen, at a moment when it does not have the turn to write."""
     while True:
@@ -54,6 +64,26 @@ def stalled(server):
             if turn_is_free(server.data_dir):
                 yield
                 return
+
+
+@contextmanager
+def unreadable(pack):
+    """Whoever opens the file waits, as for a slow disk. Yields a function that waits for that."""
+    with pack.open("rb") as file:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # which is ignored, unlike SIGIO
+
+        def take_lease():
+            try:
+                return fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK) == 0
+            except BlockingIOError:
+                return False
+            except OSError as error:
+                pytest.skip(f"cannot take a lease on a file: {error}")
+
+        wait_for(take_lease, "the file to be closed")
+        yield lambda: wait_for(
+            lambda: fcntl.fcntl(file, fcntl.F_GETLEASE) != fcntl.F_WRLCK, "the file to be opened"
+        )
 
 
 def put_scaling(client, name, factor):

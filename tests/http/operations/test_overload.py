@@ -24,6 +24,8 @@ from operating import (
     uploading,
 )
 from service import PATIENCE_S, Response, wait_for
+from stored_files import drafts, taking_the_turn
+from test_calibration import LAYER, calibrate, put
 
 MIB = 1 << 20
 HELD = 'tensorpost_upload_bytes{state="in_use"}'
@@ -142,6 +144,18 @@ def test_a_full_queue_refuses_a_large_body_or_a_job_at_once(start_server):
     relu(server).error(429)
     server.get("/v2/health/ready").ok()
     assert refusals(server, "queue") == 3
+    server.kill()
+
+
+def test_a_calibration_that_is_kept_does_not_ask_to_be_sent_again(start_server):
+    server = start_server("--queue-limit", 1)
+    put(server, "layer", LAYER)
+    hanging = hanging_run(server)
+    with ThreadPoolExecutor(1) as pool, taking_the_turn(server.data_dir):
+        calibrating = pool.submit(calibrate, server, "layer", np.full((1, 16), 2))
+        wait_for(lambda: drafts(server.data_dir), "the samples to have run")
+        wait_for(lambda: server.post(*hanging, ASYNC).status == 202, "the queue to be filled")
+    calibrating.result().error(500, "the samples are kept", "already has")
     server.kill()
 
 
