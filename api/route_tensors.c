@@ -11,7 +11,7 @@
 #include "api/table_reply.h"
 #include "api/tensor_binary.h"
 #include "api/tensor_json.h"
-#include "scheduler/run/store_shared.h"
+#include "scheduler/run/store/shared.h"
 
 static void write_entry(Text *text, int index, const StoredInfo *info) {
     text_add(text, index ? ",{" : "{");

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "scheduler/run/store.h"
+#include "scheduler/run/store/store.h"
 #include "server/key_file.h"
 #include "server/secrets.h"
 

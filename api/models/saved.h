@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "scheduler/run/store_shared.h"
+#include "scheduler/run/store/shared.h"
 
 /* The digit is the version of this arrangement. */
 #define SAVED_SHELF ".models1"

@@ -5,7 +5,7 @@
 
 #include "api/formats/onnx.h"
 #include "api/json/field.h"
-#include "scheduler/run/store_shared.h"
+#include "scheduler/run/store/shared.h"
 
 static bool has_folder(const Tuned *tuned) {
     size_t length = strlen(tuned->folder);

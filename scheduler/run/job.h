@@ -10,7 +10,7 @@
 #include "scheduler/run/devices.h"
 #include "scheduler/run/repeat.h"
 #include "scheduler/run/report.h"
-#include "scheduler/run/store.h"
+#include "scheduler/run/store/store.h"
 
 typedef enum ReportLevel { REPORT_SUMMARY, REPORT_STEPS, REPORT_PROFILE, REPORT_NONE } ReportLevel;
 

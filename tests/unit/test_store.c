@@ -6,7 +6,7 @@
 
 #include "kernels/core/util.h"
 #include "scheduler/run/devices.h"
-#include "scheduler/run/store.h"
+#include "scheduler/run/store/store.h"
 #include "tests/unit/test.h"
 
 #define OWNER STORE_DEFAULT_OWNER

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "kernels/core/util.h"
-#include "scheduler/run/store.h"
+#include "scheduler/run/store/store.h"
 #include "tests/unit/test.h"
 
 enum { BLOCK = 4096, HELD = false, SAVED = true };

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "kernels/core/util.h"
-#include "scheduler/run/store_disk.h"
+#include "scheduler/run/store/disk.h"
 #include "tests/unit/test.h"
 
 #define OWNER STORE_DEFAULT_OWNER

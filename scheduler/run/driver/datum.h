@@ -3,7 +3,7 @@
 
 #include "kernels/core/graph.h"
 #include "scheduler/run/split/rows.h"
-#include "scheduler/run/store.h"
+#include "scheduler/run/store/store.h"
 
 /* Start from {0}, which stands for an input that is left out. */
 typedef struct Datum {

@@ -1,11 +1,11 @@
 /* What the store's files share.
  *
- *   store.c             opening, pins, lists and expiry
- *   store_table.c       names to versions
- *   store_version.c     a version's life, and its data on the host and on devices
- *   store_conversion.c  a version's copies in other types and layouts
- *   store_quota.c       what each owner holds, and the limits on it
- *   store_disk.h        lists the rest, which keep the directory
+ *   store.c       opening, pins, lists and expiry
+ *   table.c       names to versions
+ *   version.c     a version's life, and its data on the host and on devices
+ *   conversion.c  a version's copies in other types and layouts
+ *   quota.c       what each owner holds, and the limits on it
+ *   disk.h        lists the rest, which keep the directory
  *
  * Locks are taken in this order: `write_lock`, the turn among processes, `disk_lock`, `lock`.
  * Nothing slow happens under `lock`, which every request takes. */
@@ -15,7 +15,7 @@
 
 #include "kernels/core/ticker.h"
 #include "scheduler/run/devices.h"
-#include "scheduler/run/store_shared.h"
+#include "scheduler/run/store/shared.h"
 
 /* Data moves between disk, host and device, and is checksummed, in pieces of this size. */
 #define STORE_CHUNK_BYTES ((size_t)8 << 20)
@@ -126,7 +126,7 @@ static inline void stored_push(StoredTensor **list, StoredTensor *stored) {
 /* store.c. Under the lock. Fails as store_pin does. */
 Status store_check_exists(Store *store, const char *owner, const char *name, Error *error);
 
-/* store_table.c. Under the store's lock. Versions that leave are pushed on `removed`, with the
+/* table.c. Under the store's lock. Versions that leave are pushed on `removed`, with the
  * table's reference. */
 
 Status store_table_create(StoreTable *table, Error *error);
@@ -150,7 +150,7 @@ void store_table_remove(StoreTable *table, const char *owner, const char *name,
 /* The newest version of each name in turn, starting from NULL. */
 StoredTensor *store_table_next(const StoreTable *table, const StoredTensor *previous);
 
-/* store_version.c */
+/* version.c */
 
 /* A version with one reference and no data; NULL without memory. */
 StoredTensor *stored_create(Store *store, const char *owner, const StoredInfo *info);
@@ -163,7 +163,7 @@ Status stored_keep(StoredTensor *stored, const StoreItem *item, Error *error);
 
 void stored_release_list(StoredTensor *list);
 
-/* store_quota.c */
+/* quota.c */
 
 /* It lasts until the store closes; NULL without memory. */
 Account *store_account(Store *store, const char *owner);
@@ -173,7 +173,7 @@ void store_free_accounts(Store *store);
 void store_charge(const StoredTensor *stored, int sign, bool is_whole_name);
 Status store_check_room(Store *store, StoredTensor *const *versions, int count, Error *error);
 
-/* store_conversion.c */
+/* conversion.c */
 
 /* Takes one of the device's copies away; NULL when there is none. No run there may be using it. */
 Buffer *stored_take_conversion(StoredTensor *stored, const Device *device);

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "kernels/core/log.h"
-#include "scheduler/run/store_disk.h"
+#include "scheduler/run/store/disk.h"
 
 /* No commit has a higher number, so such a file is not the store's. */
 #define MOST_SEQUENCE ((uint64_t)1 << 56)

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "kernels/core/log.h"
-#include "scheduler/run/store_disk.h"
+#include "scheduler/run/store/disk.h"
 
 Pack *store_space_create_pack(int count) {
     Pack *pack = calloc(1, sizeof *pack + (size_t)count * sizeof(StoredTensor *));

@@ -4,17 +4,17 @@
  * changes in that order, so no clock matters. Each change is also noted in the feed, a small ring
  * that the other processes poll and replay; one that loses its place there reads all packs again.
  *
- *   store_write.c   commits and deletions
- *   store_follow.c  opening, keeping up with the others, and the turn to write
- *   store_scan.c    reading the whole directory; damaged files and abandoned drafts
- *   store_space.c   packs in memory, and freeing the space of dead versions
- *   store_locks.c   the locks between processes
- *   store_feed.c    the format of the feed
- *   store_pack.c    the format of a pack
- *   store_file.c    what both formats use */
+ *   write.c   commits and deletions
+ *   follow.c  opening, keeping up with the others, and the turn to write
+ *   scan.c    reading the whole directory; damaged files and abandoned drafts
+ *   space.c   packs in memory, and freeing the space of dead versions
+ *   locks.c   the locks between processes
+ *   feed.c    the format of the feed
+ *   pack.c    the format of a pack
+ *   file.c    what both formats use */
 #pragma once
 
-#include "scheduler/run/store_internal.h"
+#include "scheduler/run/store/internal.h"
 
 /* The file that one commit wrote. It changes under disk_lock. */
 struct Pack {
@@ -28,7 +28,7 @@ struct Pack {
     StoredTensor *versions[]; /* NULL once dead */
 };
 
-/* store_file.c. Those that return an int give 0 or an errno. */
+/* file.c. Those that return an int give 0 or an errno. */
 
 /* How every file begins, in every version. The inverse tells a newer version from a damaged one. */
 typedef struct Signature {
@@ -54,7 +54,7 @@ uint64_t store_random(void);
 /* Words a failed system call. A full disk is STATUS_OUT_OF_MEMORY. */
 Status store_disk_fail(const Store *store, const char *action, int code, Error *error);
 
-/* store_pack.c */
+/* pack.c */
 
 typedef struct PackName {
     char text[48];
@@ -85,7 +85,7 @@ int store_pack_mark_dead(const Store *store, const Pack *pack);
 /* Gives back a dead version's blocks, where the file system can. */
 void store_pack_free_space(const StoredTensor *stored);
 
-/* store_feed.c */
+/* feed.c */
 
 typedef enum ChangeKind { CHANGE_NOTHING, CHANGE_COMMIT, CHANGE_DELETE } ChangeKind;
 
@@ -125,7 +125,7 @@ Status store_feed_find_end(const Store *store, uint64_t least, FeedEnd *end, Err
 /* Makes the feed anew at end->position, so that every other process reads the packs again. */
 Status store_feed_reset(const Store *store, FeedEnd *end, Error *error);
 
-/* store_locks.c. What cannot be found out counts as held by another process. */
+/* locks.c. What cannot be found out counts as held by another process. */
 
 /* Opens the file of locks, and chooses the store's `writer`. */
 Status store_locks_open(Store *store, Error *error);
@@ -143,7 +143,7 @@ bool store_locks_any_behind(const Store *store, uint64_t position);
 void store_locks_claim(const Store *store, const Pack *pack, bool holds);
 bool store_locks_any_claim(const Store *store, const Pack *pack);
 
-/* store_space.c */
+/* space.c */
 
 /* With room for its versions; NULL without memory. */
 Pack *store_space_create_pack(int count);
@@ -168,7 +168,7 @@ void store_space_retire(Store *store, StoredTensor *removed, bool marks);
 /* Frees the memory of all released versions, and leaves the disk alone. */
 void store_space_close(Store *store);
 
-/* store_scan.c */
+/* scan.c */
 
 typedef struct Listing {
     Text sequences;    /* of the packs, as uint64_t, in order */
@@ -186,7 +186,7 @@ Status store_scan_load(Store *store, const Listing *listing, Error *error);
 /* As store_pack_read, but it deals with a damaged file, and words the error for a user. */
 Status store_scan_read(const StoredTensor *stored, Device *device, void *target, Error *error);
 
-/* store_follow.c */
+/* follow.c */
 
 /* Creates the directory, publishes what it holds, and starts to follow it. */
 Status store_follow_open(Store *store, Error *error);

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "scheduler/run/store_disk.h"
+#include "scheduler/run/store/disk.h"
 
 enum { FIRST_BUCKET_COUNT = 64 };
 

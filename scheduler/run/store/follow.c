@@ -7,7 +7,7 @@
 
 #include "kernels/core/log.h"
 #include "kernels/core/util.h"
-#include "scheduler/run/store_disk.h"
+#include "scheduler/run/store/disk.h"
 
 #define MILLISECOND_NS INT64_C(1000000)
 #define SECOND_NS (1000 * MILLISECOND_NS)

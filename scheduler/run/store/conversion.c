@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "scheduler/run/store_internal.h"
+#include "scheduler/run/store/internal.h"
 
 struct Converted {
     Converted *next;

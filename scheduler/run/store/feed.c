@@ -10,7 +10,7 @@
 #include <xxhash.h>
 
 #include "kernels/core/log.h"
-#include "scheduler/run/store_disk.h"
+#include "scheduler/run/store/disk.h"
 
 #define FILE_NAME "changes"
 

@@ -5,7 +5,7 @@
 #include <sys/statvfs.h>
 
 #include "kernels/core/util.h"
-#include "scheduler/run/store_internal.h"
+#include "scheduler/run/store/internal.h"
 
 struct Account {
     const char *owner; /* not NUL-terminated */

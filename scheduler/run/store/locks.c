@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "kernels/core/util.h"
-#include "scheduler/run/store_disk.h"
+#include "scheduler/run/store/disk.h"
 
 /* Each has 2^59 locks. */
 typedef enum Area { AREA_TURN, AREA_WRITERS, AREA_POSITIONS, AREA_CLAIMS } Area;

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "kernels/core/util.h"
-#include "scheduler/run/store_disk.h"
+#include "scheduler/run/store/disk.h"
 
 /* Tensors this small decide shapes, and may be read for every request. */
 #define HOST_CACHE_BYTES (4 * KIB)

@@ -16,7 +16,7 @@
 
 #include "kernels/core/text.h"
 #include "kernels/core/util.h"
-#include "scheduler/run/store_disk.h"
+#include "scheduler/run/store/disk.h"
 
 enum { FORMAT_VERSION = 1, DATA_ALIGNMENT = 64 };
 

@@ -6,7 +6,7 @@
 #include "kernels/core/names.h"
 #include "kernels/core/utf8.h"
 #include "kernels/core/util.h"
-#include "scheduler/run/store_disk.h"
+#include "scheduler/run/store/disk.h"
 
 /* The search for a similar name runs under the lock, so only among few, and for a short one. */
 enum { SUGGEST_AMONG = 1024, SUGGEST_UP_TO_BYTES = 128, SUGGEST_WITHIN_EDITS = 3 };

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "kernels/core/util.h"
-#include "scheduler/run/store_disk.h"
+#include "scheduler/run/store/disk.h"
 
 #define LONGEST_TTL_S 1e9
 

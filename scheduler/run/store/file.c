@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "kernels/core/util.h"
-#include "scheduler/run/store_disk.h"
+#include "scheduler/run/store/disk.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the formats are little-endian");
 

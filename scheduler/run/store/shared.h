@@ -5,7 +5,7 @@
  * Given a shelf alone, store_list has that shelf of every owner, in order of owner and name. */
 #pragma once
 
-#include "scheduler/run/store.h"
+#include "scheduler/run/store/store.h"
 
 /* Takes in what other processes have acknowledged, now rather than at the next poll. It costs one
  * small read when that is nothing. Pinning a missing name, and every write, does this itself. */
