@@ -69,7 +69,7 @@ class Upload {
   constructor(file, kind) {
     this.file = file;
     this.kind = kind;
-    /** @type {string[]} What this card has stored, and so may replace without asking. */
+    /** @type {string[]} What this card has stored, or has leave to replace. */
     this.own = [];
     this.name = el("input", { name: "name", required: true });
     this.name.value = file.name.replace(/(.)\.[^.]*$/, "$1");
@@ -100,8 +100,8 @@ class Upload {
     return view;
   }
 
-  /** @param {string} name Finds something that storing under it might replace. */
-  async findClash(name) {
+  /** @param {string} name Finds what storing under it might replace. */
+  async findClashes(name) {
     const taken = await (this.kind === "model" ? listModels() : listTensors());
     /** @param {string} other */
     const isPart = (other) =>
@@ -109,16 +109,16 @@ class Upload {
         ? labelNames(name).includes(other)
         : this.kind === "tensors" && other.startsWith(`${name}/`);
     const others = taken.map((each) => each.name).filter((each) => !this.own.includes(each));
-    return others.find((other) => other === name || isPart(other));
+    return others.filter((other) => other === name || isPart(other));
   }
 
-  async store(replacing = false) {
+  async store() {
     const name = this.name.value;
     this.submit.disabled = this.label.disabled = true;
     fill(this.outcome, muted("Storing…"));
     try {
-      const clash = !replacing && (await this.findClash(name));
-      if (clash) fill(this.outcome, ...this.clashViews(clash));
+      const clashes = await this.findClashes(name);
+      if (clashes.length > 0) fill(this.outcome, ...this.clashViews(clashes));
       else if (this.kind === "model") fill(this.outcome, ...(await this.putModel(name)));
       else fill(this.outcome, ...(await this.putTensors(name)));
       document.dispatchEvent(new Event(STORED_EVENT));
@@ -128,10 +128,14 @@ class Upload {
     this.submit.disabled = this.label.disabled = false;
   }
 
-  /** @param {string} clash */
-  clashViews(clash) {
-    const text = `"${clash}" is already stored. Choose another name, or replace it.`;
-    const replace = button("Replace", () => this.store(true));
+  /** @param {string[]} clashes Consent covers these alone, as the name can still be edited. */
+  clashViews(clashes) {
+    const more = clashes.length > 1 ? `, with ${clashes.length - 1} more under that name` : "";
+    const text = `"${clashes[0]}" is already stored${more}. Choose another name, or replace it.`;
+    const replace = button("Replace", () => {
+      this.own = this.own.concat(clashes);
+      this.store();
+    });
     return [el("p", { class: "warning" }, text), el("div", { class: "row" }, replace)];
   }
 
@@ -157,7 +161,7 @@ class Upload {
     /** @type {{tensors: StoredTensor[], table?: Table}} */
     const { tensors, table } = await call(path, { method: "PUT", body: this.file });
     const stored = tensors.map((tensor) => tensor.name);
-    // The label of an earlier try would otherwise pass for this one's.
+    // The label of an earlier try or table would otherwise pass for this one's.
     for (const stale of labelNames(name)) {
       if (!this.own.includes(stale) || stored.includes(stale)) continue;
       await send(pathOf("tensors", stale), { method: "DELETE" });

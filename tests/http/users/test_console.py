@@ -273,6 +273,23 @@ def test_a_drop_replaces_nothing_unasked_and_a_bad_file_gets_its_cause(console, 
     console.wait("#lists a", "console bad")
 
 
+def test_a_table_replaces_what_was_agreed_and_its_old_label(console, server, tmp_path):
+    for name in ("console old", "console old/y", "console other"):
+        server.put_array(name, np.int64([7, 7]))
+    (tmp_path / "console old.csv").write_text("a,b\n1,2\n3,4\n")
+    console.visit("stored", "Stored")
+    console.drop(tmp_path / "console old.csv")
+    console.wait(".upload .warning", '"console old" is already stored, with 1 more')
+    console.fill("[name=name]", "console other")
+    console.click("button", "Replace")
+    console.wait(".upload .warning", '"console other" is already stored')
+    console.fill("[name=name]", "console old")
+    console.click("button", "Replace")
+    console.wait(".upload", "2 rows")
+    assert server.get_array("console other").tolist() == [7, 7]
+    assert "console old/y" not in server.tensor_names()
+
+
 def test_keys_are_asked_for_and_names_stay_text(browser, start_server, tmp_path):
     (tmp_path / "keys").write_text("first-key\nsecond-key\n")
     server = start_server("--api-keys", tmp_path / "keys")
