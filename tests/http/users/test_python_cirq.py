@@ -103,6 +103,11 @@ def test_gates_that_need_their_values(both):
     assert_states_agree(both, scattered([cirq.H, OnlyAMatrix(2, S), cirq.rx(T)]), SWEEP)
 
 
+def test_a_phase_that_a_decomposition_loses(both):
+    shifted = cirq.PhasedISwapPowGate(phase_exponent=S, exponent=T, global_shift=0.3)
+    assert_states_agree(both, cirq.Circuit(cirq.H(A), shifted(A, B)), SWEEP)
+
+
 def test_qubit_orders_initial_states_and_amplitudes(both):
     circuit = cirq.testing.random_circuit(QUBITS[:3], 6, 1, random_state=0)
     order = [C, D, A, B]

@@ -51,8 +51,12 @@ def test_every_standard_gate_and_those_of_the_library():
     ]
     impostor = QuantumCircuit(1, name="x")
     impostor.h(0)
+    delay = QuantumCircuit(1, name="delay")
+    delay.sx(0)
     gates += [
         impostor.to_gate(),
+        delay.to_gate(),
+        library.PermutationGate([2, 0, 1]),
         impostor.to_gate().control(1),
         library.MCXGate(4, ctrl_state=5),
         library.MCPhaseGate(0.3, 2),

@@ -133,10 +133,11 @@ class Writer:
         if controls and cirq.is_parameterized(operation):
             raise NeedsValues  # under a control, a phase that its pieces lose would show
         pieces = _pieces(operation)
+        if is_small and cirq.is_parameterized(operation) and _loses_phase(operation, pieces):
+            raise NeedsValues
         self.write(pieces, controls)
         if matrix is not None:
-            theirs = cirq.Circuit(pieces).unitary(qubit_order=operation.qubits)
-            self._phase(cmath.phase(np.vdot(theirs, matrix)), controls)
+            self._phase(_lost_phase(matrix, pieces, operation.qubits), controls)
 
     def _measure(self, gate: Any, qubits: list[int]) -> None:
         if gate.confusion_map:
@@ -177,6 +178,23 @@ class Writer:
             for _ in self.measurements[key]:
                 store.record_measurement(key, digits, cirq.LineQubit.range(len(digits)))
         return store
+
+
+def _lost_phase(matrix: Any, pieces: Any, qubits: Sequence[Any]) -> float:
+    """Cirq lets a decomposition differ from its gate by a phase."""
+    return cmath.phase(np.vdot(cirq.Circuit(pieces).unitary(qubit_order=qubits), matrix))
+
+
+def _loses_phase(operation: Any, pieces: list[Any]) -> bool:
+    """Judged at one arbitrary value of each symbol."""
+    names = sorted(cirq.parameter_names(operation))
+    values = {name: 1 / math.sqrt(place + math.e) for place, name in enumerate(names)}
+    try:
+        resolved, pieces = cirq.resolve_parameters([operation, pieces], values)
+    except (TypeError, ValueError):  # the gate cannot take these values
+        return True
+    matrix = cirq.unitary(resolved, None)
+    return matrix is not None and abs(_lost_phase(matrix, pieces, operation.qubits)) > 1e-9
 
 
 def _pieces(operation: Any) -> list[Any]:

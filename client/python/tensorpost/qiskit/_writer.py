@@ -8,14 +8,17 @@ from numpy.typing import NDArray
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import (
     CASE_DEFAULT,
+    Barrier,
     Clbit,
     ControlFlowOp,
     ControlledGate,
+    Delay,
     Parameter,
     ParameterExpression,
 )
 from qiskit.circuit.classical import expr
-from qiskit.circuit.library import get_standard_gate_name_mapping
+from qiskit.circuit.library import GlobalPhaseGate, PermutationGate, get_standard_gate_name_mapping
+from qiskit.transpiler import TranspilerError
 
 from .._errors import Unsupported
 from .._qasm import Program, bits_equal
@@ -26,7 +29,6 @@ _CONTROLLABLE = ["x", "y", "z", "h", "s", "sdg", "t", "tdg", "sx", "sxdg", "rx",
 _CONTROLLABLE += ["u1", "swap"]
 _NATIVE = [*_CONTROLLABLE, "id", "u", "u2", "u3", "cu", "rxx", "rzz", "rccx"]
 _CLASSES = {name: gate.base_class for name, gate in get_standard_gate_name_mapping().items()}
-_NO_EFFECT = ("barrier", "delay")
 _OPERATORS = {
     **{"BIT_AND": "&", "BIT_OR": "|", "BIT_XOR": "^", "LOGIC_AND": "&&", "LOGIC_OR": "||"},
     **{"EQUAL": "==", "NOT_EQUAL": "!=", "LESS": "<", "LESS_EQUAL": "<=", "GREATER": ">"},
@@ -98,7 +100,7 @@ class _Writer:
                 self._operation(step.operation, own_qubits, own_bits)
 
     def _operation(self, operation: Any, qubits: list[int], bits: list[int]) -> None:
-        if operation.name in _NO_EFFECT or _is_among(operation, ["global_phase"]):
+        if isinstance(operation, Barrier | Delay | GlobalPhaseGate):
             return
         if _is_among(operation, ["measure"]):
             self.program.measure(qubits[0], bits[0])
@@ -161,13 +163,18 @@ def _is_plainly_controlled(operation: Any) -> bool:
 def _definition(operation: Any) -> Any:
     if getattr(operation, "definition", None) is not None:
         return operation.definition
-    if hasattr(operation, "definition"):
-        raise Unsupported(f"the server cannot run {operation.name}, which has no definition")
-    alone = QuantumCircuit(operation.num_qubits, operation.num_clbits)  # such as a Clifford
+    refusal = Unsupported(f"the server cannot run {operation.name}, which has no definition")
+    # The transpiler knows Cliffords, permutations and the like. It goes by a gate's name.
+    if hasattr(operation, "definition") and not isinstance(operation, PermutationGate):
+        raise refusal
+    alone = QuantumCircuit(operation.num_qubits, operation.num_clbits)
     alone.append(operation, alone.qubits, alone.clbits)
-    return transpile(
-        alone, basis_gates=["u", "cx"], optimization_level=0, qubits_initially_zero=False
-    )
+    try:
+        return transpile(
+            alone, basis_gates=["u", "cx"], optimization_level=0, qubits_initially_zero=False
+        )
+    except TranspilerError as error:
+        raise refusal from error
 
 
 def write(circuit: Any) -> Program:
