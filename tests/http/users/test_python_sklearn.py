@@ -40,8 +40,9 @@ def default_server(server, monkeypatch):
 def test_scikit_learns_checks(name):
     estimator = getattr(ours, name)(**SMALL.get(name, {}))
     results = estimator_checks.check_estimator(estimator, on_fail=None)
-    failed = {r["check_name"]: repr(r["exception"]) for r in results if r["status"] == "failed"}
-    assert not failed and sum(result["status"] == "passed" for result in results) >= 35
+    others = {r["check_name"]: repr(r["exception"]) for r in results if r["status"] != "passed"}
+    others.pop("check_array_api_input", None)  # skipped unless SCIPY_ARRAY_API is set
+    assert not others and len(results) >= 40
     estimator_checks.check_dataframe_column_names_consistency(name, estimator)
 
 
@@ -115,14 +116,28 @@ def test_a_pickle_works_with_another_server(start_server):
     assert np.array_equal(pickle.loads(saved).set_params(client=None).predict(X), expected)
 
 
-def test_a_bad_setting_is_named():
-    with pytest.raises(ValueError, match="alpha"):
-        ours.Ridge(-1).fit(X, Y)
-    with pytest.raises(ValueError, match="n_components"):
-        ours.PCA("mle").fit(X)
+@pytest.mark.parametrize(
+    ("name", "setting", "value"),
+    [
+        ("Ridge", "alpha", -1),
+        ("Ridge", "alpha", None),
+        ("PCA", "n_components", "mle"),
+        ("PCA", "n_components", 1.0),
+        ("KMeans", "init", "best"),
+        ("KMeans", "init", cluster.kmeans_plusplus),
+        ("TSNE", "perplexity", None),
+        ("DecisionTreeRegressor", "min_samples_leaf", 1.0),
+        ("RandomForestClassifier", "n_estimators", None),
+    ],
+)
+def test_a_bad_setting_is_named(name, setting, value):
+    with pytest.raises(ValueError, match=setting):
+        getattr(ours, name)(**{setting: value}).fit(IRIS, SPECIES)
 
 
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
 def test_a_grid_search_over_a_pipeline_in_two_processes(start_server):
+    """Forked workers need not import scikit-learn again. They still get each step by pickle."""
     client = tensorpost.Client(start_server("--api-key", "k").url, api_key="k")
     theirs = [decomposition.PCA(), cluster.KMeans(random_state=0), linear_model.Ridge()]
     mine = [ours.PCA(), ours.KMeans(random_state=0), ours.Ridge()]
@@ -132,6 +147,6 @@ def test_a_grid_search_over_a_pipeline_in_two_processes(start_server):
         GridSearchCV(make_pipeline(StandardScaler(), *steps), grid, cv=2, n_jobs=jobs)
         for steps, jobs in ((mine, 2), (theirs, 1))
     ]
-    with joblib.parallel_config("loky", idle_worker_timeout=1):
+    with joblib.parallel_config("multiprocessing"):
         scores = [s.fit(pd.DataFrame(X), Y).cv_results_["mean_test_score"] for s in searches]
     np.testing.assert_allclose(*scores, rtol=1e-6)

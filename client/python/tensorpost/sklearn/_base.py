@@ -37,6 +37,11 @@ class Estimator(BaseEstimator):
     def _server(self) -> Client:
         return client_for(self.client)
 
+    def _training_data(self, *data: Any, **checks: Any) -> Any:
+        """Checks X and y, and holds the settings to those of scikit-learn's own estimator."""
+        self._validate_params()
+        return validate_data(self, *data, dtype=FLOATS, **checks)
+
     def _fitted_rows(self, X: Any, **checks: Any) -> Array:
         """Checks that X has the columns that the fit had."""
         check_is_fitted(self)

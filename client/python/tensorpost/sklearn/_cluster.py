@@ -4,19 +4,21 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
+from sklearn import cluster
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import validate_data
 
 from .._graph import Graph
 from .._result import Result
-from ._base import FLOATS, Array, Estimator, RandomState, Server, seed_of
+from ._base import Array, Estimator, RandomState, Server, seed_of
 
 RANDOM_STARTS = 10  # what n_init="auto" means for init="random"
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
     """As `sklearn.cluster.KMeans`. `client` is a Client or a URL."""
+
+    _parameter_constraints = cluster.KMeans._parameter_constraints
 
     def __init__(
         self,
@@ -43,20 +45,20 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         )
 
     def _fits(self, X: Array) -> Iterator[Result]:
+        if callable(self.init):
+            raise ValueError("init is 'k-means++', 'random' or an array, and cannot be a function")
         if not isinstance(self.init, str):
             yield self._fit_from(X, check_array(self.init, dtype=X.dtype))
         elif self.init == "k-means++":
             yield self._fit_from(X, None, n_init=self.n_init, seed=seed_of(self.random_state))
-        elif self.init == "random":
+        else:
             random, evenly = check_random_state(self.random_state), np.full(len(X), 1 / len(X))
             for _ in range(RANDOM_STARTS if self.n_init == "auto" else self.n_init):
                 rows = random.choice(len(X), self.n_clusters, replace=False, p=evenly)
                 yield self._fit_from(X, X[rows])
-        else:
-            raise ValueError(f"init is 'k-means++', 'random' or an array, not {self.init!r}")
 
     def fit(self, X: Any, y: Any = None) -> "KMeans":
-        X = validate_data(self, X, dtype=FLOATS)
+        X = self._training_data(X)
         if len(X) < self.n_clusters:
             raise ValueError(f"n_samples={len(X)} should be >= n_clusters={self.n_clusters}.")
         best = min(self._fits(X), key=lambda fit: float(fit.inertia))

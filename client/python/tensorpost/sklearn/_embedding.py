@@ -3,8 +3,9 @@
 from typing import Any, Literal
 
 import numpy as np
+from sklearn import decomposition, manifold
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from ._base import FLOATS, Array, Estimator, RandomState, Server, of_one_type, seed_of
 
@@ -12,6 +13,8 @@ from ._base import FLOATS, Array, Estimator, RandomState, Server, of_one_type, s
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """As `sklearn.decomposition.PCA` with `svd_solver="full"`, which draws nothing, so
     `random_state` has no effect. `client` is a Client or a URL."""
+
+    _parameter_constraints = decomposition.PCA._parameter_constraints
 
     def __init__(
         self,
@@ -27,7 +30,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.client = client
 
     def fit(self, X: Any, y: Any = None) -> "PCA":
-        X = validate_data(self, X, dtype=FLOATS, ensure_min_samples=2)
+        X = self._training_data(X, ensure_min_samples=2)
         fit = self._server().pca_fit(X, n_components=self.n_components)
         self.components_ = fit.components
         self.mean_ = fit.mean
@@ -66,6 +69,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """As `sklearn.manifold.TSNE` with Euclidean distances. `client` is a Client or a URL."""
 
+    _parameter_constraints = manifold.TSNE._parameter_constraints
+
     def __init__(
         self,
         n_components: int = 2,
@@ -92,7 +97,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.client = client
 
     def fit(self, X: Any, y: Any = None) -> "TSNE":
-        X = validate_data(self, X, dtype=FLOATS, ensure_min_samples=2)
+        X = self._training_data(X, ensure_min_samples=2)
         attributes = self.get_params(deep=False) | {"random_state": seed_of(self.random_state)}
         del attributes["client"]
         self.embedding_, divergence = self._server().tsne(X, **attributes)

@@ -3,10 +3,10 @@
 from typing import Any, TypeVar
 
 import numpy as np
+from sklearn import linear_model
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import validate_data
 
-from ._base import FLOATS, Array, Estimator, Server, of_one_type
+from ._base import Array, Estimator, Server, of_one_type
 
 Self = TypeVar("Self", bound="_Regression")
 
@@ -15,7 +15,7 @@ class _Regression(MultiOutputMixin, RegressorMixin, Estimator):
     fit_intercept: bool
 
     def _fit(self: Self, X: Any, y: Any, alpha: float) -> Self:
-        X, y = validate_data(self, X, y, dtype=FLOATS, multi_output=True, y_numeric=True)
+        X, y = self._training_data(X, y, multi_output=True, y_numeric=True)
         self.coef_, intercept = self._server().linear_regression_fit(
             X, y.astype(X.dtype, copy=False), fit_intercept=self.fit_intercept, alpha=alpha
         )
@@ -32,6 +32,8 @@ class _Regression(MultiOutputMixin, RegressorMixin, Estimator):
 class LinearRegression(_Regression):
     """As `sklearn.linear_model.LinearRegression`. `client` is a Client or a URL."""
 
+    _parameter_constraints = linear_model.LinearRegression._parameter_constraints
+
     def __init__(self, *, fit_intercept: bool = True, client: Server = None) -> None:
         self.fit_intercept = fit_intercept
         self.client = client
@@ -42,6 +44,8 @@ class LinearRegression(_Regression):
 
 class Ridge(_Regression):
     """As `sklearn.linear_model.Ridge` with `solver="svd"`. `client` is a Client or a URL."""
+
+    _parameter_constraints = linear_model.Ridge._parameter_constraints
 
     def __init__(
         self, alpha: float = 1.0, *, fit_intercept: bool = True, client: Server = None

@@ -5,11 +5,11 @@ import numbers
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
+from sklearn import ensemble, tree
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
-from ._base import FLOATS, Array, Estimator, RandomState, Server, seed_of
+from ._base import Array, Estimator, RandomState, Server, seed_of
 
 MaxFeatures: TypeAlias = float | Literal["sqrt", "log2"] | None
 Self = TypeVar("Self", bound="_Trees")
@@ -18,9 +18,9 @@ MISSING_ALLOWED = {"ensure_all_finite": "allow-nan"}
 
 
 def _row_count(setting: float, rows: int, least: int) -> float:
-    """A fraction is a share of the rows. The server judges anything else."""
-    is_share = not isinstance(setting, numbers.Integral) and 0 < setting <= 1
-    return max(least, math.ceil(setting * rows)) if is_share else setting
+    """A fraction is a share of the rows."""
+    is_count = isinstance(setting, numbers.Integral)
+    return setting if is_count else max(least, math.ceil(setting * rows))
 
 
 class _Trees(Estimator):
@@ -71,7 +71,7 @@ class _Trees(Estimator):
 
 class _Classifier(ClassifierMixin, _Trees):
     def fit(self: "Classifier", X: Any, y: Any) -> "Classifier":
-        X, y = validate_data(self, X, y, dtype=FLOATS, **MISSING_ALLOWED)
+        X, y = self._training_data(X, y, **MISSING_ALLOWED)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         self.n_classes_ = len(self.classes_)
@@ -90,7 +90,7 @@ class _Classifier(ClassifierMixin, _Trees):
 
 class _Regressor(RegressorMixin, _Trees):
     def fit(self: Self, X: Any, y: Any) -> Self:
-        X, y = validate_data(self, X, y, dtype=FLOATS, y_numeric=True, **MISSING_ALLOWED)
+        X, y = self._training_data(X, y, y_numeric=True, **MISSING_ALLOWED)
         return self._grow(X, y.astype(np.float64, copy=False), "regression")
 
     def predict(self, X: Any) -> Array:
@@ -103,9 +103,13 @@ Classifier = TypeVar("Classifier", bound=_Classifier)
 class DecisionTreeClassifier(_Classifier):
     """As `sklearn.tree.DecisionTreeClassifier`. `client` is a Client or a URL."""
 
+    _parameter_constraints = tree.DecisionTreeClassifier._parameter_constraints
+
 
 class DecisionTreeRegressor(_Regressor):
     """As `sklearn.tree.DecisionTreeRegressor`. `client` is a Client or a URL."""
+
+    _parameter_constraints = tree.DecisionTreeRegressor._parameter_constraints
 
 
 class _Forest(_Trees):
@@ -145,10 +149,14 @@ class RandomForestRegressor(_Regressor, _Forest):
     """As `sklearn.ensemble.RandomForestRegressor`; `n_jobs` has no effect. `client` is a Client or
     a URL."""
 
+    _parameter_constraints = ensemble.RandomForestRegressor._parameter_constraints
+
 
 class RandomForestClassifier(_Classifier, _Forest):
     """As `sklearn.ensemble.RandomForestClassifier`; `n_jobs` has no effect. `client` is a Client or
     a URL."""
+
+    _parameter_constraints = ensemble.RandomForestClassifier._parameter_constraints
 
     def __init__(  # scikit-learn reads the defaults from here, and max_features has another
         self,
