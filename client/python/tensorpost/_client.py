@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import quote
 
-from ._errors import ConnectionFailed, RunWarning, Timeout, Unavailable
+from ._errors import ConnectionFailed, Timeout, Unavailable, warn
 from ._graph import Graph
 from ._jobs import Job, Jobs, submit
 from ._models import Models
@@ -70,7 +68,7 @@ class Client(Ops[Array, Result]):
     def _apply(self, call: OpCall, unwrap: bool) -> Any:
         result = self._runner.run(op_request(call))
         for warning in result.report.warnings if result.report is not None else ():
-            warnings.warn(warning, RunWarning, stacklevel=_callers_level())
+            warn(warning)
         return result[0] if unwrap and len(result) == 1 else result
 
     def op(self, name: str, /, *inputs: TensorLike | None, **keywords: Any) -> Result:
@@ -134,14 +132,6 @@ class Client(Ops[Array, Result]):
 
     def __repr__(self) -> str:
         return f"Client({self.url!r})"
-
-
-def _callers_level() -> int:
-    """The `stacklevel` of the nearest code outside this package."""
-    level, frame = 1, sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
-        level, frame = level + 1, frame.f_back
-    return level
 
 
 @functools.lru_cache(16)

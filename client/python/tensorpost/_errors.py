@@ -1,5 +1,7 @@
 """An exception for each of the server's error codes, and for what goes wrong on the way there."""
 
+import sys
+import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -117,7 +119,15 @@ class Timeout(Error, TimeoutError):
 
 
 class RunWarning(UserWarning):
-    """One of the report's `warnings`."""
+    """A call may not mean what it would in NumPy or PyTorch, as a report's `warnings` tell."""
+
+
+def warn(message: str) -> None:
+    """Blames the nearest code outside this package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, RunWarning, stacklevel=level)
 
 
 _BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ._arrays import datatype_name
+import numpy as np
+
+from ._arrays import DATATYPES, NAMES, datatype_name, is_torch
 from ._op_base import OpCall, gather_untyped
 from ._ops import Ops
 from ._result import Outputs
@@ -82,6 +84,9 @@ class Value:
     def __pow__(self, other: TensorLike) -> Value:
         return self.graph.pow(self, other)
 
+    def __abs__(self) -> Value:
+        return self.graph.abs(self)
+
     def __neg__(self) -> Value:
         return self.graph.neg(self)
 
@@ -96,6 +101,25 @@ class Value:
 
     def __ge__(self, other: TensorLike) -> Value:
         return self.graph.greater_or_equal(self, other)
+
+    def __eq__(self, other: Any) -> Any:
+        return NotImplemented if other is None else self.graph.equal(self, other)
+
+    def __ne__(self, other: Any) -> Any:
+        return NotImplemented if other is None else ~self.graph.equal(self, other)
+
+    __hash__ = object.__hash__  # as a key, a value is found by its identity
+
+    def __and__(self, other: TensorLike) -> Value:
+        return self.graph.and_(self, other)
+
+    def __or__(self, other: TensorLike) -> Value:
+        return self.graph.or_(self, other)
+
+    __rand__, __ror__ = __and__, __or__
+
+    def __invert__(self) -> Value:
+        return self.graph.not_(self)
 
 
 class _Input(NamedTuple):
@@ -115,6 +139,22 @@ class Written(NamedTuple):
     inputs: dict[str, Any]
     repeat: dict[str, Any]
     options: Mapping[str, Any]
+
+
+def _check_declared(name: str, tensor: Any, declared: Mapping[str, Any]) -> None:
+    """A stored graph's declarations go to the server, but a run sends only the array."""
+    if not isinstance(tensor, np.ndarray) and not is_torch(tensor):
+        return
+    wanted, given = declared.get("datatype"), tensor.dtype
+    wanted = DATATYPES.get(wanted, wanted) if isinstance(wanted, str) else None
+    if wanted in NAMES and datatype_name(given) != wanted:
+        raise TypeError(f"{name!r} is {given}, but the graph takes {wanted}")
+    if (lengths := declared.get("shape")) is None:
+        return
+    shape = list(tensor.shape)
+    pairs = zip(lengths, shape, strict=False)
+    if len(lengths) != len(shape) or any(isinstance(a, int) and a not in (-1, b) for a, b in pairs):
+        raise ValueError(f"{name!r} has the shape {shape}, but the graph takes {list(lengths)}")
 
 
 class Graph(Ops[Value, Outputs[Value]]):
@@ -285,6 +325,7 @@ class Graph(Ops[Value, Outputs[Value]]):
             return declared
         if declared.get("datatype") and isinstance(tensor, list | tuple | int | float):
             return {"datatype": declared["datatype"], "data": tensor}
+        _check_declared(value.name, tensor, declared)
         return tensor
 
     def _write_nodes(self, asked: Iterable[Any]) -> list[Mapping[str, Any]]:

@@ -11,13 +11,13 @@ from ._graph import Graph
 from ._http import Bytes, Response
 from ._jobs import Job, submit
 from ._replicas import Footprint
-from ._request import Request, graph_request, split_inputs
+from ._request import Request, SplitInputs, graph_request, split_inputs
 from ._result import Result
 from ._runner import Runner
 from ._stored import File, file_bytes
 from ._streams import Stream
 from ._transport import Message, read_json
-from ._types import Array, Inputs, Options, Parameters, TensorLike
+from ._types import OPTION_NAMES, Array, Inputs, Options, Parameters, TensorLike
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -51,9 +51,9 @@ class Model:
     def __repr__(self) -> str:
         return f"Model({self.name!r})"
 
-    def _request(self, route: str, inputs: Any, options: Mapping[str, Any]) -> Request:
+    def _request(self, route: str, inputs: SplitInputs, options: Mapping[str, Any]) -> Request:
         request = Request(f"{self._path}/{route}")
-        request.set_inputs(*split_inputs(inputs), options.get("seeds"))
+        request.set_inputs(*inputs, options.get("seeds"))
         usual = [output["name"] for output in self.description.get("outputs", ())]
         request.set_options(options, [] if options.get("seeds") else usual)
         request.is_known = self._footprint is not None
@@ -63,18 +63,19 @@ class Model:
 
     def run(self, inputs: Inputs | None = None, **options: Unpack[Options]) -> Result:
         """`inputs` is a dict by name, or a list of the required ones in order."""
-        return self._runner.run(self._request("run", inputs, options))
+        return self._runner.run(self._request("run", split_inputs(inputs), options))
 
-    def __call__(self, *inputs: TensorLike, **options: Unpack[Options]) -> Array:
-        """Like `run` with inputs in order, but a lone output is returned as itself."""
-        result = self.run(inputs, **options)
+    def __call__(self, /, *inputs: TensorLike, **keywords: Any) -> Array:
+        """Like `run`, with inputs in order or as keywords. A lone output is returned as itself."""
+        named = {key: keywords.pop(key) for key in list(keywords) if key not in OPTION_NAMES}
+        result = self._runner.run(self._request("run", (inputs, named), keywords))
         return result[0] if len(result) == 1 else result
 
     def stream(self, inputs: Inputs | None = None, **options: Unpack[Options]) -> Stream:
-        return Stream(self._runner, self._request("run", inputs, options))
+        return Stream(self._runner, self._request("run", split_inputs(inputs), options))
 
     def submit(self, inputs: Inputs | None = None, **options: Unpack[Options]) -> Job:
-        return submit(self._runner, self._request("run", inputs, options))
+        return submit(self._runner, self._request("run", split_inputs(inputs), options))
 
     def calibrate(
         self,
@@ -83,7 +84,7 @@ class Model:
         **parameters: Unpack[Parameters],
     ) -> dict[str, Any]:
         """Fixes the scales for `int8` and `fp8`, and returns what they cost. Calls add up."""
-        request = self._request("calibrate", inputs, parameters)
+        request = self._request("calibrate", split_inputs(inputs), parameters)
         request.document["method"] = method
         request.is_known = False
         reply: dict[str, Any] = self._runner.transport.call(

@@ -6,6 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from ._habits import refuse_pytorchs_order, warn_of_a_reduction
 from ._op_ports import ALIASES, OUTPUTS, VARIADIC_INPUTS
 from ._result import simplified
 from ._types import OPTION_NAMES
@@ -117,6 +118,7 @@ def alias(method: Method, name: str) -> Method:
 
     @functools.wraps(method)
     def aliased(*arguments: Any, **keywords: Any) -> Any:
+        refuse_pytorchs_order(name, arguments[1:])
         return method(*arguments, _alias=name, **keywords)
 
     return cast(Method, aliased)
@@ -130,6 +132,7 @@ class OpBase(Generic[One, Several]):
     def _gather(
         self, name: str, inputs: list[Any], attributes: dict[str, Any], keywords: Any
     ) -> OpCall:
+        warn_of_a_reduction(name, inputs)
         return OpCall.gather(keywords.pop("_alias", name), inputs, attributes, keywords)
 
     def _one(self, name: str, inputs: list[Any], attributes: dict[str, Any], keywords: Any) -> One:

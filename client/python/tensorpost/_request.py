@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import quote
 
 import numpy as np
@@ -19,6 +19,8 @@ from ._transport import Message
 from ._types import OPTION_NAMES, PARAMETER_NAMES
 
 ALIGNMENT = 64  # of the raw bytes, so that the server can use them where they arrive
+
+SplitInputs: TypeAlias = tuple[Sequence[Any], Mapping[str, Any]]
 
 
 def _plain(value: Any) -> Any:
@@ -93,6 +95,8 @@ class Request:
         return {"name": name, "from" if isinstance(form, str) else "data": form}
 
     def set_inputs(self, listed: Sequence[Any], named: Mapping[str, Any], seeds: Any) -> None:
+        if seeds is not None and not isinstance(seeds, Mapping):
+            raise TypeError('seeds is a dict of gradients by output, like {"Y": 1}')
         if seeds:
             named = {**named, **{f"{_name(key)}.grad": seed for key, seed in seeds.items()}}
         if not listed:
@@ -241,7 +245,7 @@ def graph_request(
     return request
 
 
-def split_inputs(inputs: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:
+def split_inputs(inputs: Any) -> SplitInputs:
     """Those that go by position, and those that go by name."""
     if inputs is None or isinstance(inputs, Mapping):
         return (), inputs or {}

@@ -38,7 +38,7 @@ class Outputs(Generic[T]):
         return iter(self._values)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._names
+        return getattr(name, "name", name) in self._names
 
     def __getitem__(self, key: int | str | Value) -> T:
         if isinstance(key, int):

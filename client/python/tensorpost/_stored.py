@@ -13,7 +13,7 @@ from urllib.parse import quote, urlencode
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._arrays import datatype_name, is_bare, read_array, to_raw
+from ._arrays import Raw, datatype_name, is_bare, read_array, to_raw
 from ._errors import NotFound
 from ._http import Bytes, Response
 from ._replicas import Replicas
@@ -48,10 +48,17 @@ def file_bytes(file: File) -> Bytes:
             return opened.read()
 
 
+def _to_stored(tensor: Any) -> Raw:
+    if is_bare(tensor):
+        array = np.asarray(tensor)
+        tensor = array.astype(np.float32) if array.dtype.kind in "fU" else array
+    return to_raw(tensor)
+
+
 def _safetensors(arrays: Mapping[str, Any]) -> list[Bytes]:
     header, parts, offset = {}, [], 0
     for key, array in arrays.items():
-        datatype, shape, data = to_raw(array)
+        datatype, shape, data = _to_stored(array)
         if datatype not in _SAFETENSORS_TYPES:
             raise TypeError(f"{key} is {datatype}, which must be stored on its own, with put()")
         span = [offset, offset + len(data)]
@@ -83,6 +90,14 @@ class StoredTensor:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self.numpy(), dtype)
+
+    def __eq__(self, other: object) -> bool:
+        """Python's False would pass for a mask."""
+        if isinstance(other, int | float | np.number):
+            raise TypeError("a handle holds no data to compare; use equal(), or its numpy()")
+        return NotImplemented
+
+    __hash__ = object.__hash__
 
     def delete(self) -> None:
         self._tensors.delete(self)
@@ -165,10 +180,7 @@ class Tensors:
             raise TypeError("put() stores one tensor; give a dict of them to put_all()")
         if isinstance(tensor, str | os.PathLike):
             raise TypeError("put() stores an array; give a path to put_file()")
-        if is_bare(tensor):
-            array = np.asarray(tensor)
-            tensor = array.astype(np.float32) if array.dtype.kind in "fU" else array
-        datatype, shape, data = to_raw(tensor)
+        datatype, shape, data = _to_stored(tensor)
         text = json.dumps({"datatype": datatype, "shape": shape}).encode()
         header = f"Inference-Header-Content-Length: {len(text)}\r\n"
         return self._upload(name, [text, data], header)[0][name]

@@ -120,6 +120,38 @@ def test_pytorchs_words_and_numpys_attributes(client):
     assert caught[0].filename == __file__
 
 
+def test_pytorchs_order_of_inputs_is_refused(client):
+    weight, bias, mean, variance = np.abs(X)
+    for ops in (client, tensorpost.Graph()):
+        for name, inputs, words in [
+            ("layer_norm", [(3,)], "normalized_shape"),
+            ("layer_norm", [(3,), weight, bias], "normalized_shape"),
+            ("rms_norm", [3], "normalized_shape"),
+            ("batch_norm", [mean, variance, weight, bias], "batch_normalization"),
+            ("instance_norm", [mean, variance], "instance_normalization"),
+        ]:
+            with pytest.raises(TypeError, match=words):
+                getattr(ops, name)(X, *inputs)
+    named = {"running_mean": mean, "running_var": variance, "weight": weight, "bias": bias}
+    expected = (X - mean) / np.sqrt(variance) * weight + bias
+    np.testing.assert_allclose(client.batch_norm(X, **named, eps=0), expected)
+    expected = (X - X.mean(1, keepdims=True)) / X.std(1, keepdims=True) * weight
+    np.testing.assert_allclose(client.layer_norm(X, weight, eps=0), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "max", "min"])
+def test_what_looks_like_a_reduction_warns(client, name):
+    for inputs in ([X], [X, 1]):
+        with pytest.warns(tensorpost.RunWarning, match=f"reduce_{name}") as caught:
+            getattr(client, name)(*inputs)
+        assert caught[0].filename == __file__
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for inputs, operands in (([X, 1.0], [X, np.ones_like(X)]), ([[X]], [X])):
+            expected = getattr(np, name)(operands, 0)
+            np.testing.assert_allclose(getattr(client, name)(*inputs), expected)
+
+
 def test_parameters_and_the_report(server):
     client = tensorpost.Client(server.url, precision="bf16")
     x = np.float32(X)
@@ -187,6 +219,20 @@ def test_random_expressions_agree_with_numpy(client):
         assert np.array_equal(above, expected > 0.1)
 
 
+def test_equality_and_logic_are_nodes(client):
+    def expressions(x):
+        return [x == 0, x != 0, np.ones(3) == x, (x > -2) & ~(x == 1), (x < 0) | (abs(x) > 0)]
+
+    graph, x = tensorpost.Graph(), np.array([-2.0, 0, 1])
+    values = expressions(graph.input("x"))
+    result = client.run(graph, {"x": x}, outputs=values)
+    for value, expected in zip(values, expressions(x), strict=True):
+        assert value in result
+        np.testing.assert_array_equal(result[value], expected, strict=True)
+    with pytest.raises(TypeError, match="no data to compare"):
+        client.where(client.tensors["python/any"] == 0, 1, 2)
+
+
 def test_a_graph_writes_only_the_results_that_are_named(client):
     graph = tensorpost.Graph()
     first, _ = graph.split(X, num_outputs=2)
@@ -203,7 +249,13 @@ def test_mistakes_in_a_graph_are_named(client):
     graph = tensorpost.Graph()
     x = graph.input("x")
     y = graph.relu(x)
+    typed = tensorpost.Graph()
+    typed.relu(typed.input("x", datatype="float64", shape=["rows", 3]))
     for mistake, words in [
+        (lambda: client.run(typed, {"x": np.int8(X)}), "int8, but the graph takes FP64"),
+        (lambda: client.run(typed, {"x": X.T}), r"shape \[3, 4\]"),
+        (lambda: client.run(typed, {"x": X[:, 0]}), r"shape \[4\]"),
+        (lambda: client.exp(X, seeds=X), "seeds is a dict"),
         (lambda: client.run(graph), "needs its input 'x'"),
         (lambda: client.run(graph, {"x": 1, "z": 1}), "no input 'z'"),
         (lambda: graph.input("x"), "already"),

@@ -74,6 +74,7 @@ def test_files_and_tables(client, tmp_path):
     stored = client.tensors.put_all("python/all", {"a": np.int8([1]), "b": X.T})
     assert np.array_equal(stored["b"], X.T)
     assert client.tensors.put("python/list", [0.5]).datatype == "FP32"
+    assert client.tensors.put_all("python/lists", {"a": [0.5]})["a"].datatype == "FP32"
 
 
 def test_a_stored_graph(client):
@@ -82,6 +83,7 @@ def test_a_stored_graph(client):
     graph.output(graph.linear(x, client.tensors.put("python/w", X), X[:, 0]), "y")
     model = client.models.put("python/a graph/run", graph, report="steps")
     np.testing.assert_allclose(model(X), X @ X.T + X[:, 0], atol=1e-5)
+    np.testing.assert_allclose(model(x=X, fusion=False), X @ X.T + X[:, 0], atol=1e-5)
     assert client.last_report.steps and model.name in client.models
     again = client.models[model.name]
     assert again.run({"x": X[:1]}, store="python/y")["y"].shape == (1, 8)
