@@ -34,6 +34,12 @@ def _path(name: str) -> str:
     return f"/v1/models/{quote(name, '')}"
 
 
+def _is_input(keyword: str, value: object) -> bool:
+    """A word is no tensor, so its keyword is a mistyped option."""
+    is_word = isinstance(value, str) and not value.startswith("@")
+    return keyword not in OPTION_NAMES and not is_word
+
+
 class Model:
     """A stored model. `description` is the server's, from when the handle was made."""
 
@@ -67,8 +73,9 @@ class Model:
 
     def __call__(self, /, *inputs: TensorLike, **keywords: Any) -> Array:
         """Like `run`, with inputs in order or as keywords. A lone output is returned as itself."""
-        named = {key: keywords.pop(key) for key in list(keywords) if key not in OPTION_NAMES}
-        result = self._runner.run(self._request("run", (inputs, named), keywords))
+        named = {key: value for key, value in keywords.items() if _is_input(key, value)}
+        options = {key: value for key, value in keywords.items() if key not in named}
+        result = self._runner.run(self._request("run", (inputs, named), options))
         return result[0] if len(result) == 1 else result
 
     def stream(self, inputs: Inputs | None = None, **options: Unpack[Options]) -> Stream:

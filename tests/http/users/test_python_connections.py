@@ -6,13 +6,14 @@ import pickle
 import shutil
 import socket
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from python_balancer import Balancer, wire
-from service import Server
+from service import ROOT, Server
 
 import tensorpost
 from tensorpost import _transport
@@ -114,6 +115,19 @@ def test_keys_and_limits(start_server, monkeypatch):
     with pytest.raises(ValueError, match="one line") as caught:
         tensorpost.Client(api_key="the-secret\r\nHost: b")
     assert "the-secret" not in str(caught.value)
+
+
+def test_a_pickled_client_works_in_a_new_process(start_server):
+    client = tensorpost.Client(start_server("--api-key", "k").url, api_key="k")
+    command = [
+        sys.executable,
+        "-c",
+        "import pickle, sys; print(pickle.load(sys.stdin.buffer).neg(2))",
+    ]
+    printed = subprocess.check_output(
+        command, input=pickle.dumps(client), cwd=ROOT / "client/python"
+    )
+    assert float(printed) == -2
 
 
 @pytest.mark.parametrize("url", ["ftp://a", "http://", "http://a:b", "http://me:word@a", "a/?b=1"])

@@ -85,6 +85,8 @@ def test_a_stored_graph(client):
     np.testing.assert_allclose(model(X), X @ X.T + X[:, 0], atol=1e-5)
     np.testing.assert_allclose(model(x=X, fusion=False), X @ X.T + X[:, 0], atol=1e-5)
     assert client.last_report.steps and model.name in client.models
+    with pytest.raises(TypeError, match="no option 'precisoin'"):
+        model(X, precisoin="bf16")
     again = client.models[model.name]
     assert again.run({"x": X[:1]}, store="python/y")["y"].shape == (1, 8)
     calibration = model.calibrate([X])
