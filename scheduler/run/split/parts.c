@@ -60,9 +60,8 @@ static void build_recurrence(Builder *builder, const Node *part, Share share,
 void rules_build_part(Builder *builder, const Node *part, Share share, const Value **results) {
     const Op *op = part->op;
     const Value *first = part->outputs[0];
-    if (op->flags & OP_VIEW && op->flags & OP_INTERNAL) { /* a marker, which must stay */
-        build_same(builder, part, results);
-    } else if (op->flags & OP_VIEW) {
+    bool is_marker = op->flags & OP_VIEW && op->flags & OP_INTERNAL; /* which must stay */
+    if (op->flags & OP_VIEW && !is_marker) {
         results[0] = build_reshape(builder, part->inputs[0], first->shape);
     } else if (op == &expand_op) {
         results[0] = build_broadcast(builder, part->inputs[0], first->shape);

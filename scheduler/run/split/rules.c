@@ -58,7 +58,7 @@ static void set_broadcast(const Question *q, int input, int from_end) {
 
 /* Each character is a port's axis, or `-` for a whole input, or `+` for a sum. */
 static void read_pattern(const char *pattern, int *axes, int count) {
-    for (int i = 0; i < count && pattern[i]; i++)
+    for (int i = 0; pattern && i < count && pattern[i]; i++)
         axes[i] = pattern[i] == '-'   ? ROWS_NONE
                   : pattern[i] == '+' ? ROWS_SUMMED
                                       : pattern[i] - '0';

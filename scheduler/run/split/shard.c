@@ -146,8 +146,10 @@ static bool compute_from_rows(Sharder *sharder, const Value *old, Rows rows, int
 static const Value *add_input(Sharder *sharder, const Value *old, Rows rows) {
     Graph *graph = sharder->builder->graph;
     Value *value = graph_add_value(graph, old->name, VALUE_REQUEST);
-    if (!builder_has(sharder->builder, value && graph_add_input(graph, value) ? value : NULL))
+    if (!value || !graph_add_input(graph, value)) {
+        builder_has(sharder->builder, NULL);
         return old;
+    }
     value->dtype = old->dtype;
     value->shape = rows_part_shape(old->shape, rows, sharder->share);
     sharder->inputs[graph->input_count - 1] = (ShardInput){sharder->positions[old->id], rows};

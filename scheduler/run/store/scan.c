@@ -20,7 +20,7 @@ static int compare_numbers(const void *a, const void *b) {
 }
 
 static void *find_number(uint64_t number, const void *array, size_t count, size_t size) {
-    return count > 0 ? bsearch(&number, array, count, size, compare_numbers) : NULL;
+    return array ? bsearch(&number, array, count, size, compare_numbers) : NULL;
 }
 
 static size_t count_numbers(const Text *numbers) {
