@@ -99,7 +99,7 @@ enum { TP_ALIGNMENT = 64 };
 
 typedef struct tp_tensor {
     const char *name;
-    tp_datatype datatype;
+    tp_datatype datatype; /* in a listing, TP_NO_DATATYPE for one that is newer than the library */
     size_t rank;
     const int64_t *shape;
     size_t count;       /* of elements */

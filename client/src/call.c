@@ -267,7 +267,6 @@ static void tell_all(tp_client *client, CallList *list) {
         drop_question(call);
         tp_call *next = TAILQ_NEXT(call, link);
         failure_set(&call->transfer.failure, TP_STOPPED, "the caller stopped the call");
-        call->course.may_have_run |= list == &client->running && call->transfer.sends > 0;
         move_call(call, &client->ended);
         call = next;
     }
@@ -313,7 +312,7 @@ static tp_status collect(tp_call *call, tp_result **result) {
     if (outcome_judge(transfer, client->endpoint.url, course->outcome, failure) != TP_OK) {
         failure->origin = transfer->origin;
         failure->attempts = course->attempts;
-        failure->may_have_run = course->may_have_run;
+        failure->may_have_run = course->may_have_run || outcome_is_unknown(transfer);
         return failure->status;
     }
     replicas_learn(&client->replicas, course->mentions, transfer->result);

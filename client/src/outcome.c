@@ -6,7 +6,7 @@
 
 #include "client/src/result.h"
 
-enum { HTTP_BUSY = 429, HTTP_BAD_GATEWAY = 502, HTTP_UNAVAILABLE = 503 };
+enum { HTTP_BUSY = 429, HTTP_FAILED = 500, HTTP_BAD_GATEWAY = 502, HTTP_UNAVAILABLE = 503 };
 
 static bool is_refusal(int answer) {
     return answer > HTTP_OK && answer != HTTP_ACCEPTED;
@@ -31,13 +31,31 @@ static bool is_passing(CURLcode code) {
     }
 }
 
+/* Envoy, for one, answers 503 when the server breaks off in mid-run. So only the server's own 503,
+ * or one in its format, promises that nothing was done. */
+static bool was_turned_away(const Transfer *transfer, int answer) {
+    if (answer != HTTP_UNAVAILABLE)
+        return answer == HTTP_BUSY;
+    Failure told;
+    failure_from_reply(&told, answer, tp_result_json(transfer->result));
+    return *transfer->origin.replica || strcmp(told.code, "unavailable") == 0;
+}
+
+bool outcome_is_unknown(const Transfer *transfer) {
+    int answer = transfer_http_status(transfer);
+    if (is_refusal(answer))
+        return answer >= HTTP_FAILED && !*transfer->origin.replica &&
+               !was_turned_away(transfer, answer);
+    return transfer->sends > 0 && transfer->failure.status != TP_ERROR_SERVER;
+}
+
 Ending outcome_ending(const Transfer *transfer, CURLcode code) {
     int answer = transfer_http_status(transfer);
     if (transfer->failure.status != TP_OK)
         return ENDING_FINAL;
-    if (answer == HTTP_BUSY || answer == HTTP_UNAVAILABLE)
+    if (was_turned_away(transfer, answer))
         return ENDING_NOT_DONE;
-    if (answer == HTTP_BAD_GATEWAY)
+    if (answer == HTTP_BAD_GATEWAY || answer == HTTP_UNAVAILABLE)
         return ENDING_LOST;
     if (is_refusal(answer) || !is_passing(code))
         return ENDING_FINAL;
@@ -75,11 +93,11 @@ static Cause cause_of(CURLcode code) {
     }
 }
 
-/* `url` without any password, which no message shows. */
+/* `url` without any password, which no message shows. A mistyped one may hold '/' or '@'. */
 static void show_url(const char *url, char *shown, size_t size) {
     const char *scheme_end = strstr(url, "://");
     const char *host = scheme_end ? scheme_end + strlen("://") : url;
-    const char *at = memrchr(host, '@', strcspn(host, "/"));
+    const char *at = strrchr(host, '@');
     snprintf(shown, size, "%.*s%s", (int)(host - url), url, at ? at + 1 : host);
 }
 

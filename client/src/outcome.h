@@ -11,5 +11,8 @@ typedef enum Ending {
 
 Ending outcome_ending(const Transfer *transfer, CURLcode code);
 
+/* Of an attempt that failed: whether it was sent, and the server's own verdict did not come. */
+bool outcome_is_unknown(const Transfer *transfer);
+
 /* TP_OK if the transfer's result is whole and good. */
 tp_status outcome_judge(Transfer *transfer, const char *url, CURLcode code, Failure *failure);

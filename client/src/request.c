@@ -18,7 +18,7 @@ struct tp_request {
     json_t *document;
     json_t *inputs; /* in the document */
     json_t *slots;  /* each input's place in `pieces`, which is its place in `inputs` */
-    Piece *pieces;  /* empty for an input without raw bytes */
+    Piece *pieces;  /* their data is NULL for the inputs that are not from tp_input */
     size_t piece_capacity;
     char *head; /* the document's text; NULL after a change */
     size_t head_bytes;
@@ -168,7 +168,8 @@ static bool reserve_piece(tp_request *request) {
 }
 
 static Piece *piece_of(const tp_request *request, const char *name) {
-    return &request->pieces[json_integer_value(json_object_get(request->slots, name))];
+    const json_t *slot = json_object_get(request->slots, name);
+    return slot ? &request->pieces[json_integer_value(slot)] : NULL;
 }
 
 static void set_input(tp_request *request, const char *name, json_t *value, Piece piece) {
@@ -177,8 +178,9 @@ static void set_input(tp_request *request, const char *name, json_t *value, Piec
         json_int_t slot = (json_int_t)json_object_size(request->slots);
         set(request, request->slots, name, json_integer(slot));
     }
-    if (usable(request))
-        *piece_of(request, name) = piece;
+    Piece *place = usable(request) ? piece_of(request, name) : NULL;
+    if (place)
+        *place = piece;
 }
 
 void tp_input(tp_request *request, const char *name, tp_datatype datatype, size_t rank,
@@ -189,19 +191,19 @@ void tp_input(tp_request *request, const char *name, tp_datatype datatype, size_
         return;
     json_t *value = tensor_describe(&tensor);
     set(request, value, "parameters", json_pack("{sI}", "binary_data_size", (json_int_t)bytes));
-    set_input(request, name, value, (Piece){data, bytes});
+    set_input(request, name, value, (Piece){data ? data : "", bytes});
 }
 
 void tp_input_data(tp_request *request, const char *name, const void *data) {
     if (!require(request, name, "tp_input_data needs a name"))
         return;
-    if (!json_object_get(json_object_get(request->inputs, name), "shape")) {
+    Piece *piece = piece_of(request, name);
+    if (!piece || !piece->data) {
         failure_set(&request->failure, TP_ERROR_ARGUMENT,
                     "tp_input_data: describe the input '%s' with tp_input first", name);
         return;
     }
-    Piece *piece = piece_of(request, name);
-    if (require(request, data || piece->bytes == 0, "tp_input_data: the data is NULL"))
+    if (piece->bytes > 0 && require(request, data, "tp_input_data: the data is NULL"))
         piece->data = data;
 }
 
@@ -232,7 +234,7 @@ static void merge_inputs(tp_request *request, json_t *inputs) {
     const char *name;
     json_t *value;
     size_t index;
-    require(request, json_is_object(inputs) || json_is_array(inputs),
+    require(request, json_is_object(inputs) || json_is_array(inputs) || json_is_null(inputs),
             "\"inputs\" is an object, with a member for each input");
     json_object_foreach (inputs, name, value)
         set_input(request, name, json_incref(value), (Piece){0});

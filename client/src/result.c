@@ -90,7 +90,7 @@ static tp_status read_tensor(tp_result *result, const Value *json, tp_tensor *te
         .stored = value_text(value_member(json, "stored"), NULL),
         .persistent = value_is(value_member(json, "persistent"), VALUE_TRUE),
     };
-    if (tensor->datatype == TP_NO_DATATYPE)
+    if (tensor->datatype == TP_NO_DATATYPE && result->kind != REPLY_LISTING)
         return malformed(failure, tensor, "has a datatype that this library does not know");
     tp_status status = read_shape(value_member(json, "shape"), &result->arena, tensor, failure);
     if (status != TP_OK)
@@ -100,10 +100,15 @@ static tp_status read_tensor(tp_result *result, const Value *json, tp_tensor *te
     if (result->kind == REPLY_LISTING || tensor->stored)
         return TP_OK;
 
-    const Value *size = value_member(value_member(json, "parameters"), "binary_data_size");
-    if (tensor->datatype == TP_BYTES)
-        tensor->bytes = (size_t)value_integer(size, 0);
-    if (size && (size_t)value_integer(size, 0) != tensor->bytes)
+    const Value *parameters = value_member(json, "parameters");
+    int64_t size = value_integer(value_member(parameters, "binary_data_size"), -1);
+    if (size < 0 && value_member(json, "data"))
+        return malformed(failure, tensor,
+                         "is in JSON; leave \"binary_data\" and \"binary_data_output\" out of the "
+                         "request");
+    if (size >= 0 && tensor->datatype == TP_BYTES)
+        tensor->bytes = (size_t)size;
+    if (size >= 0 && (size_t)size != tensor->bytes)
         return malformed(failure, tensor, "has a size that its shape contradicts");
     void *data = arena_allocate(&result->arena, tensor->bytes, 1);
     tensor->data = data;
@@ -173,9 +178,20 @@ static bool has_tensors(const tp_result *result) {
     return result->kind != REPLY_JSON;
 }
 
-static tp_status end_text(tp_result *result, Failure *failure) {
-    if (result->json || result->kind == REPLY_FILE)
+/* Every field of an ONNX model is a varint or has a length, which rules out a page and JSON. */
+static tp_status check_file(const tp_result *result, Failure *failure) {
+    int wire_type = result->text_bytes > 0 ? result->text[0] & 7 : -1;
+    if (wire_type == 0 || wire_type == 2)
         return TP_OK;
+    return failure_set(failure, TP_ERROR_PROTOCOL,
+                       "the reply is no ONNX file; is this a tensorpost server?");
+}
+
+static tp_status end_text(tp_result *result, Failure *failure) {
+    if (result->json)
+        return TP_OK;
+    if (result->kind == REPLY_FILE)
+        return check_file(result, failure);
     size_t fault;
     result->json = value_parse(tp_result_json(result), result->text_bytes, &result->arena, &fault);
     if (!result->json && fault == SIZE_MAX)

@@ -15,7 +15,7 @@
 #define REPLICA "Tensorpost-Replica:"
 #define EVENTS_TYPE "Content-Type: text/event-stream"
 
-enum { RECEIVE_BUFFER_BYTES = 64 << 10 };
+enum { RECEIVE_BUFFER_BYTES = 64 << 10, EXPECT_BYTES = 64 << 10 };
 
 int transfer_http_status(const Transfer *transfer) {
     long status = 0;
@@ -23,8 +23,10 @@ int transfer_http_status(const Transfer *transfer) {
     return (int)status;
 }
 
+/* In any case. The first letter, which is quick to compare, rules out most lines. */
 static bool starts_with(Piece line, const char *start) {
-    return line.bytes >= strlen(start) && strncasecmp(line.data, start, strlen(start)) == 0;
+    return line.bytes > 0 && (*(const char *)line.data | ' ') == (*start | ' ') &&
+           line.bytes >= strlen(start) && strncasecmp(line.data, start, strlen(start)) == 0;
 }
 
 /* Copies the line's value if it is that header. Only printable ASCII is taken, as it may be sent
@@ -100,8 +102,8 @@ static bool set_headers(Transfer *transfer, const Endpoint *endpoint, const Mess
                         const char *replica) {
     char head_length[64];
     snprintf(head_length, sizeof head_length, HEAD_LENGTH " %zu", message->head.bytes);
-    /* A header without a value removes libcurl's own; Expect would cost a round trip. */
-    return add_header(transfer, "Expect:") &&
+    /* libcurl adds Expect to a large body, at the cost of a round trip. An empty one removes it. */
+    return (transfer->body.bytes < EXPECT_BYTES || add_header(transfer, "Expect:")) &&
            add_header(transfer, "Content-Type: application/octet-stream") &&
            (message->head.bytes == 0 || add_header(transfer, head_length)) &&
            (!message->prefers_job || add_header(transfer, "Prefer: respond-async")) &&
@@ -193,8 +195,8 @@ tp_status transfer_prepare(Transfer *transfer, const Endpoint *endpoint, const M
     expect_reply(transfer);
     bool has_body = message->head.bytes > 0 || message->piece_count > 0;
     if (!transfer->curl || !transfer->result ||
-        !set_headers(transfer, endpoint, message, replica) ||
-        (has_body && !body_create(&transfer->body, message)))
+        (has_body && !body_create(&transfer->body, message)) ||
+        !set_headers(transfer, endpoint, message, replica))
         return failure_no_memory(failure);
 
     CURLcode code = set_up(transfer, endpoint);

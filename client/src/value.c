@@ -7,6 +7,7 @@
 #include <string.h>
 
 enum { DEEPEST = 64, WIDEST_EXPONENT = 400 };
+enum { REPLACEMENT = 0xFFFD, NO_UNIT = 0x110000 };
 
 typedef struct Parser {
     char *at;
@@ -35,27 +36,36 @@ static bool is_digit(char letter) {
     return letter >= '0' && letter <= '9';
 }
 
-/* The four digits after \u; 0 if they are not there. */
+/* The four digits after \u; NO_UNIT if they are not there. */
 static uint32_t take_unit(Parser *parser) {
     char digits[5] = "";
     for (int i = 0; i < 4; i++) {
         if (!isxdigit((unsigned char)*parser->at))
-            return 0;
+            return NO_UNIT;
         digits[i] = *parser->at++;
     }
     return (uint32_t)strtoul(digits, NULL, 16);
 }
 
-/* Returns the end of the character in UTF-8, or NULL. */
+static uint32_t join_surrogates(Parser *parser, uint32_t high) {
+    Parser ahead = *parser;
+    uint32_t low = high < 0xDC00 && take_word(&ahead, "\\u") ? take_unit(&ahead) : NO_UNIT;
+    if (low < 0xDC00 || low > 0xDFFF)
+        return REPLACEMENT;
+    *parser = ahead;
+    return 0x10000 + ((high - 0xD800) << 10) + low - 0xDC00;
+}
+
+/* Returns the end of the character in UTF-8, or NULL. JSON allows NUL and half a surrogate pair,
+ * which a C string in UTF-8 cannot hold, so they become U+FFFD. */
 static char *unescape_character(Parser *parser, char *target) {
     uint32_t code = take_unit(parser);
-    if (code >= 0xD800 && code <= 0xDFFF) {
-        uint32_t low = code < 0xDC00 && take_word(parser, "\\u") ? take_unit(parser) : 0;
-        code =
-            low >= 0xDC00 && low <= 0xDFFF ? 0x10000 + ((code - 0xD800) << 10) + low - 0xDC00 : 0;
-    }
-    if (code == 0)
+    if (code == NO_UNIT)
         return NULL;
+    if (code >= 0xD800 && code <= 0xDFFF)
+        code = join_surrogates(parser, code);
+    else if (code == 0)
+        code = REPLACEMENT;
     int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
     *target++ = (char)((uint8_t[]){0, 0xC0, 0xE0, 0xF0}[more] | code >> 6 * more);
     while (more-- > 0)

@@ -39,6 +39,11 @@ TEST(mistakes, the_first_one_sticks_until_the_run) {
     require_refused(request, "with tp_input first");
 
     request = tp_request_graph();
+    tp_input_json(request, "x", "{\"shape\": [1], \"data\": [2]}");
+    tp_input_data(request, "x", &one);
+    require_refused(request, "with tp_input first");
+
+    request = tp_request_graph();
     tp_node(request, "Relu", TP_NAMES("\xff"), TP_NAMES("y"));
     require_refused(request, "UTF-8");
 
@@ -104,10 +109,19 @@ TEST(scripted, a_broken_reply_is_an_error) {
     REQUIRE_ERROR(run_scripted("gateway"), TP_ERROR_SERVER, "502: Bad gateway");
     REQUIRE_ERROR(run_scripted("no_outputs"), TP_ERROR_PROTOCOL, "no \"outputs\"");
     REQUIRE_ERROR(run_scripted("too_few"), TP_ERROR_PROTOCOL, "lacks some");
+    REQUIRE(tp_last_error(client)->may_have_run);
     REQUIRE_ERROR(run_scripted("too_many"), TP_ERROR_PROTOCOL, "more bytes");
     REQUIRE_ERROR(run_scripted("wrong_size"), TP_ERROR_PROTOCOL, "contradicts");
     REQUIRE_ERROR(run_scripted("overflow"), TP_ERROR_PROTOCOL, "no valid shape");
     REQUIRE_OK(run_scripted("good"));
+}
+
+TEST(scripted, a_newer_datatype_does_not_spoil_a_listing) {
+    tp_result *result;
+    REQUIRE_OK(tp_list_tensors(client, &result));
+    const tp_tensor *tensor = tp_result_find(result, "new");
+    CU_ASSERT(tensor && tensor->datatype == TP_NO_DATATYPE && tensor->bytes == 2);
+    tp_result_destroy(result);
 }
 
 TEST(scripted, the_connection_is_kept) {

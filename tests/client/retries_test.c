@@ -78,9 +78,9 @@ TEST(retries, what_changes_the_server_is_sent_once) {
         "{\"inputs\": {\"w\": {\"from\": \"@w\", \"update\": \"y\"}}}",
         "{\"nodes\": [{\"model\": \"m\", \"weights\": \"@w\", \"train\": {}}]}",
     };
-    const char *scripts[] = {"drop-ok", "half-ok", "502-ok"};
-    for (int i = 0; i < 9; i++) {
-        REQUIRE(run(with_json(scripts[i % 3], changes[i / 3])) != TP_OK);
+    const char *scripts[] = {"drop-ok", "half-ok", "502-ok", "proxy503-ok", "proxy504-ok"};
+    for (int i = 0; i < 15; i++) {
+        REQUIRE(run(with_json(scripts[i % 5], changes[i / 5])) != TP_OK);
         REQUIRE(tp_last_error(client)->may_have_run && server_saw("POST"));
     }
     char id[TP_JOB_ID_BYTES];
@@ -96,7 +96,8 @@ TEST(retries, what_changes_the_server_is_sent_once) {
 
 TEST(retries, unless_it_was_turned_away_or_the_caller_says_so) {
     hurry();
-    REQUIRE(run(storing("429-503-ok")) == TP_OK && server_saw("POST POST POST"));
+    REQUIRE(run(storing("429-503-unready-ok")) == TP_OK && server_saw("POST POST POST POST"));
+    REQUIRE(run(tp_request_op("proxy503-ok")) == TP_OK && server_saw("POST POST"));
     tp_request *request = storing("drop-ok");
     tp_request_repeatable(request, true);
     REQUIRE(run(request) == TP_OK && server_saw("POST:north POST:north"));

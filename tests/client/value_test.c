@@ -50,7 +50,9 @@ TEST(values, both_take_the_same_texts_for_the_same_values) {
         Arena arena = {0};
         const Value *ours = value_parse(text, bytes, &arena, &fault);
         bool is_open = !theirs && (json_error_code(&error) == json_error_numeric_overflow ||
-                                   json_error_code(&error) == json_error_duplicate_key);
+                                   json_error_code(&error) == json_error_duplicate_key ||
+                                   json_error_code(&error) == json_error_null_character ||
+                                   strstr(error.text, "invalid Unicode"));
         bool is_right =
             is_open || (theirs ? ours && agrees(ours, theirs) : !ours && fault <= bytes);
         valid += theirs != NULL;
@@ -61,6 +63,25 @@ TEST(values, both_take_the_same_texts_for_the_same_values) {
         REQUIRE(is_right);
     }
     REQUIRE(valid > 7000 && valid < 19000);
+}
+
+#define REPLACED "\xef\xbf\xbd"
+
+TEST(values, what_a_string_cannot_hold_is_replaced) {
+    const char text[] = "\"\\u0000 \\ud83d \\ude00 \\ud83d\\u0041\"";
+    Arena arena = {0};
+    size_t fault;
+    CU_ASSERT_STRING_EQUAL(value_text(value_parse(text, strlen(text), &arena, &fault), ""),
+                           REPLACED " " REPLACED " " REPLACED " " REPLACED "A");
+    arena_destroy(&arena);
+}
+
+TEST(values, a_text_that_is_cut_off_anywhere_is_refused) {
+    for (size_t bytes = 0, fault; bytes < strlen(SAMPLE); bytes++) {
+        Arena arena = {0};
+        CU_ASSERT(!value_parse(SAMPLE, bytes, &arena, &fault) && fault <= bytes);
+        arena_destroy(&arena);
+    }
 }
 
 TEST(values, nesting_is_bounded) {

@@ -85,18 +85,20 @@ class Scripted(http.server.BaseHTTPRequestHandler):
     served = 0
 
     def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
         name = self.path.rpartition("/")[2]
         if name == "silence":
             self.rfile.read()
             return
         gateway = 502, b"Bad gateway", {}
+        newer = {"name": "new", "datatype": "INT4", "shape": [4], "bytes": 2}
         status, body, headers = {
             "good": binary_reply([2], 8, 8),
             "only_if_kept": binary_reply([2], 8, 8) if self.served else gateway,
             "page": (200, b"<html>", {}),
             "gateway": gateway,
             "no_outputs": (200, b"{}", {}),
+            "tensors": (200, json.dumps({"tensors": [newer]}).encode(), {}),
             "too_few": binary_reply([2], 8, 7),
             "too_many": binary_reply([2], 8, 9),
             "wrong_size": binary_reply([2], 4, 4),
@@ -108,6 +110,8 @@ class Scripted(http.server.BaseHTTPRequestHandler):
             self.send_header(*header)
         self.end_headers()
         self.wfile.write(body)
+
+    do_GET = do_POST
 
 
 def test_broken_replies_and_timeouts():
@@ -123,11 +127,12 @@ class Flaky(http.server.BaseHTTPRequestHandler):
     seen: ClassVar = []
     attempts = collections.Counter()
 
-    def answer(self, status, reply, headers=(), missing=0):
+    def answer(self, status, reply, headers=(), missing=0, is_proxy=False):
         body = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
         self.send_response(status)
         self.send_header("Content-Length", len(body) + missing)
-        self.send_header("Tensorpost-Replica", "north")
+        if not is_proxy:
+            self.send_header("Tensorpost-Replica", "north")
         self.send_header("X-Request-Id", f"request-{len(self.seen)}")
         for header in headers:
             self.send_header(*header)
@@ -148,6 +153,10 @@ class Flaky(http.server.BaseHTTPRequestHandler):
             self.answer(200, event, [("Content-Type", "text/event-stream")], missing=1)
         elif step.startswith("after"):
             self.answer(429, {"error": "scripted"}, [("Retry-After", step.removeprefix("after"))])
+        elif step.startswith("proxy"):
+            self.answer(int(step.removeprefix("proxy")), b"upstream reset", is_proxy=True)
+        elif step == "unready":
+            self.answer(503, {"error": "no replica", "code": "unavailable"}, is_proxy=True)
         elif step.isdigit():
             self.answer(int(step), {"error": "scripted"})
         elif "Prefer" in self.headers or "/jobs/" in self.path:
@@ -207,6 +216,32 @@ def test_library_exports_its_header_and_needs_no_cuda():
 def test_header_is_portable(compiler, language, standard):
     flags = [f"-std={standard}", "-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only"]
     assert tool_output(compiler, *flags, "-x", language, ROOT / "client/include/tensorpost.h") == ""
+
+
+# What the manual's fragments take for granted.
+SURROUNDINGS = """#include <stdio.h>
+#include <tensorpost.h>
+extern tp_client *client;
+extern tp_request *request;
+extern tp_result *result;
+extern const float *first, *pixels;
+extern size_t bytes;
+extern int count;
+extern struct item { const float *x; tp_status status; tp_result *result; } *items;
+bool on_step(void *context, int64_t step, const tp_result *outputs);
+"""
+
+
+def test_the_manuals_snippets_compile(tmp_path):
+    page = (ROOT / "docs/client.md").read_text("utf-8")
+    snippets = re.findall(r"^```c\n(.*?)^```", page, re.M | re.S)
+    assert len(snippets) >= 6
+    functions = [f"void snippet_{i}(void) {{\n{text}}}\n" for i, text in enumerate(snippets)]
+    (tmp_path / "snippets.c").write_text(SURROUNDINGS + "".join(functions))
+    flags = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only"]
+    assert tool_output("cc", *flags, "-I", ROOT / "client/include", tmp_path / "snippets.c") == ""
+    declared = re.findall(r"\w+", (ROOT / "client/include/tensorpost.h").read_text())
+    assert set(re.findall(r"\b(?:tp|TP)_\w+", page)) <= set(declared)
 
 
 def test_first_example(server):
