@@ -14,7 +14,7 @@ enum { DUMP_FLAGS = JSON_ENCODE_ANY | JSON_REAL_PRECISION(15) };
 
 json_t *json_of_result(const tp_result *result) {
     json_error_t error;
-    json_t *reply = json_loads(tp_result_json(result), JSON_DECODE_ANY, &error);
+    json_t *reply = json_loads(tp_result_json(result), JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
     if (!reply)
         quit(EXIT_UNREACHABLE, "the server's reply cannot be read: %s", error.text);
     return own_json(reply);

@@ -70,6 +70,7 @@ const Option options[OPTION_COUNT] = {
 };
 
 static Words given[OPTION_COUNT];
+static bool was_read[OPTION_COUNT];
 static const char *unknown; /* the first such word; judged once the command is known */
 
 bool is_option(const char *word) {
@@ -142,8 +143,10 @@ const char *suggestion(const NameSearch *search, const char *prefix) {
 
 static _Noreturn void refuse_unknown(unsigned sets) {
     /* Only the name is shown, as the value might be a key. */
-    const char *word = printed("%.*s", (int)strcspn(unknown, "="), unknown);
-    NameSearch search = {.typed = word + strspn(word, "-")};
+    int length = unknown[1] == '-' ? (int)strcspn(unknown, "=: ") : 2;
+    const char *word = printed("%.*s", length, unknown);
+    const char *typed = unknown + strspn(unknown, "-");
+    NameSearch search = {.typed = printed("%.*s", (int)strcspn(typed, "=: "), typed)};
     for (int i = 0; i < OPTION_COUNT; i++)
         if (options[i].sets & sets)
             names_offer(&search, options[i].name);
@@ -152,7 +155,8 @@ static _Noreturn void refuse_unknown(unsigned sets) {
         advice =
             "; other users could read a key there, so set TENSORPOST_API_KEY or use --key-file";
     else if (!*advice && sets & SET_REQUEST)
-        advice = printed("; an attribute or an input is given as %s=VALUE", search.typed);
+        advice = printed("; an attribute or an input is given as %s=VALUE",
+                         unknown[1] == '-' ? search.typed : "NAME");
     quit(EXIT_USAGE, "there is no option %s%s", word, *advice ? advice : "; --help lists them");
 }
 
@@ -177,15 +181,27 @@ void options_check(unsigned sets, const char *command) {
     }
 }
 
+void options_check_heeded(void) {
+    for (int i = 0; i < OPTION_COUNT; i++)
+        if (given[i].count > 0 && !was_read[i] && options[i].sets & (SET_TABLES | SET_PICTURES))
+            quit(EXIT_USAGE, "--%s applies to none of the inputs; it is for %s", options[i].name,
+                 i == OPTION_DATATYPE             ? "tables and JSON arrays"
+                 : i == OPTION_NORMALIZE          ? "pictures that become floats"
+                 : options[i].sets & SET_PICTURES ? "pictures that are decoded"
+                                                  : "tables");
+}
+
 bool option_is_set(OptionId id) {
     return given[id].count > 0;
 }
 
 Words option_values(OptionId id) {
+    was_read[id] = true;
     return given[id];
 }
 
 const char *option_text(OptionId id, const char *otherwise) {
+    was_read[id] = true;
     return option_is_set(id) ? given[id].items[given[id].count - 1] : otherwise;
 }
 

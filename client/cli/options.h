@@ -96,6 +96,9 @@ Words options_parse(Words line);
 /* Quits if an option was given that is unknown, or in none of `sets`. */
 void options_check(unsigned sets, const char *command);
 
+/* Once the inputs are read: quits if none of them asked for an option of tables or pictures. */
+void options_check_heeded(void);
+
 bool option_is_set(OptionId id);
 Words option_values(OptionId id);
 

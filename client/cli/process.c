@@ -2,6 +2,7 @@
 #include "client/cli/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,7 +33,16 @@ static void catch_unless_ignored(int number) {
         sigaction(number, &once, NULL);
 }
 
+/* Else a socket would take its number, and get what is printed. Using the stand-in fails. */
+static void fill_if_closed(int descriptor) {
+    if (fcntl(descriptor, F_GETFD) < 0)
+        open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+}
+
 void process_start(void) {
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        fill_if_closed(descriptor);
+    catch_unless_ignored(SIGHUP);
     catch_unless_ignored(SIGINT);
     catch_unless_ignored(SIGTERM);
     signal(SIGPIPE, SIG_IGN);

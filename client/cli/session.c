@@ -35,7 +35,10 @@ static const char *api_key(void) {
     if (!option_is_set(OPTION_KEY_FILE))
         return environment("TENSORPOST_API_KEY", NULL);
     if (!from_file) {
-        const char *text = file_text(file_read(option_text(OPTION_KEY_FILE, "")));
+        const char *path = option_text(OPTION_KEY_FILE, "");
+        if (strcmp(path, "-") != 0 && !file_exists(path)) /* not shown, as it may be the key */
+            quit(EXIT_USAGE, "--key-file names no file; a key itself goes in TENSORPOST_API_KEY");
+        const char *text = file_text(file_read(path));
         text += strspn(text, " \t\r\n");
         from_file = printed("%.*s", (int)strcspn(text, " \t\r\n"), text);
     }
@@ -67,6 +70,11 @@ tp_client *session(void) {
     return client;
 }
 
+/* A proxy or another program. A load balancer may use the server's codes, but names no replica. */
+static bool is_from_stranger(const tp_error *error) {
+    return !*error->code || (error->http_status > HTTP_SERVER_ERROR && !*error->replica);
+}
+
 static ExitCode exit_code_of(const tp_error *error) {
     switch (error->status) {
     case TP_ERROR_ARGUMENT:
@@ -75,15 +83,15 @@ static ExitCode exit_code_of(const tp_error *error) {
     case TP_ERROR_TIMEOUT:
     case TP_ERROR_PROTOCOL:
         return EXIT_UNREACHABLE;
-    case TP_ERROR_SERVER: /* without a code, it is a proxy's page or another program's */
-        return *error->code ? EXIT_REFUSED : EXIT_UNREACHABLE;
+    case TP_ERROR_SERVER:
+        return is_from_stranger(error) ? EXIT_UNREACHABLE : EXIT_REFUSED;
     default:
         return EXIT_REFUSED;
     }
 }
 
 static const char *hint_for(const tp_error *error) {
-    if (error->may_have_run)
+    if (error->may_have_run && error->status != TP_ERROR_PROTOCOL)
         return "The request was sent, so the server may have carried it out.";
     if (error->http_status == HTTP_UNAUTHORIZED)
         return "Set TENSORPOST_API_KEY, or use --key-file.";

@@ -48,7 +48,7 @@ static tp_result *await_end(const char *id, bool is_ours) {
         if (job && job->state > TP_JOB_RUNNING)
             return own_result(result);
         int64_t waited_ms = (clock_ns() - start) / MS;
-        bool is_late = limit_ms > 0 && (double)waited_ms > limit_ms;
+        bool is_late = limit_ms > 0 && ((double)waited_ms > limit_ms || status == TP_ERROR_TIMEOUT);
         if (process_is_interrupted() || is_late)
             leave(id, is_ours);
         process_heed_interrupt();

@@ -108,9 +108,9 @@ static void check_found(tp_status status, const char *name) {
 }
 
 ExitCode models_get(Words arguments) {
-    const char *path = option_text(OPTION_OUTPUT, NULL), *name = arguments.items[0];
-    bool takes_stdout = path && strcmp(path, "-") == 0;
-    if (!path || (takes_stdout && (isatty(STDOUT_FILENO) || option_is_set(OPTION_JSON))))
+    const char *path = sink_name(option_text(OPTION_OUTPUT, "")), *name = arguments.items[0];
+    bool takes_stdout = strcmp(path, "-") == 0;
+    if (!*path || (takes_stdout && (isatty(STDOUT_FILENO) || option_is_set(OPTION_JSON))))
         quit(EXIT_USAGE, "say which file to write, as in -o model.onnx; `tensorpost models show` "
                          "describes a model");
     sink_check(path);

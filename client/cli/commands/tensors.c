@@ -59,6 +59,7 @@ ExitCode tensors_list(Words arguments) {
 }
 
 static json_t *put_bytes(const char *name, const void *data, size_t bytes) {
+    options_check_heeded();
     tp_result *result;
     return json_of_result(
         session_take(tp_put_bytes(session(), name, data, bytes, &result), &result));
@@ -67,6 +68,7 @@ static json_t *put_bytes(const char *name, const void *data, size_t bytes) {
 /* The server reads it, so that the table, its label and its classes are stored together. */
 static json_t *put_table(const char *name, File file) {
     table_read(file, NULL, &(Demand){0}); /* for its notes, and errors that name the file */
+    options_check_heeded();
     tp_result *result;
     return json_of_result(session_take(
         tp_put_csv_bytes(session(), name, file.data, file.bytes, table_options(), &result),
@@ -80,6 +82,7 @@ static json_t *put_input(const char *name, const Input *input) {
              input->text, name);
     if (input->kind == INPUT_JSON)
         return put_bytes(name, input->text, strlen(input->text));
+    options_check_heeded();
     const Tensor *tensor = &input->tensor;
     session_check(tp_put_tensor(session(), name, (tp_datatype)tensor->dtype,
                                 (size_t)tensor->shape.rank, tensor->shape.dims, tensor->data,

@@ -121,6 +121,11 @@ static bool is_scalar(const char *word) {
     return (end > word && !*end) || strcmp(word, "true") == 0 || strcmp(word, "false") == 0;
 }
 
+const char *with_leading_zero(const char *word) {
+    int sign = word[0] == '-';
+    return word[sign] == '.' ? printed("%.*s0%s", sign, word, word + sign) : word;
+}
+
 bool input_is_inline(const char *word) {
     if (word[0] == '@' || is_scalar(word))
         return true;
@@ -249,7 +254,8 @@ Inputs input_read(const char *word, const Demand *wanted) {
     if (word[0] == '@')
         return one_input((Input){INPUT_STORED, .text = word + 1});
     if (input_is_inline(word))
-        return read_json(word, printed("'%.40s%s'", word, strlen(word) > 40 ? "..." : ""));
+        return read_json(with_leading_zero(word),
+                         printed("'%.40s%s'", word, strlen(word) > 40 ? "..." : ""));
     /* Both a path and a key may hold colons, so the first path that exists counts. */
     for (const char *colon = word; !file_exists(word) && (colon = strchr(colon, ':')); colon++) {
         const char *path = printed("%.*s", (int)(colon - word), word);

@@ -44,6 +44,9 @@ FileKind file_kind(File file);
 /* Refuses a file that is known to be something else than a model. */
 void file_check_model(File file);
 
+/* "-0.5" for "-.5", which JSON does not allow. */
+const char *with_leading_zero(const char *word);
+
 /* Whether the word is a value or @stored, and no file's name. */
 bool input_is_inline(const char *word);
 

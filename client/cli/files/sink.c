@@ -20,6 +20,20 @@ static const char *folder_of(const char *path) {
     return slash ? printed("%.*s", (int)(slash + 1 - path), path) : "./";
 }
 
+/* Such a path may lead to a regular file, which the shell has opened. */
+static bool is_descriptor(const char *path) {
+    return strncmp(path, "/dev/std", 8) == 0 || strncmp(path, "/dev/fd/", 8) == 0 ||
+           strncmp(path, "/proc/self/fd/", 14) == 0;
+}
+
+const char *sink_name(const char *path) {
+    struct stat named, output;
+    bool is_output = is_descriptor(path) && stat(path, &named) == 0 &&
+                     fstat(STDOUT_FILENO, &output) == 0 && named.st_dev == output.st_dev &&
+                     named.st_ino == output.st_ino;
+    return is_output ? "-" : path;
+}
+
 void sink_check(const char *path) {
     if (strcmp(path, "-") == 0 || access(path, W_OK) == 0)
         return;
@@ -52,9 +66,7 @@ Sink sink_open(const char *path, bool follows_links) {
     struct stat about;
     bool exists = (follows_links ? stat : lstat)(path, &about) == 0;
     bool is_regular = exists && S_ISREG(about.st_mode);
-    /* /dev/stdout may lead to a regular file, which the shell has opened. */
-    bool is_descriptor = strncmp(path, "/dev/std", 8) == 0 || strncmp(path, "/dev/fd/", 8) == 0;
-    if (follows_links && exists && (!is_regular || is_descriptor)) {
+    if (follows_links && exists && (!is_regular || is_descriptor(path))) {
         sink.stream = fopen(path, "ae");
     } else {
         char *target = follows_links && exists ? realpath(path, NULL) : NULL;

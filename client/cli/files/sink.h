@@ -15,6 +15,9 @@ typedef struct Sink {
     Text pending; /* for the caller to fill, and sink_drain to write */
 } Sink;
 
+/* "-" for a path like /dev/stdout, so that nothing else is printed there; else the path. */
+const char *sink_name(const char *path);
+
 /* Finds out early, before a long run, if the file could not be made. */
 void sink_check(const char *path);
 

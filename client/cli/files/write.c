@@ -80,6 +80,9 @@ static void write_safetensors(Sink *sink, Tensors tensors) {
     text_append(header, &length, sizeof length);
     for (size_t i = 0, offset = 0; i < tensors.count; offset += tensors.items[i++]->bytes) {
         const tp_tensor *tensor = tensors.items[i];
+        if (strcmp(tensor->name, "__metadata__") == 0)
+            quit(EXIT_UNWRITTEN, "cannot write %s: safetensors reserves the name \"%s\"; use .json",
+                 sink->path, tensor->name);
         text_add(header, i ? "," : "{");
         write_json_string(header, tensor->name, strlen(tensor->name));
         text_printf(header, ":{\"dtype\":\"%s\",\"shape\":", safetensors_type(sink, tensor));

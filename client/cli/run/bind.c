@@ -246,5 +246,6 @@ void target_bind(const Target *target, Words words) {
         }
     }
     give_all(&binding);
+    options_check_heeded();
     target_configure(target);
 }

@@ -42,6 +42,7 @@ static Place read_place(const char *word, bool can_store) {
                  place.path, place.path);
         return place;
     }
+    place.path = sink_name(place.path);
     if (is_folder(place.path) && !path_ends_with(place.path, "/"))
         place.path = printed("%s/", place.path);
     place.format = format_of(place.path);
@@ -58,6 +59,9 @@ static void check_place(Places *places, const Place *place) {
                  "%s is given twice; for several outputs in one file, --select each, and use "
                  ".safetensors or .json",
                  place->path);
+        if (!other->format && !other->output && !place->format && !place->output)
+            quit(EXIT_USAGE, "%s and %s would both take the rest; name one, as in -o NAME=%s",
+                 other->path, place->path, other->path);
     }
     if (!place->format || strcmp(place->path, "-") != 0)
         return;

@@ -31,10 +31,8 @@ const char *typed_as_json(const char *text, bool is_list) {
     }
     if (names_match_any("true false", text))
         return names_match(text, "true") ? "true" : "false";
-    if (is_json(text))
-        return text;
-    if (text[0] == '.' && is_json(printed("0%s", text)))
-        return printed("0%s", text);
+    if (is_json(with_leading_zero(text)))
+        return with_leading_zero(text);
     return own(json_dumps(own_json(json_of_text(text)), JSON_ENCODE_ANY), free);
 }
 

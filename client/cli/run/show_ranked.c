@@ -150,6 +150,18 @@ static const char *class_name(const char *lines, size_t index) {
     return printed("%.*s", (int)strcspn(lines, "\r\n"), lines);
 }
 
+/* A list that starts with a heading or "background" would put every name on the wrong class. */
+static void check_names(const char *lines, size_t classes) {
+    size_t count = 0;
+    for (; lines[strspn(lines, "\r\n")]; count++) {
+        lines += strcspn(lines, "\n");
+        lines += *lines == '\n';
+    }
+    if (count != classes)
+        note("--classes has %zu names for %zu classes, so they may be the wrong ones.", count,
+             classes);
+}
+
 bool show_top(const tp_tensor *tensor) {
     bool has_names = option_is_set(OPTION_CLASSES);
     if (!(has_names || option_is_set(OPTION_TOP)) || tensor->rank == 0 || tensor->count == 0 ||
@@ -157,6 +169,8 @@ bool show_top(const tp_tensor *tensor) {
         return false;
     const char *names = has_names ? file_text(file_read(option_text(OPTION_CLASSES, ""))) : "";
     size_t length = (size_t)tensor->shape[tensor->rank - 1], rows = tensor->count / length;
+    if (has_names)
+        check_names(names, length);
     size_t shown = option_is_set(OPTION_ALL) ? rows : min_size(rows, MOST_ROWS);
     Grid grid = {.columns = rows > 1 ? 4 : 3, .flush_right = rows > 1 ? 6 : 3};
     for (size_t row = 0; row < shown; row++) {

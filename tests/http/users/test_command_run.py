@@ -93,6 +93,7 @@ def test_words_find_their_ports(tp, server):
         "run", "concat", "[1]", "-", "[4]", "dim=0", stdin=npy_bytes(np.float32([2, 3]))
     ) == {"concat_result": [1, 2, 3, 4]}
     assert tp.outputs("run", "clip", "[-5, 5]", "-1") == {"output": [-1, 5]}
+    assert tp.outputs("run", "leaky_relu", "-.5", "alpha=-.5") == {"Y": [0.25]}
     assert tp.json("run", "reshape", "[1, 2, 3, 4]", "shape=-1,2")["outputs"][0]["shape"] == [2, 2]
     assert tp.outputs("run", "relu", "[-1, 2]", "Y.grad=3") == {"X.grad": [0, 3]}
 
@@ -185,6 +186,21 @@ def test_a_large_result_is_abridged_and_the_best_are_named(tp):
     (tp.folder / "names.txt").write_bytes(b"cat\r\ndog\r\nemu\r\n")
     shown = tp("run", "relu", "[2, 1, 3]", "--top", 2, "--classes", "names.txt", "-q").out
     assert shown.splitlines()[1:] == ["2  3  emu", "0  2  cat"]
+    assert tp("run", "relu", "[2, 1, 3]", "--classes", "names.txt").err == ""
+    assert "3 names for 2 classes" in tp("run", "relu", "[2, 1]", "--classes", "names.txt").err
+
+
+def test_a_first_row_that_is_taken_for_names_is_told_of(tp):
+    tp("run", "relu", "[[0, 1, 2], [5.5, 6.5, 7.5], [1.5, 2, 3]]", "-o", "y.csv")
+    assert "--csv header=false" in tp("run", "relu", "y.csv").err
+    whole = tp.outputs("run", "relu", "y.csv", "--csv", "header=false")
+    assert whole == {"Y": [0, 1, 2, 5.5, 6.5, 7.5, 1.5, 2, 3]}
+
+
+def test_standard_output_holds_the_file_alone_under_any_name(tp):
+    with open("y.csv", "wb") as file:
+        tp("run", "relu", "[[1, 2]]", "-o", "/dev/stdout", "--format", "csv", stdout=file)
+    assert (tp.folder / "y.csv").read_text() == "1,2\n"
 
 
 def test_the_examples_of_ops_run_as_printed(tp):
@@ -211,6 +227,11 @@ MISTAKES = [
     (2, "standard input is empty", "run relu -"),
     (2, "cannot tell a format", "run relu [1] -o y.txt"),
     (2, "means nothing to `tensorpost devices`", "devices --top 3"),
+    (2, "--normalize applies to none", "run relu [1] --normalize imagenet"),
+    (2, "--datatype applies to none", "run sqrt 2 --datatype FP64"),
+    (2, "--datatype applies to none", "tensors put command/rate 0.1 --datatype FP64"),
+    (2, "would both take the rest", "run relu [1] -o @command/a -o @command/b"),
+    (3, "'Y' of the reply is in JSON", "run relu [1] -p binary_data_output=false"),
     (1, "did you mean Softmax?", "run sofmax [1]"),
     (1, "tensorpost: the array is ragged", "run relu [[1],[2,3]]"),
     (1, "axis", "run softmax [1] axis=4"),
@@ -267,6 +288,10 @@ def test_a_failed_write_is_an_error_and_spoils_nothing(tp):
     tp.fails(4, "No space", "run", "relu", "x.npy", "-o", "/dev/full", "--format", "npy")
     with open("/dev/full", "wb") as full:
         tp.fails(4, "No space", "run", "relu", "[1]", stdout=full)
+
+    tp.fails(4, "standard output", "run", "relu", "[1]", preexec_fn=lambda: os.close(1))
+    reserved = ["split", "[1]", "num_outputs=1", "-s", "__metadata__"]
+    tp.fails(4, "reserves", "run", *reserved, "-o", "y.safetensors")
 
     (tp.folder / "y.npy").write_text("old")
     before = sorted(os.listdir())

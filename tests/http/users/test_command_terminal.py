@@ -100,6 +100,31 @@ def test_an_absent_server(tmp_path):
         assert "secret" not in tp.fails(3, "tensorpost doctor", "devices", "--retries", 1).err
 
 
+def test_a_key_in_the_wrong_place_is_not_shown(server, tmp_path):
+    tp = Command(server.url, tmp_path)
+    for words in [
+        ["-kSESAME"],
+        ["--api-key=SESAME"],
+        ["--api-key:SESAME"],
+        ["--key-file", "SESAME"],
+        ["--url", server.url.replace("//", "//user:pass/SESAME@")],
+    ]:
+        assert "SESAME" not in tp("run", "relu", "[1]", *words, code=2).err
+
+
+def test_what_is_not_the_server_is_not_taken_for_it(tmp_path):
+    (tmp_path / "m.onnx").write_text("kept")
+    replies = {
+        "/v1/models/m?format=onnx": (200, "<html>Sign in</html>"),
+        "/v1/devices": (503, {"error": "no replica is ready", "code": "unavailable"}),
+    }
+    with serving(answering(replies)) as url:
+        tp = Command(url, tmp_path)
+        tp.fails(3, "no ONNX file", "models", "get", "m", "-o", "m.onnx")
+        tp.fails(3, "no replica is ready", "devices", "--retries", 0)
+    assert (tmp_path / "m.onnx").read_text() == "kept"
+
+
 def tensor(name, text=b"x"):
     data = len(text).to_bytes(4, "little") + text
     described = {"name": name, "datatype": "BYTES", "shape": [1]}
