@@ -25,7 +25,6 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 MOST_IDLE = 256
 FIRST_PAUSE_S = 0.1
 LONGEST_PAUSE_S = 10.0
-NOTHING_DONE = (429, 503)
 
 
 @dataclass(slots=True)
@@ -53,7 +52,8 @@ def replica_of(response: Response) -> str | None:
     return response.header(b"tensorpost-replica")
 
 
-def _refusal(response: Response) -> Error:
+def _refusal(response: Response) -> tuple[Error, bool]:
+    """Also says whether nothing was done. A proxy may answer 503 for a server that died mid-run."""
     text = response.read()
     body: Any = None
     with suppress(ValueError):
@@ -65,7 +65,8 @@ def _refusal(response: Response) -> Error:
     error.request_id = response.header(b"x-request-id")
     wait = response.header(b"retry-after") or ""
     error.retry_after = float(wait) if wait.isdecimal() else None
-    return error
+    is_ours = body.get("code") == "unavailable" or response.header(b"tensorpost-replica")
+    return error, response.status == 429 or (response.status == 503 and bool(is_ours))
 
 
 def _header(name: str, value: str) -> str:
@@ -195,11 +196,9 @@ class Transport:
                 response = connection.exchange(wire)
                 if response.status < 300:
                     return accept(connection, response)
-                error = _refusal(response)
+                error, did_nothing = _refusal(response)
                 self.release(connection, response)
-                is_safe = error.status in NOTHING_DONE or (
-                    error.status == 502 and message.can_repeat
-                )
+                is_safe = did_nothing or (error.status in (502, 503) and message.can_repeat)
             except BaseException as cause:
                 if connection:
                     connection.close()  # which makes the server drop the work

@@ -179,7 +179,7 @@ def test_a_refusal_is_tried_again_with_growing_pauses(balancer, pauses):
     client = tensorpost.Client(balancer.url)
     proxys = wire(503, b"<html>No server</html>", {"Content-Length": None})
     balancer.faults += [refusing("busy"), lambda _: proxys, refusing("busy", {"Retry-After": 2})]
-    assert client.neg([1], store="python/retried").numpy().tolist() == [-1]
+    assert client.neg([1]).tolist() == [-1]
     assert 0.05 <= pauses[0] <= 0.1 <= pauses[1] <= 0.2 and 2.2 <= pauses[2] <= 2.4
     balancer.faults += [refusing("busy")] * 5
     with pytest.raises(tensorpost.Busy):
@@ -210,6 +210,12 @@ def test_after_a_lost_reply_only_what_is_safe_is_sent_again(balancer):
         with pytest.raises(tensorpost.ConnectionFailed):
             call()
     assert count.numpy() == 4
+    balancer.faults.append(lambda _: wire(503, b"upstream reset", {"Connection": "close"}))
+    with pytest.raises(tensorpost.Unavailable):
+        model.run()
+    balancer.faults.append(refusing("unavailable"))
+    model.run()
+    assert count.numpy() == 5
 
 
 def test_a_connection_that_closed_while_idle_is_not_used(start_server, pauses):
