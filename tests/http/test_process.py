@@ -77,13 +77,12 @@ def test_an_open_address_needs_a_key(run_program, address):
     assert result.returncode == 1 and "--api-key" in result.stderr and "--no-auth" in result.stderr
 
 
-def test_a_port_or_a_directory_in_use_is_explained(start_server, run_program):
+def test_a_port_in_use_is_explained_and_a_directory_in_use_is_shared(start_server, run_program):
     server = start_server()
     server.put_array("kept", np.arange(3))
     taken = run_program("--listen", f"127.0.0.1:{server.port}")
     assert taken.returncode == 1 and "in use" in taken.stderr
-    shared = run_program("--data-dir", server.data_dir)
-    assert shared.returncode == 1 and "another tensorpostd" in shared.stderr
+    assert start_server(data_dir=server.data_dir).get_array("kept").tolist() == [0, 1, 2]
     assert server.get_array("kept").tolist() == [0, 1, 2]
 
 
