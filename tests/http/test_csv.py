@@ -156,6 +156,11 @@ def test_headers_and_delimiters_are_told_from_data(server, body, expected, heade
     assert read(server, body, expected)["header_line"] == header_line
 
 
+def test_a_row_of_numbers_that_is_taken_for_the_header_is_warned_of(server):
+    [warning] = read(server, "0,1,2\n0.5,1.0,7.25\n", [[0.5, 1, 7.25]])["warnings"]
+    assert "line 1" in warning and "header=false" in warning
+
+
 @pytest.mark.parametrize(
     "cell, value",
     [(word, NAN) for word in ["", "NA", "n/a", "NaN", "null", "None", "?", "-", "#DIV/0!", "\\N"]]

@@ -114,11 +114,16 @@ static Status judge_first_row(Head *head, Scanner *scanner, const Outline *outli
                        "line %" PRId64 " (\"%.*s\") could be the names of the columns or a row of "
                        "data; give header=true or header=false",
                        start.line, CELL_SHOWN(cursor_line(start)));
-    if (verdict == VERDICT_HEADER) {
-        head->has_header = true;
-        head->header = *outline;
-    }
-    return STATUS_OK;
+    if (verdict != VERDICT_HEADER)
+        return STATUS_OK;
+    head->has_header = true;
+    head->header = *outline;
+    if (outline->numbers < outline->record.count)
+        return STATUS_OK;
+    return reader_warn(head->reader,
+                       "line %" PRId64 " (\"%.*s\") was taken for the names of the columns, as "
+                                       "pandas writes them; if it is data, give header=false",
+                       start.line, CELL_SHOWN(cursor_line(start)));
 }
 
 static Status guess_header(Head *head) {

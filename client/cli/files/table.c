@@ -86,16 +86,6 @@ static void tell_classes(const Tensor *classes, const char *name) {
     note("%s: of the classes, %s", name, own_text(&list));
 }
 
-/* pandas names columns 0,1,2, but that may also be a first row of data. */
-static bool has_numbers_for_names(const CsvTable *table) {
-    for (int i = 0; i < table->column_count; i++) {
-        const char *name = table->columns[i].name;
-        if (name[strspn(name, "0123456789")] != '\0')
-            return false;
-    }
-    return table->header_line > 0;
-}
-
 static void tell(const CsvTable *table, const char *name) {
     for (int i = 0; i < table->omission_count && i < MOST_NAMED; i++)
         note("%s: left out line %lld (%s): %s", name, (long long)table->omissions[i].line,
@@ -126,9 +116,6 @@ Inputs table_read(File file, const char *column, const Demand *wanted) {
                                              : NULL);
     if (!column)
         tell_columns(table, file.name);
-    if (!query.values[CSV_HEADER] && has_numbers_for_names(table))
-        note("%s: took line %lld for the columns' names; --csv header=false reads it as data",
-             file.name, (long long)table->header_line);
     tell(table, file.name);
     Inputs inputs = {1, allocate(1, sizeof(Input)), column ? (Tensor){0} : table->labels};
     Tensor *tensor = &inputs.items[0].tensor;

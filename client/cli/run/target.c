@@ -144,7 +144,8 @@ static Target read_graph(File file) {
     const json_t *nodes = json_object_get(target.described, "nodes");
     if (!nodes)
         quit(EXIT_USAGE,
-             "%s is no graph: it has no \"nodes\". An op's name comes first, as in `tensorpost run "
+             "%s is no graph: it has no \"nodes\", in lower case. An op's name comes first, as in "
+             "`tensorpost run "
              "softmax %s`",
              file.name, file.name);
     tp_request_json(target.request, text);

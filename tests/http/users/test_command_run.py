@@ -192,7 +192,7 @@ def test_a_large_result_is_abridged_and_the_best_are_named(tp):
 
 def test_a_first_row_that_is_taken_for_names_is_told_of(tp):
     tp("run", "relu", "[[0, 1, 2], [5.5, 6.5, 7.5], [1.5, 2, 3]]", "-o", "y.csv")
-    assert "--csv header=false" in tp("run", "relu", "y.csv").err
+    assert "give header=false" in tp("run", "relu", "y.csv").err
     whole = tp.outputs("run", "relu", "y.csv", "--csv", "header=false")
     assert whole == {"Y": [0, 1, 2, 5.5, 6.5, 7.5, 1.5, 2, 3]}
 
