@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -154,6 +155,7 @@ def test_large_bodies_streams_and_clients_that_leave(cluster):
         connection = cluster.client.connect()
         cluster.client.put_array("w", np.zeros(1 << 18, np.float32))
         loop = counting(FOREVER, outputs, x={"from": "@w", "update": "y"}, stream=stream)
+        connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)  # head and body at once
         connection.request("POST", "/v1/run", json.dumps(loop), AUTHORIZED)
         wait_for(lambda: memory_in_use(replica.direct) > 2 << 20, "the loop to start")
         if stream:
