@@ -13,6 +13,7 @@ QUEUE_LIMIT = 128  # below CLIENTS, or no request would ever be refused
 EXCHANGES = 1021  # a prime, so that every client takes each in turn
 WIDTH = 1024
 LEAST_SHARE = 0.8
+PACE = 2.5  # of the peak; clients that wait for a reply fall behind it
 
 
 def exchange(index: int, weight: torch.Tensor, bias: torch.Tensor) -> tuple[Request, torch.Tensor]:
@@ -50,7 +51,7 @@ def overload(bench: Bench) -> list[Row]:
         peak = find_peak(bench, script)
         samples = [readings(bench, limited)]
         for _ in range(LEGS):
-            legs.append(script.play(limited, CLIENTS, bench.size(gpu=12, cpu=1), rate=2 * peak))
+            legs.append(script.play(limited, CLIENTS, bench.size(gpu=12, cpu=1), rate=PACE * peak))
             samples.append(readings(bench, limited))
     finally:
         limited.stop()
@@ -66,7 +67,7 @@ def overload_rows(peak: float, legs: list[Figures], series: dict[str, list[float
     notes += [f"each tenth, /s: {' '.join(f'{leg.rate:.0f}' for leg in legs)}", legs[-1].summary()]
     sizes = [f"{kind}, MiB: {' '.join(f'{s:.0f}' for s in each)}" for kind, each in series.items()]
     work = f"mixed load from {CLIENTS} clients at twice capacity (peer: our peak)"
-    met = served >= LEAST_SHARE * peak and offered >= 1.9 * peak
+    met = served >= LEAST_SHARE * peak and offered >= 2 * peak
     growth = late_growth(series)
     level = f"at most {LEVEL_MIB} MiB", growth <= LEVEL_MIB, sizes
     return [
