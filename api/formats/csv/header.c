@@ -122,7 +122,7 @@ static Status judge_first_row(Head *head, Scanner *scanner, const Outline *outli
         return STATUS_OK;
     return reader_warn(head->reader,
                        "line %" PRId64 " (\"%.*s\") was taken for the names of the columns, as "
-                                       "pandas writes them; if it is data, give header=false",
+                       "pandas writes them; if it is data, give header=false",
                        start.line, CELL_SHOWN(cursor_line(start)));
 }
 
