@@ -26,6 +26,7 @@ DATATYPES = {
     torch.uint8: "UINT8",
 }
 TOLERANCE = 1e-4  # of 1 + |expected|; TF32 would not pass
+MOST_REQUESTS = 5_000_000
 
 
 def raw(tensor: torch.Tensor) -> memoryview:
@@ -109,7 +110,7 @@ class Script:
         server: Service,
         connections: int,
         seconds: float,
-        requests: int = 5_000_000,
+        requests: int = MOST_REQUESTS,
         rate: float = 0,
     ) -> Figures:
         """With a rate, offers that many a second, and sends again what is refused with 429."""
@@ -125,3 +126,14 @@ class Script:
         if done.returncode != 0:
             raise BenchError(done.stderr.decode(errors="replace").strip())
         return Figures(**json.loads(done.stdout))
+
+
+def best_medians_us(
+    sides: list[tuple[Service, Script]], seconds: float, requests: int = MOST_REQUESTS
+) -> list[float]:
+    """Over one connection, of three rounds in which the sides take turns."""
+    rounds = [
+        [script.play(server, 1, seconds, requests).median_us for server, script in sides]
+        for _ in range(3)
+    ]
+    return [min(times) for times in zip(*rounds, strict=True)]

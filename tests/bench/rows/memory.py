@@ -90,6 +90,10 @@ def measure_soak(
     return {kind: [sample[kind] for sample in samples] for kind in samples[0]}, legs
 
 
+def describe(series: dict[str, list[float]]) -> list[str]:
+    return [f"{kind}, MiB: {' '.join(f'{s:.0f}' for s in sizes)}" for kind, sizes in series.items()]
+
+
 def late_growth(series: dict[str, list[float]]) -> float:
     """The most that any kind of memory rose, in the second half, above the first half's peak."""
     middle = LEGS // 2 + 1
@@ -105,7 +109,7 @@ def soak(bench: Bench) -> list[Row]:
     peer, _ = measure_soak(bench, bench.peer, peer_script, requests // 10)
 
     done, seconds = sum(leg.requests for leg in legs), sum(leg.seconds for leg in legs)
-    notes = [f"{kind}, MiB: {' '.join(f'{s:.0f}' for s in sizes)}" for kind, sizes in ours.items()]
+    notes = describe(ours)
     notes += [
         f"{done:,} requests in {seconds:.1f} s; the peer ran a tenth as many",
         f"last tenth: {legs[-1].summary()}",

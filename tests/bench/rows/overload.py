@@ -6,7 +6,7 @@ from services import Bench, Request, Service
 from table import Row
 from traffic import Figures, Script, run_request, store
 
-from rows.memory import LEGS, LEVEL_MIB, late_growth, readings
+from rows.memory import LEGS, LEVEL_MIB, describe, late_growth, readings
 
 CLIENTS = 256
 QUEUE_LIMIT = 128  # below CLIENTS, or no request would ever be refused
@@ -65,11 +65,10 @@ def overload_rows(peak: float, legs: list[Figures], series: dict[str, list[float
     offered = served + sum(leg.refused for leg in legs) / seconds
     notes = [f"offered {offered / peak:.2f} times the peak, for {seconds:.0f} s"]
     notes += [f"each tenth, /s: {' '.join(f'{leg.rate:.0f}' for leg in legs)}", legs[-1].summary()]
-    sizes = [f"{kind}, MiB: {' '.join(f'{s:.0f}' for s in each)}" for kind, each in series.items()]
     work = f"mixed load from {CLIENTS} clients at twice capacity (peer: our peak)"
     met = served >= LEAST_SHARE * peak and offered >= 2 * peak
     growth = late_growth(series)
-    level = f"at most {LEVEL_MIB} MiB", growth <= LEVEL_MIB, sizes
+    level = f"at most {LEVEL_MIB} MiB", growth <= LEVEL_MIB, describe(series)
     return [
         Row(work, "/s", served, peak, served / peak, f"{LEAST_SHARE} x", met, notes),
         Row("the same: growth of memory in the second half", "MiB", growth, None, None, *level),

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from services import HEADER_LENGTH, Bench, BenchError, Request, Service
 from table import Row
-from traffic import Script, raw
+from traffic import Script, best_medians_us, raw
 
 HERE = Path(__file__).resolve().parents[1]
 # Linear and Relu: the layer's width, and the rows of a request.
@@ -50,12 +50,6 @@ def prepare(bench: Bench, path: Path, width: int, rows: int) -> Script:
     return Script(bench, zip((inference(path.stem, x) for x in inputs), answers, strict=True))
 
 
-def best_median_us(script: Script, servers: list[Service]) -> list[float]:
-    """Of three rounds, in which the servers take turns."""
-    rounds = [[script.play(server, 1, 1).median_us for server in servers] for _ in range(3)]
-    return [min(times) for times in zip(*rounds, strict=True)]
-
-
 def protocol(bench: Bench) -> list[Row]:
     python = bench.programs.parent / "triton/bin/python"
     if not python.exists():
@@ -68,7 +62,7 @@ def protocol(bench: Bench) -> list[Row]:
         stack.callback(triton.stop)
         ours = Service.ours(bench.programs, "cpu", "--models", str(folder))
         stack.callback(ours.stop)
-        times = [best_median_us(script, [ours, triton]) for script in scripts]
+        times = [best_medians_us([(ours, script), (triton, script)], 1) for script in scripts]
     return [
         Row(f"{work}, /v2 on the CPU, beside Triton", "us", us, peer, peer / us, "ahead", us < peer)
         for work, (us, peer) in zip(MODELS, times, strict=True)

@@ -8,19 +8,10 @@ from pathlib import Path
 import torch
 from services import Bench, BenchError, Request, Service
 from table import Row
-from traffic import Script, raw, run_request
+from traffic import Script, best_medians_us, raw, run_request
 
 ECHO = Path(__file__).resolve().parents[1] / "echo_peer.py"
 FLOATS = 1_000_000
-
-
-def best_median_ms(sides: list[tuple[Service, Script]], requests: int) -> list[float]:
-    """Of three rounds, in which the sides take turns."""
-    rounds = [
-        [script.play(server, 1, 30, requests).median_us / 1000 for server, script in sides]
-        for _ in range(3)
-    ]
-    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def bulk(bench: Bench) -> list[Row]:
@@ -33,7 +24,7 @@ def bulk(bench: Bench) -> list[Row]:
             (bench.peer, Script(bench, [(Request("/relu", [raw(x)]), answer)])),
             (echo, Script(bench, [(Request("/", [raw(x)]), x)])),
         ]
-        ours, peer, floor = best_median_ms(sides, requests=5)
+        ours, peer, floor = (us / 1000 for us in best_medians_us(sides, 30, requests=5))
         notes = [sides[0][1].play(bench.ours, 1, 30, requests=1).phases()]
     finally:
         echo.stop()
@@ -64,7 +55,7 @@ def as_json(bench: Bench) -> list[Row]:
         sides.append((server, Script(bench, [(request, None)])))
     report = bench.ours.send(Request("/v1/ops/Neg", [body]))[0]["report"]
     notes = [f"the report's timing, us: {report['timing_us']}"]
-    ours, peer = best_median_ms(sides, requests=3)
+    ours, peer = (us / 1000 for us in best_medians_us(sides, 30, requests=3))
     own = in_process_ms(body, (-x).tolist())
     work = "1M floats each way as JSON"
     if bench.on_gpu:
