@@ -65,7 +65,7 @@ def _refusal(response: Response) -> tuple[Error, bool]:
     error.request_id = response.header(b"x-request-id")
     wait = response.header(b"retry-after") or ""
     error.retry_after = float(wait) if wait.isdecimal() else None
-    is_ours = body.get("code") == "unavailable" or response.header(b"tensorpost-replica")
+    is_ours = body.get("code") == "unavailable" or replica_of(response)
     return error, response.status == 429 or (response.status == 503 and bool(is_ours))
 
 
