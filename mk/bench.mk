@@ -2,9 +2,12 @@
 # BENCH_FLAGS passes anything else to tests/bench/run.py.
 
 .PHONY: bench
-programs: $(BUILD)/bin/bench_load
+BENCH_PROGRAMS := $(BUILD)/bin/bench_load $(BUILD)/bin/bench_echo
+programs: $(BENCH_PROGRAMS)
 
 $(BUILD)/bin/bench_load: $(call objects,$(call sources,tests/bench/load))
+$(BUILD)/bin/bench_echo: $(call objects,$(call sources,tests/bench/echo))
+$(BENCH_PROGRAMS):
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -o $@ $^ -lm
 
@@ -13,7 +16,7 @@ $(BUILD)/triton:
 	@scripts/install-packages venv
 	@python3 -m venv $@ && $@/bin/pip install -q nvidia-pytriton==0.7.0 onnxruntime || rm -rf $@
 
-bench: $(BUILD)/bin/tensorpostd $(BUILD)/bin/bench_load | $(BUILD)/triton
+bench: $(BUILD)/bin/tensorpostd $(BENCH_PROGRAMS) | $(BUILD)/triton
 	@python=$$(scripts/python-with torch numpy aiohttp uvloop torchvision transformers onnx PIL \
 	    sklearn pandas opt_einsum qiskit tritonclient) && \
 	    $$python tests/bench/run.py --bin $(BUILD)/bin --rows '$(ROWS)' $(BENCH_FLAGS)

@@ -16,10 +16,10 @@ from typing import Any
 
 import torch
 from aiohttp import web
-from exported import resnet50
 from peer import serve
 from torch.nn import functional
 from torchvision.io import decode_jpeg
+from vision_and_text import resnet50
 
 MEAN, DEVIATION = [123.675, 116.28, 103.53], [58.395, 57.12, 57.375]
 BATCHES = [1, 2, 4, 8, 16, 32]

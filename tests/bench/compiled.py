@@ -1,18 +1,38 @@
-"""Group norm and SiLU under torch.compile, in a process that compiles while other rows run.
+"""The torch.compile peers, each in a process that compiles while other rows run.
 
-Once a line arrives, it prints the time in microseconds.
+    compiled.py DEVICE WORK
+
+Once a line arrives, it checks its answer and prints its figures.
 """
 
+import json
 import os
 import subprocess
 import sys
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import takewhile
+from typing import Any
 
 import torch
-from services import PATIENCE_S, Bench, BenchError
+import vision_and_text
+from services import Bench, BenchError
 from timing import time_torch_us
 from torch.nn import functional
 
 GROUPS = 32
+PATIENCE_S = 400
+TOLERANCE = 2e-2  # of the norm, from eager PyTorch's answer
+Work = tuple[Callable[..., torch.Tensor], list[torch.Tensor]]
+
+
+@dataclass
+class Compiled:
+    first_call_s: float
+    us: float  # under a CUDA Graph
 
 
 def operands(device: str) -> list[torch.Tensor]:
@@ -26,36 +46,91 @@ def group_norm_silu(x: torch.Tensor, scale: torch.Tensor, bias: torch.Tensor) ->
     return functional.silu(functional.group_norm(x, GROUPS, scale, bias))
 
 
-def start(bench: Bench) -> None:
-    bench.compiler = subprocess.Popen(
-        [sys.executable, __file__, bench.torch_device],
+def group_norm(device: str) -> Work:
+    x, scale, bias = operands(device)
+    return group_norm_silu, [x.permute(0, 3, 1, 2), scale, bias]
+
+
+def new_chain(x: torch.Tensor) -> torch.Tensor:
+    return (x * x).tanh().softmax(-1)
+
+
+def chain(device: str) -> Work:
+    return new_chain, [torch.randn(64, 1000, device=device)]
+
+
+def model(make: Callable[[bool], tuple[Any, torch.Tensor]], alone: bool, device: str) -> Work:
+    net, many = make(device != "cpu")
+    x = (many[:1] if alone else many).to(device)
+    return vision_and_text.in_half(net.to(device)), [vision_and_text.input_in_half(x)]
+
+
+# By the row that needs them, then a slash.
+WORKS: dict[str, Callable[[str], Work]] = {
+    "group_norm/": group_norm,
+    "resnet/one": partial(model, vision_and_text.resnet, True),
+    "resnet/many": partial(model, vision_and_text.resnet, False),
+    "bert/one": partial(model, vision_and_text.bert, True),
+    "bert/many": partial(model, vision_and_text.bert, False),
+    "new_chain": chain,
+}
+
+
+def start(bench: Bench, work: str) -> None:
+    # One thread each, so that stopping the process stops all of its work. A cache that an earlier
+    # run filled would shorten the first call.
+    settings = {"TORCHINDUCTOR_COMPILE_THREADS": "1", "TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1"}
+    bench.compilers[work] = subprocess.Popen(
+        [sys.executable, __file__, bench.torch_device, work],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        env=os.environ | {"TORCHINDUCTOR_COMPILE_THREADS": "1"},
+        env=os.environ | settings,
     )
 
 
-def time_compiled_us(bench: Bench) -> float:
-    assert bench.compiler
-    printed, _ = bench.compiler.communicate("\n", timeout=PATIENCE_S)
-    if bench.compiler.returncode != 0:
-        raise BenchError(f"torch.compile failed:\n{printed[-1000:]}")
-    return float(printed.rpartition("time:")[2].split()[0])
+def start_for(bench: Bench, rows: Iterable[str]) -> None:
+    for work in WORKS:
+        if any(work.startswith(f"{row}/") for row in rows):
+            start(bench, work)
 
 
-def main() -> None:
-    device = sys.argv[1]
+def finish(bench: Bench, work: str) -> Compiled:
+    """Waits until it has compiled, and then holds the others still while it is timed."""
+    process = bench.compilers.pop(work)
+    assert process.stdout
+    watchdog = threading.Timer(PATIENCE_S, process.kill)
+    watchdog.start()
+    printed = "".join(takewhile(lambda line: line != "compiled\n", process.stdout))
+    with bench.alone():
+        printed += process.communicate("\n")[0]
+    watchdog.cancel()
+    if process.returncode != 0:
+        raise BenchError(f"torch.compile ended with {process.returncode}:\n{printed[-1000:]}")
+    return Compiled(**json.loads(printed.rpartition("figures:")[2].splitlines()[0]))
+
+
+def main(device: str, work: str) -> None:
     if on_gpu := device != "cpu":
         torch.cuda.set_device(device)
-    x, scale, bias = operands(device)
-    x = x.permute(0, 3, 1, 2)
-    function = torch.compile(group_norm_silu, backend="inductor" if on_gpu else "eager")
-    function(x, scale, bias)
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+    torch.backends.cudnn.benchmark = True
+    function, inputs = WORKS[work](device)
+    exact = function(*inputs).float()
+    # Freezing makes the weights constants, and so folds batch norms and joins projections.
+    how: dict[str, Any] = {"options": {"freezing": True}} if on_gpu else {"backend": "eager"}
+    run = partial(torch.compile(function, **how), *inputs)
+    started = time.perf_counter()
+    error = float((run().float() - exact).norm() / exact.norm())
+    first_call_s = time.perf_counter() - started
+    if not error <= TOLERANCE:
+        sys.exit(f"the compiled answer is off by {error:.2g}")
+    print("compiled", flush=True)
     sys.stdin.readline()
-    print("time:", time_torch_us(on_gpu, lambda: function(x, scale, bias)))
+    print("figures:", json.dumps(asdict(Compiled(first_call_s, time_torch_us(on_gpu, run)))))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -16,11 +16,3 @@ def export(net: Any, example: torch.Tensor) -> bytes:
             net, (example,), file, dynamo=False, dynamic_axes={"x": {0: "batch"}}, **names
         )
     return file.getvalue()
-
-
-def resnet50() -> Any:
-    """With random weights, which are the same in every process."""
-    import torchvision  # only some rows need it
-
-    torch.manual_seed(0)
-    return torchvision.models.resnet50().eval().requires_grad_(False)

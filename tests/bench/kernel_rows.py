@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+import floors
 import torch
 from services import Bench, BenchError, Request
 from table import Row
@@ -14,7 +15,7 @@ from traffic import run_request, store
 # Of the norm. Both sides round, so these are wider than a comparison with exact answers needs.
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 3e-3, torch.bfloat16: 2e-2, torch.int32: 0}
 TOLERANCES[torch.complex64] = TOLERANCES[torch.float32]
-PARITY = 0.9
+PARITY, SHARE_OF_COPY = 0.97, 0.85
 Form = Callable[[], Sequence[torch.Tensor]]  # one way for PyTorch to compute our outputs
 Node = dict[str, Any]
 
@@ -127,10 +128,20 @@ def stored(bench: Bench, tensors: Mapping[str, torch.Tensor]) -> Iterator[Ours]:
         torch.cuda.empty_cache()
 
 
-def speed_row(work: str, ours: Timed, peer: Timed, wanted: float = PARITY) -> Row:
+def speed_row(
+    work: str, ours: Timed, peer: Timed, wanted: float, floor: float | None = None
+) -> Row:
     ratio = peer.us / ours.us
-    notes = ours.notes + peer.notes
-    return Row(work, "us", ours.us, peer.us, ratio, f"{wanted:g} x", ratio >= wanted, notes)
+    verdict = f"{wanted:g} x", ratio >= wanted, ours.notes + peer.notes
+    return Row(work, "us", ours.us, peer.us, ratio, *verdict, floor)
+
+
+def bandwidth_row(work: str, ours: Timed, peer: Timed, floor: float, wanted: float) -> Row:
+    """`floor` is a copy's time for the same bytes, and `wanted` a share of its bandwidth."""
+    share = floor / ours.us
+    notes = [f"{work}: {share:.0%} of a copy's bandwidth", *ours.notes, *peer.notes]
+    verdict = f"{wanted:.0%} of a copy", share >= wanted, notes
+    return Row(work, "us", ours.us, peer.us, peer.us / ours.us, *verdict, floor)
 
 
 def race(
@@ -140,9 +151,12 @@ def race(
     nodes: list[Node],
     outputs: str,
     forms: Mapping[str, Form],
+    operations: float,
     wanted: float = PARITY,
 ) -> list[Row]:
-    """Our graph against the fastest of PyTorch's forms."""
+    """Our graph against the fastest of PyTorch's forms. The first tensor is an operand."""
     peer = time_forms(bench, forms)
+    bits = 8 * next(iter(tensors.values())).element_size()
+    floor = floors.device_us(bench, [*tensors.values(), *peer.answers], operations, bits)
     with stored(bench, tensors) as ours:
-        return [speed_row(work, ours.checked(nodes, outputs, peer.answers), peer, wanted)]
+        return [speed_row(work, ours.checked(nodes, outputs, peer.answers), peer, wanted, floor)]

@@ -14,14 +14,14 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
+from chart import chart
 from services import Bench, BenchError
 from table import Row, table
 
-# The modules in rows/. Those after "bandwidth" need the cores that its compiling takes.
-GROUPS = ["products", "convolution", "attention", "recurrent", "bandwidth"]
+# The modules in rows/. Those after "models" need the cores that torch.compile takes until then.
+GROUPS = ["products", "convolution", "attention", "recurrent", "bandwidth", "models"]
 GROUPS += ["serving", "fusion", "memory", "overload"]
-GROUPS += ["transfer", "starting", "protocol"]
-GROUPS += ["models", "cameras"]
+GROUPS += ["transfer", "starting", "protocol", "cameras"]
 GROUPS += ["decoding", "training", "loops"]
 GROUPS += ["fits", "forests", "embedding", "uploads"]
 GROUPS += ["circuits", "networks"]
@@ -39,6 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--rows", default="", help="rows or groups, like latency,memory (all)")
     parser.add_argument("--json", type=Path, help="also write the rows to this file")
+    parser.add_argument("--chart", type=Path, help="draw the headline rows in this SVG file")
     parser.add_argument("--quick", action="store_true", help="leave out peers that are slow")
     return parser.parse_args()
 
@@ -86,7 +87,7 @@ def attempt(bench: Bench, name: str, measure: Measure) -> list[Row]:
 def main() -> int:
     arguments = parse_arguments()
     programs = arguments.bin.resolve()
-    for program in (programs / "tensorpostd", programs / "bench_load"):
+    for program in (programs / name for name in ("tensorpostd", "bench_load", "bench_echo")):
         if not program.exists():
             sys.exit(f"{program} is missing; run make, or give its folder with --bin")
     bench = Bench(programs, arguments.device)
@@ -95,8 +96,7 @@ def main() -> int:
     try:
         device = set_up_torch(bench)
         selected = select(arguments.rows.replace(",", " ").split())
-        if "group_norm" in selected:
-            importlib.import_module("compiled").start(bench)
+        importlib.import_module("compiled").start_for(bench, selected)
         for name, measure in selected.items():
             rows += attempt(bench, name, measure)
             if arguments.json:
@@ -105,6 +105,8 @@ def main() -> int:
     finally:
         bench.stop()
     print(f"\nOn {device}:\n\n{table(rows)}")
+    if arguments.chart:
+        arguments.chart.write_text(chart(rows, device))
     return int(any(row.ours is None for row in rows))
 
 

@@ -124,18 +124,18 @@ class Bench:
         self.slow_peers = True
         self.ours = Service.ours(programs, device)
         self.peer = Service.peer(self.torch_device)
-        self.compiler: subprocess.Popen[str] | None = None  # compiled.py, if a row needs it
+        self.compilers: dict[str, subprocess.Popen[str]] = {}  # of compiled.py, by their work
 
     @contextmanager
     def alone(self) -> Iterator[None]:
-        """Holds the compiling process still, since it too uses the device."""
-        if self.compiler:
-            self.compiler.send_signal(signal.SIGSTOP)
+        """Holds the compiling processes still, since they too use the device."""
+        for compiler in self.compilers.values():
+            compiler.send_signal(signal.SIGSTOP)
         try:
             yield
         finally:
-            if self.compiler:
-                self.compiler.send_signal(signal.SIGCONT)
+            for compiler in self.compilers.values():
+                compiler.send_signal(signal.SIGCONT)
 
     def size(self, gpu: int, cpu: int) -> int:
         """A run on the CPU only tries the benchmark out, so it is small."""
@@ -154,8 +154,8 @@ class Bench:
         return words
 
     def stop(self) -> None:
-        if self.compiler:
-            self.compiler.kill()
-            self.compiler.wait()
+        for compiler in self.compilers.values():
+            compiler.kill()
+            compiler.wait()
         self.ours.stop()
         self.peer.stop()

@@ -14,6 +14,7 @@ class Row:
     met: bool = False
     notes: list[str] = field(default_factory=list)
     floor: float | None = None  # the best that the machine allows, where a row works that out
+    headline: str = ""  # its label in the chart, if it is shown there
 
 
 def figure(value: float | None, unit: str) -> str:

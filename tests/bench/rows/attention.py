@@ -46,7 +46,10 @@ def speed(inputs: str, outputs: str, direction: str) -> Callable[[Bench], list[R
             name: partial(attend_by, back_end, tensors) for name, back_end in BACK_ENDS.items()
         }
         work = f"causal attention {dimensions(*shape)} BF16{direction}"
-        return race(bench, work, tensors, NODES, outputs, forms)
+        # Two products forward and five backward, of which the mask spares half.
+        products = 7 if "y.grad" in tensors else 2
+        operations = products * tensors["q"].numel() * shape[2]
+        return race(bench, work, tensors, NODES, outputs, forms, operations)
 
     return measure
 

@@ -1,12 +1,15 @@
 """Ops that are bound by memory, beside a plain copy."""
 
 import compiled
+import floors
 import torch
 from kernel_rows import (
+    SHARE_OF_COPY,
     Form,
     Node,
     Ours,
     Timed,
+    bandwidth_row,
     dimensions,
     node,
     normal,
@@ -19,21 +22,15 @@ from services import Bench
 from table import Row
 from torch.nn import functional
 
-SHARE_OF_COPY = 0.7
+GROUP_NORM_SHARE = 0.6  # its statistics take a pass of their own
 LAYER_NORM = node("LayerNormalization", "x scale bias")
 
 
-def bandwidth_row(ours: Ours, work: str, x: torch.Tensor, our_node: Node, form: Form) -> Row:
-    """Counts `x` read once and the answer written once."""
-    target = torch.empty_like(x)
-    copy = 2 * x.nbytes / time_forms(ours.bench, {"copy": lambda: [target.copy_(x)]}).us / 1e3
+def against_copy(ours: Ours, work: str, x: torch.Tensor, our_node: Node, form: Form) -> Row:
     peer = time_forms(ours.bench, {"eager": form})
     timed = ours.checked([our_node], "y", peer.answers)
-    rate = (x.nbytes + peer.answers[0].nbytes) / timed.us / 1e3
-    met, notes = rate >= SHARE_OF_COPY * copy, timed.notes + peer.notes
-    return Row(
-        f"{work}, against a copy", "GB/s", rate, copy, rate / copy, f"{SHARE_OF_COPY} x", met, notes
-    )
+    floor = floors.device_us(ours.bench, [x, *peer.answers])
+    return bandwidth_row(work, timed, peer, floor, SHARE_OF_COPY)
 
 
 def rows_with_parameters(bench: Bench, rows: int, width: int) -> dict[str, torch.Tensor]:
@@ -52,7 +49,7 @@ def streaming(bench: Bench) -> list[Row]:
     }
     with stored(bench, tensors) as ours:
         return [
-            bandwidth_row(ours, f"{name}, {dimensions(*shape)} BF16", x, *work)
+            against_copy(ours, f"{name}, {dimensions(*shape)} BF16", x, *work)
             for name, work in works.items()
         ]
 
@@ -67,7 +64,7 @@ def max_pool(bench: Bench) -> list[Row]:
         return [functional.max_pool2d(x.permute(0, 3, 1, 2), 3, 2, 1).permute(0, 2, 3, 1)]
 
     with stored(bench, {"x": x}) as ours:
-        return [bandwidth_row(ours, work, x, pool, eager)]
+        return [against_copy(ours, work, x, pool, eager)]
 
 
 def layer_norm_against_naive(bench: Bench) -> list[Row]:
@@ -83,7 +80,7 @@ def layer_norm_against_naive(bench: Bench) -> list[Row]:
 
 
 def group_norm(bench: Bench) -> list[Row]:
-    peer = Timed(compiled.time_compiled_us(bench), [])
+    peer = Timed(compiled.finish(bench, "group_norm/").us, [])
     x, scale, bias = compiled.operands(bench.torch_device)
     channels_first = x.permute(0, 3, 1, 2)
     answer = compiled.group_norm_silu(channels_first, scale, bias).permute(0, 2, 3, 1)
@@ -102,7 +99,8 @@ def group_norm(bench: Bench) -> list[Row]:
     work = (
         f"group norm + SiLU, {dimensions(*channels_first.shape)} BF16 NHWC, against torch.compile"
     )
-    return [speed_row(work, timed, peer, 1)]
+    floor = floors.device_us(bench, [x, answer])
+    return [bandwidth_row(work, timed, peer, floor, GROUP_NORM_SHARE)]
 
 
 ROWS = {

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from exported import export, resnet50
+from exported import export
 from kernel_rows import node
 from services import Bench, BenchError, Request, Service
 from table import Row
 from traffic import Figures, Script, run_request
+from vision_and_text import resnet50
 
 CAMERAS, IN_FLIGHT, SPEEDUP = 8, 4, 2
 TOLERANCE = 2e-2  # of the norm; the decoders' pixels differ a little too

@@ -21,6 +21,7 @@ class Small:
         self.tensors = {"x": x, "w": w}
         self.x, self.w = x.permute(0, 3, 1, 2), w.contiguous(memory_format=torch.channels_last)
         self.work = f"convolution 3 x 3, {dimensions(*self.x.shape)} FP16 NHWC"
+        self.operations = 2 * batch * side * side * w.numel()
 
     def convolve(self, bias: torch.Tensor | None = None) -> torch.Tensor:
         return functional.conv2d(self.x, self.w, bias, padding=1).permute(0, 2, 3, 1)
@@ -28,7 +29,8 @@ class Small:
 
 def forward(bench: Bench) -> list[Row]:
     conv = Small(bench)
-    return race(bench, conv.work, conv.tensors, [CONV], "y", {"conv2d": lambda: [conv.convolve()]})
+    forms = {"conv2d": lambda: [conv.convolve()]}
+    return race(bench, conv.work, conv.tensors, [CONV], "y", forms, conv.operations)
 
 
 def backward(bench: Bench) -> list[Row]:
@@ -43,7 +45,8 @@ def backward(bench: Bench) -> list[Row]:
         return [dx.permute(0, 2, 3, 1), dw]
 
     work, tensors = f"{conv.work}, backward alone", conv.tensors | {"y.grad": dy}
-    return race(bench, work, tensors, [CONV], "x.grad w.grad", {"convolution_backward": gradients})
+    forms = {"convolution_backward": gradients}
+    return race(bench, work, tensors, [CONV], "x.grad w.grad", forms, 2 * conv.operations)
 
 
 def with_relu(bench: Bench) -> list[Row]:
@@ -52,7 +55,9 @@ def with_relu(bench: Bench) -> list[Row]:
     nodes = [node("Conv", "x w b", "sum", **CONV["attributes"]), node("Relu", "sum")]
     forms = {"relu(conv2d)": lambda: [conv.convolve(bias).relu()]}
     work = f"{conv.work}, with bias and ReLU"
-    return race(bench, work, conv.tensors | {"b": bias}, nodes, "y", forms, wanted=1.3)
+    return race(
+        bench, work, conv.tensors | {"b": bias}, nodes, "y", forms, conv.operations, wanted=1.5
+    )
 
 
 def against_naive(bench: Bench) -> list[Row]:

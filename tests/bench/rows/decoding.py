@@ -9,6 +9,7 @@ from json import dumps
 from pathlib import Path
 from typing import Any
 
+import floors
 import torch
 from kernel_rows import describe_step
 from services import Bench, BenchError, Request
@@ -18,7 +19,8 @@ from torch.nn import functional
 ROOT = Path(__file__).resolve().parents[3]
 sys.path += [str(ROOT / "client/examples"), str(ROOT / "tests/http")]
 
-SPEEDUP, GRAPH_SPEEDUP = 1.2, 1.1
+SPEEDUP_ALONE, SPEEDUP, GRAPH_SPEEDUP = 2, 1.2, 1.1
+MOST_US_ALONE = {"H200": 300, "H100": 350}
 PROMPT, RUNS = 8, 3
 TOLERANCE = 0.02  # how far below the best FP32 logit a token's may be, in standard deviations
 MODEL = "bench"
@@ -117,6 +119,22 @@ def describe(bench: Bench, body: dict[str, Any], report: Any) -> list[str]:
     return [heading, *map(describe_step, shown)]
 
 
+def token_floor_us(bench: Bench, peer: StaticDecoder) -> float:
+    """A token reads every layer's weights, the head's, and on average half of the cache."""
+    past = peer.caches[..., : peer.caches.shape[-2] // 2, :]
+    return floors.device_us(bench, [*peer.weights.values(), peer.head, past])
+
+
+def judge(bench: Bench, batch: int, us: float, ratio: float) -> tuple[str, bool]:
+    if batch > 1:
+        return f"{SPEEDUP} x", ratio >= SPEEDUP
+    device = torch.cuda.get_device_name() if bench.on_gpu else ""
+    for model, most in MOST_US_ALONE.items():
+        if model in device:
+            return f"{SPEEDUP_ALONE} x, at most {most} us", ratio >= SPEEDUP_ALONE and us <= most
+    return f"{SPEEDUP_ALONE} x", ratio >= SPEEDUP_ALONE
+
+
 def measure(bench: Bench, exact: Any, half: Any, batch: int) -> list[Row]:
     from generation import Decoder
 
@@ -139,8 +157,10 @@ def measure(bench: Bench, exact: Any, half: Any, batch: int) -> list[Row]:
     work = f"GPT-2 small, FP16, batch {batch}: a token of {count}"
     replays = reply["report"]["cuda_graph"] in ("replayed", "updated")
     ratio, gain = min(peers) / us, uncaptured / us
+    verdict, floor = judge(bench, batch, us, ratio), token_floor_us(bench, peer)
+    headline = f"a token of GPT-2 small, batch {batch}; PyTorch"
     return [
-        Row(work, "us", us, min(peers), ratio, f"{SPEEDUP} x", ratio >= SPEEDUP, notes),
+        Row(work, "us", us, min(peers), ratio, *verdict, notes, floor, headline),
         Row(
             f"{work}, beside cuda_graph off",
             "us",

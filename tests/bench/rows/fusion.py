@@ -1,6 +1,8 @@
 """A chain that is bound by memory, as one generated kernel."""
 
+import floors
 import torch
+from kernel_rows import SHARE_OF_COPY, Timed, bandwidth_row
 from services import Bench, Request
 from table import Row
 from timing import check_stored, time_ours_us, time_queued_us, time_torch_us
@@ -42,21 +44,19 @@ def fused(bench: Bench) -> list[Row]:
     for name in [*tensors, "y"]:
         bench.ours.send(Request(f"/v1/tensors/fused/{name}", method="DELETE"))
 
-    peer = time_torch_us(bench.on_gpu, lambda: chain(**tensors))
-    target = torch.empty_like(x)
-    copy = time_torch_us(bench.on_gpu, lambda: target.copy_(x))
+    peer = Timed(time_torch_us(bench.on_gpu, lambda: chain(**tensors)), [])
     steps = report["step_count"]
-    notes = [
+    note = (
         f"{steps} step(s), cuda_graph {report['cuda_graph']}, relative error {error:.1e}; "
-        f"{queued:,.0f} us of wall time a queued run",
-        f"{3 * x.nbytes / ours / 1e3:,.0f} GB/s; a plain copy moves "
-        f"{2 * x.nbytes / copy / 1e3:,.0f} GB/s",
-    ]
+        f"{queued:,.0f} us of wall time a queued run"
+    )
     work = f"Add + layer norm + Gelu, {rows} x {width} BF16"
-    ratio = peer / ours
-    return [
-        Row(work, "us", ours, peer, ratio, "1.5 x, one kernel", ratio >= 1.5 and steps == 1, notes)
-    ]
+    floor = floors.device_us(bench, [*tensors.values(), x])
+    row = bandwidth_row(work, Timed(ours, [note]), peer, floor, SHARE_OF_COPY)
+    row.target += ", one kernel"
+    row.met &= steps == 1
+    row.headline = "Add + layer norm + Gelu; PyTorch"
+    return [row]
 
 
 ROWS = {"fused": fused}

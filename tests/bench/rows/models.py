@@ -6,17 +6,23 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import compiled
+import floors
 import torch
-from exported import export, resnet50
+import vision_and_text
+from exported import export
 from kernel_rows import Timed, describe_step, speed_row, time_forms
 from services import Bench, BenchError, Request, Service
 from table import Row
 from timing import fetch, time_ours_us
+from torch.utils.flop_counter import FlopCounterMode
 from traffic import run_request, store
 
 from rows.memory import MIB, peak_growth
 
-SPEEDUP, INT8_SPEEDUP = 1.2, 1.3
+NAMES = {"resnet": "ResNet-50", "bert": "BERT-base"}
+SPEEDUPS = {"resnet/one": 1.7, "resnet/many": 1.5, "bert/one": 1.7, "bert/many": 2}
+INT8_SPEEDUP = 1.3
 FIRST_ANSWER_S, MOST_GROWTH, MOST_SLACK = 5, 1.5, 1.2
 TOLERANCES = {"fp16": 1e-2, "int8": 5e-2}  # of the norm, from PyTorch's FP32 answer
 SLOWEST_STEPS, SAMPLES = 12, 4
@@ -104,10 +110,32 @@ def time_ours(bench: Bench, x: torch.Tensor, exact: torch.Tensor, precision: str
     return Timed(us, [heading, *map(describe_step, steps[:SLOWEST_STEPS])], report=profile)
 
 
-def time_half(bench: Bench, net: Any, x: torch.Tensor) -> Timed:
-    if x.is_floating_point():
-        x = x.half().contiguous(memory_format=torch.channels_last)
-    return time_forms(bench, {"half": lambda: [net(x)]})
+def floor_us(bench: Bench, net: Any, x: torch.Tensor) -> float:
+    """Of an embedding's table, a request reads next to nothing."""
+    with FlopCounterMode(display=False) as counter:
+        y = net(x)
+    layers = (each for each in net.modules() if not isinstance(each, torch.nn.Embedding))
+    weights = [weight for layer in layers for weight in layer.parameters(recurse=False)]
+    return floors.device_us(bench, [x, y, *weights], counter.get_total_flops())
+
+
+def against_pytorch(
+    bench: Bench, work: str, case: str, net: Any, x: torch.Tensor, ours: Timed
+) -> list[Row]:
+    """Eager and compiled. `case` is a key of SPEEDUPS."""
+    x = vision_and_text.input_in_half(x)
+    floor = floor_us(bench, net, x)
+    eager = speed_row(
+        work, ours, time_forms(bench, {"half": lambda: [net(x)]}), SPEEDUPS[case], floor
+    )
+    eager.headline = f"{work}; PyTorch"
+    work += ", against torch.compile"
+    try:
+        peer = compiled.finish(bench, case)
+    except BenchError as error:
+        return [eager, Row(work, notes=[str(error)])]
+    note = f"torch.compile: {peer.us:,.1f} us, after a first call of {peer.first_call_s:.0f} s"
+    return [eager, speed_row(work, Timed(ours.us, []), Timed(peer.us, [note]), 1, floor)]
 
 
 def arena_row(name: str, timings: list[Timed]) -> Row:
@@ -134,36 +162,29 @@ def loaded(bench: Bench, file: bytes) -> Iterator[None]:
         bench.ours.send(Request(path, method="DELETE"))
 
 
-def measure(bench: Bench, name: str, net: Any, many: torch.Tensor) -> list[Row]:
-    file = export(net, many[:2])
+def measure(bench: Bench, row: str, net: Any, many: torch.Tensor) -> list[Row]:
+    name, file = NAMES[row], export(net, many[:2])
     net, many = net.to(bench.torch_device), many.to(bench.torch_device)
     exact = net(many)
-    net = net.half().to(memory_format=torch.channels_last)
-    rows, timings = loading(bench, name, file, many[:1]), []
+    net = vision_and_text.in_half(net)
+    with bench.alone():
+        rows, timings = loading(bench, name, file, many[:1]), []
     with loaded(bench, file):
-        for batch in (1, len(many)):
+        for case, batch in ((f"{row}/one", 1), (f"{row}/many", len(many))):
             timings.append(time_ours(bench, many[:batch], exact[:batch]))
-            peer = time_half(bench, net, many[:batch])
-            rows.append(speed_row(f"{name}, FP16, batch {batch}", timings[-1], peer, SPEEDUP))
+            work = f"{name}, FP16, batch {batch}"
+            rows += against_pytorch(bench, work, case, net, many[:batch], timings[-1])
         if many.is_floating_point():
             rows.append(int8_row(bench, name, many, exact, timings[-1]))
     return [*rows, arena_row(name, timings)]
 
 
 def resnet(bench: Bench) -> list[Row]:
-    side = bench.size(224, 32)
-    return measure(bench, "ResNet-50", resnet50(), torch.randn(bench.size(64, 2), 3, side, side))
+    return measure(bench, "resnet", *vision_and_text.resnet(bench.on_gpu))
 
 
 def bert(bench: Bench) -> list[Row]:
-    import transformers  # only this row needs it
-
-    config = transformers.BertConfig(num_hidden_layers=bench.size(12, 1))
-    encoder = transformers.BertModel(config, add_pooling_layer=False)
-    net = torch.nn.Sequential(encoder).eval().requires_grad_(False)
-    net.register_forward_hook(lambda _module, _inputs, output: output.last_hidden_state)
-    tokens = torch.randint(config.vocab_size, (bench.size(64, 2), bench.size(128, 8)))
-    return measure(bench, "BERT-base", net, tokens)
+    return measure(bench, "bert", *vision_and_text.bert(bench.on_gpu))
 
 
 ROWS = {"resnet": resnet, "bert": bert}

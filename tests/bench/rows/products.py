@@ -8,6 +8,13 @@ from table import Row
 NODES = [node("Linear", "x w")]
 
 
+def forward(
+    bench: Bench, name: str, x: torch.Tensor, w: torch.Tensor, forms: dict[str, Form]
+) -> list[Row]:
+    work = f"product {len(x)}^3 {name}"
+    return race(bench, work, {"x": x, "w": w}, NODES, "y", forms, operations=2 * len(x) ** 3)
+
+
 def operands(bench: Bench, dtype: torch.dtype, scale: float = 1) -> tuple[torch.Tensor, ...]:
     size = bench.size(gpu=4096, cpu=64)
     return tuple(normal(bench, dtype, size, size, scale=scale) for _ in range(2))
@@ -17,14 +24,15 @@ def bf16(bench: Bench) -> list[Row]:
     x, w = operands(bench, torch.bfloat16)
     turned = w.T.contiguous()
     forms: dict[str, Form] = {"x @ w.T": lambda: [x @ w.T], "x @ w": lambda: [x @ turned]}
-    return race(bench, f"product {len(x)}^3 BF16", {"x": x, "w": w}, NODES, "y", forms)
+    return forward(bench, "BF16", x, w, forms)
 
 
 def backward(bench: Bench) -> list[Row]:
     x, w = operands(bench, torch.bfloat16)
     dy = torch.randn_like(x)
     work, tensors = f"product {len(x)}^3 BF16, backward alone", {"x": x, "w": w, "y.grad": dy}
-    return race(bench, work, tensors, NODES, "x.grad w.grad", {"mm": lambda: [dy @ w, dy.T @ x]})
+    forms = {"mm": lambda: [dy @ w, dy.T @ x]}
+    return race(bench, work, tensors, NODES, "x.grad w.grad", forms, operations=4 * len(x) ** 3)
 
 
 def fp8(bench: Bench) -> list[Row]:
@@ -36,13 +44,13 @@ def fp8(bench: Bench) -> list[Row]:
         return lambda: [torch._scaled_mm(x, w.T, one, one, **how)]
 
     forms = {"_scaled_mm": scaled(False), "with fast accumulation": scaled(True)}
-    return race(bench, f"product {len(x)}^3 FP8", {"x": x, "w": w}, NODES, "y", forms)
+    return forward(bench, "FP8", x, w, forms)
 
 
 def int8(bench: Bench) -> list[Row]:
     x, w = operands(bench, torch.int8, scale=20)
-    forms = {"_int_mm": lambda: [torch._int_mm(x, w.T)]}
-    return race(bench, f"product {len(x)}^3 INT8", {"x": x, "w": w}, NODES, "y", forms)
+    forms: dict[str, Form] = {"_int_mm": lambda: [torch._int_mm(x, w.T)]}
+    return forward(bench, "INT8", x, w, forms)
 
 
 ROWS = {

@@ -5,6 +5,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import floors
 import torch
 from services import HEADER_LENGTH, Bench, BenchError, Request, Service
 from table import Row
@@ -50,6 +51,13 @@ def prepare(bench: Bench, path: Path, width: int, rows: int) -> Script:
     return Script(bench, zip((inference(path.stem, x) for x in inputs), answers, strict=True))
 
 
+def row(bench: Bench, work: str, us: float, peer: float) -> Row:
+    width, rows = MODELS[work]
+    floor = floors.bare_tcp(bench, 4 * width * rows).median_us
+    work += ", /v2 on the CPU, beside Triton"
+    return Row(work, "us", us, peer, peer / us, "ahead", us < peer, floor=floor)
+
+
 def protocol(bench: Bench) -> list[Row]:
     python = bench.programs.parent / "triton/bin/python"
     if not python.exists():
@@ -63,10 +71,7 @@ def protocol(bench: Bench) -> list[Row]:
         ours = Service.ours(bench.programs, "cpu", "--models", str(folder))
         stack.callback(ours.stop)
         times = [best_medians_us([(ours, script), (triton, script)], 1) for script in scripts]
-    return [
-        Row(f"{work}, /v2 on the CPU, beside Triton", "us", us, peer, peer / us, "ahead", us < peer)
-        for work, (us, peer) in zip(MODELS, times, strict=True)
-    ]
+    return [row(bench, work, *each) for work, each in zip(MODELS, times, strict=True)]
 
 
 ROWS = {"triton": protocol}

@@ -18,6 +18,7 @@ def lstm(bench: Bench, backward: bool) -> list[Row]:
     tensors = {"x": x} | {name: tensor.detach().unsqueeze(0) for name, tensor in weights.items()}
     nodes = [node("LSTM", "x w r b", hidden_size=width, gate_order="pytorch")]
     work = f"LSTM, {steps} steps, batch {batch}, {width} wide, FP16"
+    operations = 2 * steps * batch * (w.numel() + r.numel())
 
     def forward() -> list[torch.Tensor]:
         with torch.no_grad():
@@ -30,12 +31,11 @@ def lstm(bench: Bench, backward: bool) -> list[Row]:
         return [y.detach(), dx, dw, dr, torch.cat(db)]
 
     if not backward:
-        return race(bench, work, tensors, nodes, "y", {"nn.LSTM": forward})
+        return race(bench, work, tensors, nodes, "y", {"nn.LSTM": forward}, operations)
     tensors["y.grad"] = dy.unsqueeze(1)
     outputs = "y x.grad w.grad r.grad b.grad"
-    return race(
-        bench, f"{work}, forward and backward", tensors, nodes, outputs, {"nn.LSTM": both_ways}
-    )
+    work += ", forward and backward"
+    return race(bench, work, tensors, nodes, outputs, {"nn.LSTM": both_ways}, 3 * operations)
 
 
 ROWS = {"lstm": partial(lstm, backward=False), "lstm_backward": partial(lstm, backward=True)}

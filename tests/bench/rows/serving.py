@@ -6,6 +6,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import floors
 import torch
 from layer import layer_scripts
 from services import Bench, Service
@@ -13,6 +14,8 @@ from table import Row
 from traffic import Figures, Script, run_request
 
 WORK = "4 KiB through Linear + Gelu"
+BYTES = 4096
+LATENCY_SPEEDUP, THROUGHPUT_SPEEDUP, MOST_TAIL = 3.5, 12, 2
 KEY_COUNT = 100
 MOST_COST = 0.05
 
@@ -35,16 +38,24 @@ def compare(bench: Bench, connections: int) -> tuple[Figures, Figures, list[str]
 
 def latency(bench: Bench) -> list[Row]:
     ours, peer, notes = compare(bench, 1)
-    ratio = peer.median_us / ours.median_us
-    work = f"{WORK}, 1 connection: median"
-    return [Row(work, "us", ours.median_us, peer.median_us, ratio, "2.5 x", ratio >= 2.5, notes)]
+    wire, launch = floors.bare_tcp(bench, BYTES), floors.launch_us(bench)
+    notes.append(f"floor: bare TCP {wire.median_us:.1f} us, a graph's launch {launch:.1f} us")
+    work, ratio = f"{WORK}, 1 connection", peer.median_us / ours.median_us
+    median = Row(f"{work}: median", "us", ours.median_us, peer.median_us, ratio, notes=notes)
+    median.target, median.met = f"{LATENCY_SPEEDUP} x", ratio >= LATENCY_SPEEDUP
+    median.floor, median.headline = wire.median_us + launch, "a small request; a Python server"
+    tail = Row(f"{work}: p99", "us", ours.p99_us, peer.p99_us, peer.p99_us / ours.p99_us)
+    tail.target = f"at most {MOST_TAIL} x our median"
+    tail.met, tail.floor = ours.p99_us <= MOST_TAIL * ours.median_us, wire.p99_us + launch
+    return [median, tail]
 
 
 def throughput(bench: Bench) -> list[Row]:
     ours, peer, notes = compare(bench, 64)
-    ratio = ours.rate / peer.rate
-    work = f"{WORK}, 64 connections"
-    return [Row(work, "/s", ours.rate, peer.rate, ratio, "5 x", ratio >= 5, notes)]
+    ratio, floor = ours.rate / peer.rate, floors.bare_tcp(bench, BYTES, 64).rate
+    verdict = f"{THROUGHPUT_SPEEDUP} x", ratio >= THROUGHPUT_SPEEDUP, notes
+    work, headline = f"{WORK}, 64 connections", "64 connections; a Python server"
+    return [Row(work, "/s", ours.rate, peer.rate, ratio, *verdict, floor, headline)]
 
 
 def relu_script(bench: Bench, headers: dict[str, str]) -> Script:

@@ -1,9 +1,15 @@
 """A new server: how soon it is ready, its first answer to a new graph, and its cost when idle."""
 
 import os
+import subprocess
+import sys
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
+import compiled
 import torch
 from services import Bench, BenchError, Request, Service
 from table import Row
@@ -15,6 +21,14 @@ NODES = [
     {"op": "Tanh", "inputs": ["square"], "outputs": ["bent"]},
     {"op": "Softmax", "inputs": ["bent"], "outputs": ["y"]},
 ]
+OPEN_GPU = """
+import ctypes, sys, time
+started = time.perf_counter()
+driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+assert driver.cuInit(0) == 0
+assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), int(sys.argv[1])) == 0
+print(time.perf_counter() - started)
+"""
 
 
 def processor_seconds(server: Service) -> float:
@@ -22,45 +36,71 @@ def processor_seconds(server: Service) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def first_answer_s(server: Service) -> float:
-    """The server's data directory is new, so no kernel is cached."""
+def answer_s(server: Service) -> float:
+    """The server's data directory is new, so no kernel is cached at first."""
     x = torch.randn(64, 1000)
     request = run_request("/v1/run", {"x": x}, nodes=NODES)
     started = time.perf_counter()
     _, values = server.send(request)
     seconds = time.perf_counter() - started
     y = torch.frombuffer(bytearray(values), dtype=torch.float32).view(x.shape)
-    if not torch.allclose(y, (x * x).tanh().softmax(-1), rtol=1e-4):
+    if not torch.allclose(y, compiled.new_chain(x), rtol=1e-4):
         raise BenchError("the answer differs from PyTorch's")
     return seconds
 
 
-def idle_percent(server: Service) -> float:
+def idle_percents(servers: list[Service]) -> list[float]:
     time.sleep(1)  # for the tuner, and the writing of the cache
-    before = processor_seconds(server)
+    before = list(map(processor_seconds, servers))
     time.sleep(IDLE_S)
-    return 100 * (processor_seconds(server) - before) / IDLE_S
+    after = map(processor_seconds, servers)
+    return [100 * (end - begin) / IDLE_S for begin, end in zip(before, after, strict=True)]
+
+
+def until_ready(start_server: Callable[[], Service], probe: str) -> tuple[Service, float]:
+    started = time.perf_counter()
+    server = start_server()
+    try:
+        server.send(Request(probe, method="GET"))
+    except BaseException:
+        server.stop()
+        raise
+    return server, time.perf_counter() - started
+
+
+def context_s(bench: Bench) -> float | None:
+    """What any new process spends on opening the GPU."""
+    if not bench.on_gpu:
+        return None
+    command = [sys.executable, "-c", OPEN_GPU, bench.device.removeprefix("cuda:")]
+    return float(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+def at_most(
+    work: str, unit: str, most: float, ours: float, peer: float, floor: float | None
+) -> Row:
+    ratio = peer / ours if ours and peer else None
+    return Row(work, unit, ours, peer, ratio, f"at most {most:g} {unit}", ours <= most, [], floor)
 
 
 def start(bench: Bench) -> list[Row]:
     for other in (bench.ours, bench.peer):
         _ = other.port  # so that they are not still starting
-    started = time.perf_counter()
-    server = Service.ours(bench.programs, bench.device)
-    try:
-        server.send(Request("/v2/health/ready", method="GET"))
-        ready = time.perf_counter() - started
-        first, idle = first_answer_s(server), idle_percent(server)
-    finally:
-        server.stop()
-    figures = [
-        ("start to ready", "ms", 1000 * ready, 2000),
-        ("a fused graph never seen before: its first answer", "ms", 1000 * first, 300),
-        ("an idle server: its share of a core", "%", idle, 1),
-    ]
+    with ExitStack() as stack:
+        peer, peer_ready = until_ready(partial(Service.peer, bench.torch_device), "/statistics")
+        stack.callback(peer.stop)
+        new = partial(Service.ours, bench.programs, bench.device)
+        ours, ready = until_ready(new, "/v2/health/ready")
+        stack.callback(ours.stop)
+        first, *later = (1000 * answer_s(ours) for _ in range(5))
+        idle = idle_percents([ours, peer])
+    compiled.start(bench, "new_chain")
+    compiling = 1000 * compiled.finish(bench, "new_chain").first_call_s
+    unseen = "a fused graph never seen before: its first answer, against torch.compile"
     return [
-        Row(work, unit, ours, target=f"at most {most:,} {unit}", met=ours <= most)
-        for work, unit, ours, most in figures
+        at_most("start to ready", "s", 2, ready, peer_ready, context_s(bench)),
+        at_most(unseen, "ms", 300, first, compiling, min(later)),
+        at_most("an idle server: its share of a core", "%", 1, idle[0], idle[1], 0),
     ]
 
 

@@ -150,7 +150,7 @@ def training(bench: Bench) -> list[Row]:
         ours = time_ours(bench, steps)
         ours.notes.append(checked)
         work = f"a training step of ResNet-18, BF16, batch {batch}"
-        rows = [speed_row(work, ours, peer), wait_row(bench, steps, ours.us)]
+        rows = [speed_row(work, ours, peer, 0.9), wait_row(bench, steps, ours.us)]
     forget(bench)
     return rows
 
