@@ -16,17 +16,18 @@ static void release_request(Call *call) {
 }
 
 static Status inflate_body(Call *call, Error *error) {
-    size_t budget = call->api->uploads.limit;
-    size_t limit = min_size(call->inflated_limit, max_size(budget, UPLOAD_COUNTED_BYTES));
+    size_t limit = min_size(call->inflated_limit, uploads_most(&call->share));
+    bool is_keys = call->share.key_limit < call->api->uploads.limit;
     Status status = STATUS_OK;
     if (call->body_bytes > 0)
         status = compression_inflate(&call->body, &call->body_bytes, limit, error);
     if (status == STATUS_TOO_LARGE)
         count_refusal(REFUSAL_BODY_SIZE);
     if (status == STATUS_TOO_LARGE && limit < call->inflated_limit)
-        error_prefix(error, "with an --upload-memory of %zu bytes, ", budget);
+        error_prefix(error, "with %s of %zu bytes, ",
+                     is_keys ? "a --key-uploads" : "an --upload-memory", limit);
     TRY(status);
-    TRY(uploads_take(&call->api->uploads, &call->share, call->body_bytes, error));
+    TRY(uploads_take(&call->share, call->body_bytes, error));
     return call_continue(call, CALL_NEEDS_NOTHING, call->after_inflating);
 }
 

@@ -67,7 +67,7 @@ static Status detach(Call *call, Error *error) {
     TRY(streams
             ? events_start(api->scheduler, &run, &call->events, error)
             : jobs_start(api->jobs, api->scheduler, &run, call->job_quota, &call->reply, error));
-    call->share = (UploadShare){0};
+    call->share.bytes = 0;
     call->run = NULL;
     call->body = NULL;
     return streams ? call_continue(call, CALL_NEEDS_EVENT, begin_events) : STATUS_OK;

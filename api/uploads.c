@@ -2,29 +2,58 @@
 
 #include "api/metrics/counters.h"
 
-Status uploads_take(Uploads *uploads, UploadShare *share, size_t bytes, Error *error) {
-    if (bytes <= UPLOAD_COUNTED_BYTES || bytes <= share->bytes)
-        return STATUS_OK;
-    if (bytes > uploads->limit)
+static bool add_within(atomic_size_t *count, size_t more, size_t limit) {
+    size_t held = *count;
+    do {
+        if (held + more > limit)
+            return false;
+    } while (!atomic_compare_exchange_weak(count, &held, held + more));
+    return true;
+}
+
+size_t uploads_most(const UploadShare *share) {
+    return max_size(min_size(share->uploads->limit, share->key_limit), UPLOAD_COUNTED_BYTES);
+}
+
+static Status check_size(const UploadShare *share, size_t bytes, Error *error) {
+    if (bytes > share->uploads->limit)
         return REFUSE(REFUSAL_BODY_SIZE, error, STATUS_TOO_LARGE,
                       "the body has at least %zu bytes, and this server has %zu for all uploads; "
                       "send less at once, or raise its --upload-memory",
-                      bytes, uploads->limit);
+                      bytes, share->uploads->limit);
+    if (bytes > share->key_limit)
+        return REFUSE(REFUSAL_BODY_SIZE, error, STATUS_TOO_LARGE,
+                      "the body has at least %zu bytes, and this key has %zu for its uploads; "
+                      "send less at once, or raise its quota (--key-uploads)",
+                      bytes, share->key_limit);
+    return STATUS_OK;
+}
+
+Status uploads_take(UploadShare *share, size_t bytes, Error *error) {
+    if (bytes <= UPLOAD_COUNTED_BYTES || bytes <= share->bytes)
+        return STATUS_OK;
+    TRY(check_size(share, bytes, error));
     size_t more = bytes - share->bytes;
-    size_t held = uploads->held;
-    do {
-        if (held + more > uploads->limit)
-            return REFUSE(REFUSAL_UPLOAD_MEMORY, error, STATUS_BUSY,
-                          "other uploads hold too much of the server's --upload-memory to leave "
-                          "%zu bytes for this one; try again shortly",
-                          bytes);
-    } while (!atomic_compare_exchange_weak(&uploads->held, &held, held + more));
-    *share = (UploadShare){uploads, bytes};
+    if (!add_within(share->key_held, more, share->key_limit))
+        return REFUSE(REFUSAL_KEY_UPLOADS, error, STATUS_BUSY,
+                      "this key's other uploads hold too much of its quota of %zu bytes to leave "
+                      "%zu for this one; wait for one to end",
+                      share->key_limit, bytes);
+    if (!add_within(&share->uploads->held, more, share->uploads->limit)) {
+        *share->key_held -= more;
+        return REFUSE(REFUSAL_UPLOAD_MEMORY, error, STATUS_BUSY,
+                      "other uploads hold too much of the server's --upload-memory to leave "
+                      "%zu bytes for this one; try again shortly",
+                      bytes);
+    }
+    share->bytes = bytes;
     return STATUS_OK;
 }
 
 void uploads_give_back(UploadShare *share) {
-    if (share->bytes > 0)
-        share->uploads->held -= share->bytes;
-    *share = (UploadShare){0};
+    if (share->bytes == 0)
+        return;
+    share->uploads->held -= share->bytes;
+    *share->key_held -= share->bytes;
+    share->bytes = 0;
 }

@@ -47,6 +47,8 @@ const Flag flags[] = {
     {"--key-jobs", "N", FLAG_WIDE_COUNT, AT(quota.jobs),
      "unfinished jobs without a connection (128)", MILLION},
     {"--key-results", "SIZE", FLAG_SIZE, AT(quota.results), "results that such jobs keep (1GiB)"},
+    {"--key-uploads", "SIZE", FLAG_SIZE, AT(quota.uploads),
+     "bodies (with --api-keys, half of --upload-memory)"},
 
     {"--max-body", "SIZE", FLAG_SIZE, AT(max_body), "the largest body, also when inflated (4GiB)",
      .heading = "Limits"},

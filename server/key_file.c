@@ -25,6 +25,7 @@ static const struct Limit {
     {"requests", offsetof(Quota, requests)},
     {"jobs", offsetof(Quota, jobs)},
     {"results", offsetof(Quota, results), true},
+    {"uploads", offsetof(Quota, uploads), true},
 };
 
 static Status read_limit(const struct Limit *limit, const char *value, Quota *quota, Error *error) {
@@ -58,8 +59,8 @@ static Status read_setting(char *word, KeyLine *line, Error *error) {
             return read_limit(&LIMITS[i], word, &line->quota, error);
     }
     return FAIL(error, STATUS_INVALID_ARGUMENT,
-                "a key has no spaces, and only label=, disk=, device-memory=, requests=, jobs= "
-                "and results= may follow it");
+                "a key has no spaces, and only label=, disk=, device-memory=, requests=, jobs=, "
+                "results= and uploads= may follow it");
 }
 
 /* A line whose key was left out must not make "label=ann" a key that anyone could guess. */

@@ -113,10 +113,10 @@ static Status name_owner(const KeyLine *line, char owner[OWNER_BYTES], Error *er
 
 /* Gives `quota` what it lacks. False if the two differ in something that both have. */
 static bool fill_quota(Quota *quota, const Quota *other) {
-    size_t *mine[] = {&quota->disk, &quota->device_memory, &quota->requests, &quota->jobs,
-                      &quota->results};
-    const size_t theirs[] = {other->disk, other->device_memory, other->requests, other->jobs,
-                             other->results};
+    size_t *mine[] = {&quota->disk, &quota->device_memory, &quota->requests,
+                      &quota->jobs, &quota->results,       &quota->uploads};
+    const size_t theirs[] = {other->disk, other->device_memory, other->requests,
+                             other->jobs, other->results,       other->uploads};
     bool agree = true;
     for (int i = 0; i < COUNT_OF(mine); i++) {
         agree &= *mine[i] == 0 || theirs[i] == 0 || *mine[i] == theirs[i];

@@ -17,6 +17,7 @@ typedef struct Account {
     char owner[OWNER_BYTES]; /* in the store */
     struct Account *next;
     _Alignas(64) atomic_size_t requests; /* in flight; counted only where they have a limit */
+    atomic_size_t upload_bytes;
 } Account;
 
 /* Who a request comes from. */

@@ -13,4 +13,5 @@ typedef struct Quota {
     size_t requests;      /* in flight */
     size_t jobs;          /* without a connection, and unfinished */
     size_t results;       /* bytes that finished jobs keep */
+    size_t uploads;       /* bytes of bodies that count against the server's budget */
 } Quota;

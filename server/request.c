@@ -125,6 +125,8 @@ static Status authenticate(Request *request, Gate *gate, Error *error) {
     TRY(key_view_authenticate(&gate->keys, request->head.authorization, &request->caller, error));
     request->call.owner = caller->account->owner;
     request->call.job_quota = (JobQuota){caller->quota.jobs, caller->quota.results};
+    request->call.share.key_held = &caller->account->upload_bytes;
+    request->call.share.key_limit = caller->quota.uploads;
     return STATUS_OK;
 }
 
@@ -173,7 +175,7 @@ static Status check_size(const Rules *rules, size_t bytes, Error *error) {
 
 static Status reserve(Request *request, size_t capacity, Error *error) {
     Call *call = &request->call;
-    TRY(uploads_take(&call->api->uploads, &call->share, capacity, error));
+    TRY(uploads_take(&call->share, capacity, error));
     Buffer *buffer;
     TRY(buffer_create(capacity + 1, &buffer, error));
     memcpy(buffer_data(buffer), call_body(call), call->body_bytes + 1);
@@ -205,6 +207,7 @@ static Status answer_preflight(Call *call, Error *error) {
 Status request_admit(Request *request, Gate *gate, Connection *connection, Error *error) {
     const Head *head = &request->head;
     Call *call = &request->call;
+    call->share.uploads = &call->api->uploads;
     identify(request, gate);
     Error route_error;
     Status routed = call_route(call, head->method, head->path, &route_error);
@@ -237,7 +240,7 @@ Status request_add_body(Request *request, const Rules *rules, const char *data, 
     size_t total = call->body_bytes + bytes;
     if (total > request->capacity) {
         TRY(check_size(rules, total, error));
-        size_t most = max_size(total, min_size(rules->max_body, call->api->uploads.limit));
+        size_t most = max_size(total, min_size(rules->max_body, uploads_most(&call->share)));
         size_t wanted = total <= UPLOAD_COUNTED_BYTES ? UPLOAD_COUNTED_BYTES : 2 * total;
         TRY(reserve(request, min_size(wanted, most), error));
     }

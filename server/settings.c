@@ -214,6 +214,10 @@ Status settings_read(int count, char **arguments, Settings *settings, Error *err
         if (flags[i].kind != FLAG_ACTION)
             TRY(read_variable(settings, &flags[i], given[i], error));
     }
+    /* Else one key's slow uploads could keep all others out. */
+    if (settings->quota.uploads == 0)
+        settings->quota.uploads =
+            settings->api_keys ? (settings->upload_memory + 1) / 2 : QUOTA_UNLIMITED;
     return check_together(settings, error);
 }
 

@@ -37,6 +37,7 @@ static const char *const REFUSAL_NAMES[REFUSAL_COUNT] = {
     [REFUSAL_QUEUE] = "queue",
     [REFUSAL_KEY_REQUESTS] = "key_requests",
     [REFUSAL_KEY_JOBS] = "key_jobs",
+    [REFUSAL_KEY_UPLOADS] = "key_uploads",
     [REFUSAL_SLOW_HEAD] = "slow_head",
     [REFUSAL_SLOW_BODY] = "slow_body",
     [REFUSAL_SLOW_READER] = "slow_reader",

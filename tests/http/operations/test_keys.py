@@ -1,5 +1,6 @@
 """The file of keys: labels, quotas and reloading; and that no key is ever shown."""
 
+import gzip
 import hashlib
 import random
 import re
@@ -148,6 +149,29 @@ def test_requests_in_flight_have_a_quota_that_a_label_shares(keyed):
         connection.sendall(padded_relu(100))
         Response.receive(connection).ok()
     assert admitted(keyed, NEW, ANN) == [True, True]
+
+
+def test_one_keys_uploads_leave_room_for_the_others(start_server, tmp_path):
+    mib, keys = 1 << 20, tmp_path / "keys"
+    keys.write_text(f"{ANN}\n{BOB}\n{NEW} uploads=unlimited")
+    server = start_server("--api-keys", str(keys), "--upload-memory", "4MiB")
+    ann, bob, trusted = map(server.with_key, (ANN, BOB, NEW))
+    body, too_large = padded_relu(2 * mib), padded_relu(2 * mib + 1)
+    with uploading(server, 2 * mib, f"Authorization: Bearer {ANN}") as slow:
+        ann.post("/v1/ops/relu", padded_relu(mib)).error(429, "this key's other uploads")
+        relu(ann).ok()
+        bob.post("/v1/ops/relu", body).ok()
+        trusted.post("/v1/ops/relu", too_large).error(429, "--upload-memory")
+        slow.sendall(body)
+        Response.receive(slow).ok()
+    assert metrics(ann)['tensorpost_refusals_total{reason="key_uploads"}'] == 1
+    ann.post("/v1/ops/relu", iter([body])).ok()
+    trusted.post("/v1/ops/relu", too_large).ok()
+    ann.post("/v1/ops/relu", too_large).error(413, "--key-uploads")
+    ann.post("/v1/ops/relu", iter([too_large])).error(413, "--key-uploads")
+    packed = gzip.compress(too_large)
+    ann.post("/v1/ops/relu", packed, {"Content-Encoding": "gzip"}).error(413, "--key-uploads")
+    ann.post("/v1/ops/relu", body).ok()
 
 
 def test_jobs_have_a_quota_that_is_tested_before_a_large_body(keyed):
