@@ -19,13 +19,14 @@ typedef struct Head {
 } Head;
 
 typedef struct Mistake {
-    const char *kind;
+    const char *what;
     const char *magic;          /* how it starts, or NULL */
     const char *holds;          /* what else its head has, or NULL */
     bool (*test)(const Head *); /* what else is true of it, or NULL */
     const char *advice;         /* NULL for the route's usual advice */
     const char *advice_for[WANTED_COUNT];
     unsigned suits; /* a bit for each WantedFile that it is no mistake for */
+    MistakeKind kind;
 } Mistake;
 
 static const char *const usual_advice[WANTED_COUNT] = {
@@ -142,41 +143,45 @@ static bool test_json_in_a_string(const Head *head) {
 /* The first that fits is told. */
 static const Mistake mistakes[] = {
     {"a .safetensors file", .test = test_safetensors, .advice_for = TENSORS_ADVICE,
-     .suits = FOR(TENSORS)},
+     .suits = FOR(TENSORS), .kind = MISTAKE_TENSORS},
     {"JSON", .test = test_json,
      .advice = "send a tensor without format=csv, and save records as CSV, as pandas' to_csv does",
-     .suits = FOR(REQUEST) | FOR(TENSORS) | FOR(MODEL)},
-    {"an .npy file", NPY_MAGIC, .advice_for = TENSORS_ADVICE, .suits = FOR(TENSORS)},
+     .suits = FOR(REQUEST) | FOR(TENSORS) | FOR(MODEL), .kind = MISTAKE_JSON},
+    {"an .npy file", NPY_MAGIC, .advice_for = TENSORS_ADVICE, .suits = FOR(TENSORS),
+     .kind = MISTAKE_TENSORS},
     {"an ONNX model, or some other protobuf", "\x08", .suits = FOR(MODEL),
-     .advice = "PUT a model to /v1/models/NAME, and then POST to /v1/models/NAME/run"},
+     .advice = "PUT a model to /v1/models/NAME, and then POST to /v1/models/NAME/run",
+     .kind = MISTAKE_MODEL},
     {"a checkpoint from torch.save, a zip archive of pickles, which are never loaded because they "
      "can run code",
-     ZIP, "data.pkl", .advice = CHECKPOINT_ADVICE},
+     ZIP, "data.pkl", .advice = CHECKPOINT_ADVICE, .kind = MISTAKE_CHECKPOINT},
     {"an .npz file, a zip archive of arrays", ZIP, ".npy",
      .advice_for = {[WANTED_REQUEST] = "unzip it, and PUT each .npy file to /v1/tensors/NAME",
                     [WANTED_TENSORS] = "unzip it and send each .npy file, or save the arrays as "
                                        "one .safetensors file"}},
-    {"an .xlsx workbook", ZIP, "xl/", .advice = AS_CSV},
-    {"an .ods workbook", ZIP, "opendocument.spreadsheet", .advice = AS_CSV},
+    {"an .xlsx workbook", ZIP, "xl/", .advice = AS_CSV, .kind = MISTAKE_TABLE},
+    {"an .ods workbook", ZIP, "opendocument.spreadsheet", .advice = AS_CSV, .kind = MISTAKE_TABLE},
     {"a zip archive, as .xlsx, .npz, .keras and .pt files are", ZIP},
     {"a Python pickle (or an old torch.save file), which is never loaded because it can run code",
      "\x80", .test = test_pickle},
-    {"an .xls workbook", "\xD0\xCF\x11\xE0", .advice = AS_CSV},
-    {"a Parquet file", "PAR1\x15", .advice = AS_CSV},
-    {"an Arrow or Feather file", "ARROW1", .test = test_binary, .advice = AS_CSV},
-    {"an SQLite database", "SQLite format 3", .test = test_binary, .advice = AS_CSV},
+    {"an .xls workbook", "\xD0\xCF\x11\xE0", .advice = AS_CSV, .kind = MISTAKE_TABLE},
+    {"a Parquet file", "PAR1\x15", .advice = AS_CSV, .kind = MISTAKE_TABLE},
+    {"an Arrow or Feather file", "ARROW1", .test = test_binary, .advice = AS_CSV,
+     .kind = MISTAKE_TABLE},
+    {"an SQLite database", "SQLite format 3", .test = test_binary, .advice = AS_CSV,
+     .kind = MISTAKE_TABLE},
     {"an HDF5 file", "\x89HDF"},
     {"a MATLAB file", "MATLAB ", "MAT-file"},
     {"a GGUF file", "GGUF", .test = test_binary,
      .advice_for = {[WANTED_TENSORS] = "send the model's .safetensors file"}},
-    {"a PNG picture", "\x89PNG", .advice = DECODE_PICTURE},
-    {"a JPEG picture", "\xFF\xD8\xFF", .advice = DECODE_PICTURE},
+    {"a PNG picture", "\x89PNG", .advice = DECODE_PICTURE, .kind = MISTAKE_PICTURE},
+    {"a JPEG picture", "\xFF\xD8\xFF", .advice = DECODE_PICTURE, .kind = MISTAKE_PICTURE},
     {"a PDF document", "%PDF-"},
     {"rich text (RTF)", "{\\rtf", .advice = "save it again as plain text"},
     {"compressed with gzip", "\x1f\x8b",
-     .advice = "send it with Content-Encoding: gzip, or uncompressed"},
+     .advice = "send it with Content-Encoding: gzip, or uncompressed", .kind = MISTAKE_ENCODED},
     {"compressed with zlib", "\x78\x9c",
-     .advice = "send it with Content-Encoding: deflate, or uncompressed"},
+     .advice = "send it with Content-Encoding: deflate, or uncompressed", .kind = MISTAKE_ENCODED},
     {"compressed with zstd", "\x28\xB5\x2F\xFD", .advice = UNPACK},
     {"compressed with bzip2", "BZh", "1AY&SY", .advice = UNPACK},
     {"compressed with xz", "\xFD\x37zXZ", .advice = UNPACK},
@@ -192,20 +197,25 @@ static const Mistake mistakes[] = {
     {"XML", "<?xml"},
     {"a multipart form", "--", .test = test_multipart,
      .advice = "send the file itself: with curl, --data-binary @FILE instead of -F; with Python's "
-               "requests, data= instead of files="},
+               "requests, data= instead of files=",
+     .kind = MISTAKE_WRAPPED},
     {"the name of a file, not its content", .test = test_file_name,
      .advice = "with curl, write --data-binary @FILE; with Python's requests, "
-               "data=open(FILE, \"rb\")"},
+               "data=open(FILE, \"rb\")",
+     .kind = MISTAKE_WRAPPED},
     {"a URL-encoded form", .test = test_form,
      .advice = "send the content itself: with curl, --data-binary instead of --data-urlencode; "
-               "with Python's requests, json= instead of data= for a dict"},
+               "with Python's requests, json= instead of data= for a dict",
+     .kind = MISTAKE_WRAPPED},
     {"JSON with single quotes round it, which Windows' cmd.exe does not take off", "'{",
-     .advice = "put the JSON in a file, and send that with --data-binary @FILE"},
+     .advice = "put the JSON in a file, and send that with --data-binary @FILE",
+     .kind = MISTAKE_WRAPPED},
     {"Python's printed form of bytes", "b'", .advice = "send the bytes themselves, not their str()",
      .suits = FOR(TABLE)},
     {"JavaScript's text for any object", "[object ", .advice = "send JSON.stringify(body)"},
     {"an OpenQASM program", .test = test_qasm,
-     .advice = "POST it to /v1/ops/Circuit within JSON, as {\"attributes\": {\"qasm\": \"...\"}}"},
+     .advice = "POST it to /v1/ops/Circuit within JSON, as {\"attributes\": {\"qasm\": \"...\"}}",
+     .kind = MISTAKE_CIRCUIT},
     {"JSON inside a string, so it was encoded twice", .test = test_json_in_a_string,
      .advice = "with Python's requests, give json= the dict itself, not json.dumps of it",
      .suits = FOR(TABLE)},
@@ -224,7 +234,7 @@ static const char *advice_on(const Mistake *mistake, WantedFile wanted) {
     return mistake->advice ? mistake->advice : usual_advice[wanted];
 }
 
-Status format_refuse_mistake(const char *data, size_t bytes, WantedFile wanted, Error *error) {
+bool format_diagnose(const char *data, size_t bytes, WantedFile wanted, Diagnosis *diagnosis) {
     char text[HEAD_BYTES + 1];
     Head head = {text, min_size(bytes, HEAD_BYTES), bytes <= HEAD_BYTES};
     memcpy(text, data, head.bytes);
@@ -232,13 +242,18 @@ Status format_refuse_mistake(const char *data, size_t bytes, WantedFile wanted, 
     for (const Mistake *mistake = mistakes; mistake < mistakes + COUNT_OF(mistakes); mistake++) {
         if (!fits(mistake, &head))
             continue;
-        if (mistake->suits & 1U << wanted)
-            return STATUS_OK;
-        return FAIL(error, STATUS_UNSUPPORTED, "the %s is %s; %s",
-                    wanted == WANTED_MODEL ? "file" : "body", mistake->kind,
-                    advice_on(mistake, wanted));
+        *diagnosis = (Diagnosis){mistake->kind, mistake->what, advice_on(mistake, wanted)};
+        return !(mistake->suits & 1U << wanted);
     }
-    return STATUS_OK;
+    return false;
+}
+
+Status format_refuse_mistake(const char *data, size_t bytes, WantedFile wanted, Error *error) {
+    Diagnosis found;
+    if (!format_diagnose(data, bytes, wanted, &found))
+        return STATUS_OK;
+    return FAIL(error, STATUS_UNSUPPORTED, "the %s is %s; %s",
+                wanted == WANTED_MODEL ? "file" : "body", found.what, found.advice);
 }
 
 Status format_detect(const char *data, size_t bytes, Format *format, Error *error) {

@@ -1,6 +1,7 @@
 /* Tells the formats of a body apart by their content, and knows what people send by mistake. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "kernels/core/error.h"
@@ -15,6 +16,30 @@ typedef enum WantedFile {
     WANTED_MODEL,
     WANTED_COUNT,
 } WantedFile;
+
+/* Mistakes that share a remedy, for a caller that words its own. */
+typedef enum MistakeKind {
+    MISTAKE_OTHER,
+    MISTAKE_TENSORS,
+    MISTAKE_JSON,
+    MISTAKE_MODEL,
+    MISTAKE_CHECKPOINT,
+    MISTAKE_TABLE, /* in another format than CSV */
+    MISTAKE_PICTURE,
+    MISTAKE_ENCODED, /* as Content-Encoding could say */
+    MISTAKE_CIRCUIT,
+    MISTAKE_WRAPPED, /* what a slip with an HTTP client makes of the data */
+    MISTAKE_KIND_COUNT,
+} MistakeKind;
+
+typedef struct Diagnosis {
+    MistakeKind kind;
+    const char *what;   /* follows "the file is" */
+    const char *advice; /* for a client of the routes */
+} Diagnosis;
+
+/* Whether the data is known to be something else than what is wanted. */
+bool format_diagnose(const char *data, size_t bytes, WantedFile wanted, Diagnosis *diagnosis);
 
 /* Refuses a body that is known to be something else, saying what it is and what to do. For any
  * other it returns STATUS_OK, and leaves the error alone. */

@@ -63,32 +63,24 @@ static FileKind kind_of_text(File file) {
                                                                                 : FILE_TABLE;
 }
 
-/* The server's message is "the body is KIND; ADVICE". Where its advice speaks of HTTP, the command
- * has its own, and the first whose word is in the message is given. */
+/* Where the server's advice speaks of HTTP, the command has its own. */
 static void refuse_mistake(File file, WantedFile wanted) {
-    static const struct {
-        const char *word, *advice;
-    } OWN_ADVICE[] = {
-        {"an ONNX model", "store it with `tensorpost models put NAME FILE`, and run that name"},
-        {"a checkpoint", "save its tensors with safetensors.torch.save_file, or export the model "
-                         "with torch.onnx.export"},
-        {"but no model", "store it with `tensorpost tensors put`, or export the model to ONNX"},
-        {"/v1/ops/Circuit", "run it with `tensorpost run FILE`"},
-        {"ImageDecoder", "give it to `tensorpost run` as an input"},
-        {"save it as CSV", "save it as CSV"},
-        {"Content-Encoding", "unpack it first, or pipe it in and give - as its name"},
-        {"format=csv", "name it .json if it is a tensor, and save records as CSV"},
-        {"curl", "give the file that holds the data itself"},
+    static const char *const OWN_ADVICE[MISTAKE_KIND_COUNT] = {
+        [MISTAKE_TENSORS] = "store it with `tensorpost tensors put`, or export the model to ONNX",
+        [MISTAKE_JSON] = "name it .json if it is a tensor, and save records as CSV",
+        [MISTAKE_MODEL] = "store it with `tensorpost models put NAME FILE`, and run that name",
+        [MISTAKE_CHECKPOINT] = "save its tensors with safetensors.torch.save_file, or export the "
+                               "model with torch.onnx.export",
+        [MISTAKE_TABLE] = "save it as CSV",
+        [MISTAKE_PICTURE] = "give it to `tensorpost run` as an input",
+        [MISTAKE_ENCODED] = "unpack it first, or pipe it in and give - as its name",
+        [MISTAKE_CIRCUIT] = "run it with `tensorpost run FILE`",
+        [MISTAKE_WRAPPED] = "give the file that holds the data itself",
     };
-    Error error;
-    Status status = format_refuse_mistake(file.data, file.bytes, wanted, &error);
-    for (int i = 0; status != STATUS_OK && i < COUNT_OF(OWN_ADVICE); i++) {
-        if (!strstr(error.message, OWN_ADVICE[i].word))
-            continue;
-        error.message[strcspn(error.message, ";")] = '\0';
-        quit(EXIT_USAGE, "%s; %s", with_name(error.message, file), OWN_ADVICE[i].advice);
-    }
-    check(status, file, &error);
+    Diagnosis found;
+    if (format_diagnose(file.data, file.bytes, wanted, &found))
+        quit(EXIT_USAGE, "%s is %s; %s", file.name, found.what,
+             OWN_ADVICE[found.kind] ? OWN_ADVICE[found.kind] : found.advice);
 }
 
 void file_check_model(File file) {

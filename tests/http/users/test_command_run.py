@@ -255,6 +255,8 @@ def test_a_mistake_is_named(tp, code, mention, line):
         ("x.csv.gz", b"\x1f\x8b\x08\x00", "x.csv.gz is compressed with gzip; unpack it"),
         ("x.xlsx", b"PK\x03\x04xl/", "x.xlsx is an .xlsx workbook; save it as CSV\n"),
         ("x.onnx", b"\x08\x08\x12\x00", "`tensorpost models put NAME FILE`"),
+        ("x.parquet", b"PAR1\x15", "x.parquet is a Parquet file; save it as CSV\n"),
+        ("x.json", b"'{\"data\": 1}'", "take off; give the file that holds the data itself"),
         ("x.png", b"\x89PNG\r\n\x1a\nbroken", "x.png: "),
     ],
 )
@@ -268,6 +270,8 @@ def test_a_bad_file_is_named(tp, name, content, mention):
     [
         (2, b"PK\x03\x04m/data.pkl", "torch.onnx.export\n"),
         (2, npy_bytes(np.ones(1)), "m is an .npy file; store it with `tensorpost tensors put`"),
+        (2, b"\x89PNG\r\n", "m is a PNG picture; give it to `tensorpost run`"),
+        (2, b"OPENQASM 3;", "m is an OpenQASM program; run it with `tensorpost run FILE`"),
         (2, b"version https://git-lfs.github.com/spec/v1\n", "m is a Git LFS pointer"),
         (1, b'{"nodes": [\n\n  1,]}', "line 3, column "),
     ],
