@@ -11,6 +11,7 @@ static const char RUN_HELP[] =
     "TARGET is an op, a stored model, a graph (.json) or a circuit (.qasm).\n"
     "An INPUT is a file (npy, safetensors, CSV, JSON, JPEG, PNG), FILE:KEY for one\n"
     "tensor or column of it, JSON like '[1, 2]', @stored, or - for standard input.\n"
+    "It may also be a whole request, like {\"inputs\": {\"x\": [1, 2]}}.\n"
     "NAME=VALUE gives an input or an attribute by name.\n"
     "\n"
     "  tensorpost run softmax '[[1,2,3]]'\n"

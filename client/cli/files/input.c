@@ -149,16 +149,23 @@ static Inputs one_input(Input input) {
     return inputs;
 }
 
-/* A tensor's name is dropped, as the command line says where it goes. */
-static Input json_input(json_t *value) {
+const char *input_dump(const json_t *value) {
+    char *text = own(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY), free);
+    text[verbatim_restore(text, strlen(text))] = '\0';
+    return text;
+}
+
+bool input_is_request(const json_t *value) {
+    return json_object_get(value, "inputs") || json_object_get(value, "attributes");
+}
+
+Input input_of_json(json_t *value) {
     Input input = {INPUT_JSON, printed("%s", json_text_at(value, "name"))};
     json_object_del(value, "name");
     if (json_is_array(value) && input_datatype(DTYPE_NONE) != DTYPE_NONE)
         value = own_json(json_pack("{ss sO}", "datatype", dtype_name(input_datatype(DTYPE_NONE)),
                                    "data", value));
-    char *text = own(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY), free);
-    text[verbatim_restore(text, strlen(text))] = '\0';
-    input.text = text;
+    input.text = input_dump(value);
     return input;
 }
 
@@ -168,11 +175,14 @@ static Inputs read_json(const char *text, const char *name) {
     if (json_is_object(json_array_get(value, 0)))
         quit(EXIT_USAGE, "%s holds records, not a tensor; save them as CSV, or as lists of numbers",
              name);
+    if (input_is_request(value))
+        quit(EXIT_USAGE,
+             "%s is a request, not a tensor; give it to `tensorpost run` with no NAME=", name);
     if (json_array_size(list) == 0)
-        return one_input(json_input(value));
+        return one_input(input_of_json(value));
     Inputs inputs = {(int)json_array_size(list), allocate(json_array_size(list), sizeof(Input))};
     for (int i = 0; i < inputs.count; i++)
-        inputs.items[i] = json_input(json_array_get(list, (size_t)i));
+        inputs.items[i] = input_of_json(json_array_get(list, (size_t)i));
     return inputs;
 }
 

@@ -55,6 +55,15 @@ Inputs input_read(const char *word, const Demand *wanted);
 /* Parses JSON as the client does: see client/src/verbatim.h. `name` is for messages. */
 json_t *input_parse(const char *text, const char *name);
 
+/* The text of what input_parse gave, or of a part of that. */
+const char *input_dump(const json_t *value);
+
+/* One tensor in JSON. Its name becomes the key. */
+Input input_of_json(json_t *value);
+
+/* Whether the JSON is the body of a run, and so no tensor. */
+bool input_is_request(const json_t *value);
+
 /* The option --datatype, else `otherwise`. */
 DType input_datatype(DType otherwise);
 

@@ -1,9 +1,9 @@
-/* Decides which port or attribute each word is for. Words with names are placed first, and the
- * others then fill the ports that are left, in order. */
+/* Decides which port or attribute each word is for. Words with names are placed first, then
+ * what a request's body holds, and the others fill the ports that are left, in order. */
 #include <string.h>
 
 #include "client/cli/json.h"
-#include "client/cli/run/target.h"
+#include "client/cli/run/body.h"
 #include "client/cli/terminal.h"
 
 typedef struct Bound {
@@ -198,6 +198,52 @@ static void bind_unnamed(Binding *binding, const char *word) {
         note("%s: %s takes %d of its %d tensors", word, target->name, taken, inputs.count);
 }
 
+static bool is_named_already(const Binding *binding, const char *name) {
+    int port = port_named(binding->target, name);
+    for (int i = 0; i < binding->count; i++)
+        if (strcmp(binding->bound[i].name, name) == 0)
+            return true;
+    return port >= 0 && is_given(binding, port);
+}
+
+/* The server judges a name that is unknown here. */
+static void bind_attributes(Binding *binding, const Binding *typed, json_t *attributes) {
+    const Target *target = binding->target;
+    const char *key;
+    json_t *value;
+    json_object_foreach (attributes, key, value) {
+        const json_t *attribute = attribute_named(target, key);
+        int port = attribute ? -1 : port_named(target, key);
+        const char *name = attribute   ? json_text_at(attribute, "name")
+                           : port >= 0 ? target->ports[port].name
+                                       : key;
+        if (json_object_get(typed->attributes, name) || (port >= 0 && is_bound(typed, port)))
+            continue;
+        json_object_set_new(binding->attributes, name, json_true());
+        tp_request_json(target->request,
+                        input_dump(own_json(json_pack("{s{sO}}", "attributes", key, value))));
+    }
+}
+
+/* What was given as NAME=VALUE takes the place of the body's own. */
+static void bind_body(Binding *binding, const json_t *body) {
+    const Target *target = binding->target;
+    if (json_object_get(body, "nodes"))
+        quit(EXIT_USAGE, "a graph is no input of %s; run it alone, as `tensorpost run FILE`",
+             target->name);
+    Binding typed = *binding;
+    typed.attributes = own_json(json_copy(binding->attributes));
+    bind_attributes(binding, &typed, json_object_get(body, "attributes"));
+    Inputs inputs = body_inputs(target, body);
+    for (const Input *input = inputs.items; input < inputs.items + inputs.count; input++) {
+        if (!takes_input(target, input->key))
+            refuse_name(target, input->key);
+        if (!is_named_already(&typed, input->key))
+            bind(binding, input->key, *input);
+    }
+    body_configure(target, body);
+}
+
 static void give(tp_request *request, const char *name, const Input *input) {
     const Tensor *tensor = &input->tensor;
     if (input->kind == INPUT_STORED)
@@ -236,15 +282,24 @@ static const char *name_in(const char **word) {
 
 void target_bind(const Target *target, Words words) {
     Binding binding = {target, .attributes = own_json(json_object())};
-    for (int pass = 0; pass < 2; pass++) {
-        for (int i = 0; i < words.count; i++) {
-            const char *value = words.items[i], *name = name_in(&value);
-            if (name && pass == 0)
-                bind_named(&binding, name, value);
-            else if (!name && pass == 1)
-                bind_unnamed(&binding, value);
-        }
+    Words unnamed = {0, allocate((size_t)words.count, sizeof(char *))};
+    const json_t *body = NULL;
+    for (int i = 0; i < words.count; i++) {
+        const char *value = words.items[i], *name = name_in(&value);
+        const json_t *found = name ? NULL : body_read(value);
+        if (found && body)
+            quit(EXIT_USAGE, "%.60s is a second request; a run takes one", value);
+        if (found)
+            body = found;
+        else if (name)
+            bind_named(&binding, name, value);
+        else
+            unnamed.items[unnamed.count++] = value;
     }
+    if (body)
+        bind_body(&binding, body);
+    for (int i = 0; i < unnamed.count; i++)
+        bind_unnamed(&binding, unnamed.items[i]);
     give_all(&binding);
     options_check_heeded();
     target_configure(target);

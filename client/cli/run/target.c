@@ -144,9 +144,8 @@ static Target read_graph(File file) {
     const json_t *nodes = json_object_get(target.described, "nodes");
     if (!nodes)
         quit(EXIT_USAGE,
-             "%s is no graph: it has no \"nodes\", in lower case. An op's name comes first, as in "
-             "`tensorpost run "
-             "softmax %s`",
+             "%s is no graph: it has no \"nodes\", in lower case. The name of an op or a model "
+             "comes first, as in `tensorpost run softmax %s`",
              file.name, file.name);
     tp_request_json(target.request, text);
     json_t *inputs = graph_inputs(target.described), *input;

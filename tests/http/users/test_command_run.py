@@ -98,6 +98,50 @@ def test_words_find_their_ports(tp, server):
     assert tp.outputs("run", "relu", "[-1, 2]", "Y.grad=3") == {"X.grad": [0, 3]}
 
 
+def test_the_advice_on_a_request_in_a_file_works(tp):
+    (tp.folder / "body.json").write_text('{"inputs": {"x": [[1, 2, 3]]}}')
+    advised = re.search("`tensorpost (.*)`", tp("run", "body.json", code=2).err)[1]
+    powers = np.exp([1, 2, 3])
+    np.testing.assert_allclose(tp.outputs(*advised.split())["output"], powers / powers.sum(), 1e-6)
+    tp.fails(2, "is a request, not a tensor", "tensors", "put", "command/body", "body.json")
+    tp.fails(2, "a second request", "run", "softmax", "body.json", "body.json")
+    tp.fails(2, "a graph is no input", "run", "softmax", "doubling.json")
+
+
+@pytest.mark.parametrize(
+    "op, body, words, expected",
+    [
+        ("clip", {"inputs": [[-5, 5], None, 2]}, [], [-5, 2]),
+        ("sub", {"inputs": [{"name": "B", "data": [1]}, {"name": "A", "data": [5]}]}, [], [4]),
+        ("concat", {"inputs": {"inputs": [[1], [2, 3]]}, "attributes": {"dim": 0}}, [], [1, 2, 3]),
+        ("concat", {"inputs": [[1], [2]]}, ["[3]", "axis=0"], [1, 2, 3]),
+        ("sub", {"inputs": {"A": [5], "B": [1]}}, ["x=[9]"], [8]),
+        ("sub", {"inputs": {"A": [5]}}, ["[2]"], [3]),
+        ("cumsum", {"inputs": [[[1, 2]]], "attributes": {"dim": 0}}, ["axis=1"], [1, 3]),
+        ("leaky_relu", {"inputs": [[-1]], "attributes": {"alpha": 0.5}}, ["alpha=2"], [-2]),
+        ("mul", {"inputs": {"A": [1], "B": 5, "C.grad": 1}, "outputs": ["A.grad"]}, [], [5]),
+        ("neg", {"inputs": [{"dtype": "int64", "data": [2**53 + 1]}]}, [], [-(2**53) - 1]),
+        ("neg", {"inputs": [[1]], "parameters": {"binary_data_output": False}}, [], [-1]),
+        ("doubling.json", {"inputs": {"x": [4]}}, [], [8]),
+    ],
+)
+def test_a_request_is_run_and_the_line_adds_to_it(tp, op, body, words, expected):
+    text = json.dumps(body)
+    assert [*tp.outputs("run", op, text, *words).values()] == [expected]
+    assert [*tp.outputs("run", op, *words, "-", stdin=text.encode()).values()] == [expected]
+
+
+def test_a_request_to_a_model(tp, server):
+    server.put_array("command/five", np.float32([5]))
+    nodes = [{"op": "Sub", "inputs": ["a", "b"], "outputs": ["y"]}]
+    server.put("/v1/models/command_sub", {"inputs": {"a": {}, "b": {}}, "nodes": nodes}).ok()
+    mixed = [{"name": "b", "data": [1]}, [5]]
+    for inputs in ({"b": [1], "a": "@command/five"}, ["@command/five", [1]], mixed):
+        assert tp.outputs("run", "command_sub", json.dumps({"inputs": inputs})) == {"y": [4]}
+    tp.fails(2, 'no input "c"', "run", "command_sub", '{"inputs": {"c": 1}}')
+    tp.fails(2, "at most 2", "run", "command_sub", '{"inputs": [1, 2, 3]}')
+
+
 def test_a_fit_goes_from_a_table_to_a_file_and_back(tp):
     rows = [
         "Homes;;;",
@@ -203,7 +247,7 @@ def test_standard_output_holds_the_file_alone_under_any_name(tp):
     assert (tp.folder / "y.csv").read_text() == "1,2\n"
 
 
-def test_the_examples_of_ops_run_as_printed(tp):
+def test_the_examples_of_ops_run_as_printed(tp, server):
     """COMMAND_OPS=all tries every op."""
     ops = ["Split", "Circuit", "Resize"]
     if os.environ.get("COMMAND_OPS") == "all":
@@ -211,6 +255,10 @@ def test_the_examples_of_ops_run_as_printed(tp):
     for op in ops:
         example = shlex.split(tp("ops", op).out.splitlines()[-1])
         assert tp.json(*example[1:])["outputs"]
+        body = json.dumps(server.get(f"/v1/ops/{op}").ok()["ops"][0]["example"])
+        replies = tp.json("run", op, body), server.post(f"/v1/ops/{op}", body).ok()
+        ours, routes = ([t["name"] for t in reply["outputs"]] for reply in replies)
+        assert ours == routes
 
 
 MISTAKES = [
