@@ -6,6 +6,7 @@
 #include "client/cli/json.h"
 #include "client/cli/progress.h"
 #include "client/cli/run/deliver.h"
+#include "client/cli/run/ranking.h"
 #include "client/cli/session.h"
 #include "client/cli/terminal.h"
 
@@ -43,7 +44,11 @@ static bool is_worth_a_bar(const Target *target) {
 
 static tp_result *run(const Target *target) {
     tp_result *result;
-    if (option_is_set(OPTION_STREAM) || json_is_true(json_object_get(loop_of(target), "stream")))
+    bool streams =
+        option_is_set(OPTION_STREAM) || json_is_true(json_object_get(loop_of(target), "stream"));
+    if (streams && top_option())
+        quit(EXIT_USAGE, "%s does not apply to the steps of a stream", top_option());
+    if (streams)
         return session_take(tp_stream(session(), target->request, print_step, NULL, &result),
                             &result);
     /* A stored graph may stream by default. */

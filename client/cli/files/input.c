@@ -181,8 +181,10 @@ static Inputs read_json(const char *text, const char *name) {
     if (json_array_size(list) == 0)
         return one_input(input_of_json(value));
     Inputs inputs = {(int)json_array_size(list), allocate(json_array_size(list), sizeof(Input))};
-    for (int i = 0; i < inputs.count; i++)
+    for (int i = 0; i < inputs.count; i++) {
+        json_object_del(json_array_get(list, (size_t)i), "top"); /* as --top --json adds */
         inputs.items[i] = input_of_json(json_array_get(list, (size_t)i));
+    }
     return inputs;
 }
 

@@ -6,6 +6,7 @@
 
 #include "client/cli/files/element.h"
 #include "client/cli/json.h"
+#include "client/cli/run/ranking.h"
 #include "client/cli/run/show.h"
 #include "client/cli/terminal.h"
 
@@ -95,11 +96,36 @@ static void add_member(Text *text, const char *key, const char *value) {
     write_json_string(text, value, strlen(value));
 }
 
+static void write_top_row(Text *text, Top *top, size_t row) {
+    const Ranking *ranking = top_of_row(top, row);
+    text_add(text, row ? ",[" : "[");
+    for (size_t i = 0; i < ranking->count; i++) {
+        size_t index = ranking->items[i].index;
+        text_printf(text, "%s{\"index\":%zu,\"value\":", i ? "," : "", index);
+        element_write(text, &(Elements){top->tensor}, row * top->length + index, NOTATION_JSON);
+        add_member(text, "class", top->names ? top->names[index] : NULL);
+        text_add(text, "}");
+    }
+    text_add(text, "]");
+}
+
+static void write_top(Sink *sink, const tp_tensor *tensor) {
+    Top top = top_create(tensor);
+    text_add(&sink->pending, ",\"top\":[");
+    for (size_t row = 0; row < top.rows; row++) {
+        write_top_row(&sink->pending, &top, row);
+        sink_drain(sink);
+    }
+    text_add(&sink->pending, "]");
+}
+
 static void write_outputs(Sink *sink, const tp_tensor *tensor, size_t index, const char *file) {
     text_add(&sink->pending, index ? ",{" : "{");
     write_json_head(&sink->pending, tensor);
     add_member(&sink->pending, "stored", tensor->stored);
     add_member(&sink->pending, "file", file);
+    if (top_applies(tensor))
+        write_top(sink, tensor);
     if (tensor->data && !file)
         write_json_data(sink, tensor);
     text_add(&sink->pending, "}");
@@ -133,6 +159,15 @@ static void answer_in_json(const Delivery *delivery, const tp_result *result) {
     sink_close(&sink);
 }
 
+/* Only the reply tells this, and by then the run's work is too dear to refuse. */
+static void tell_if_unranked(Tensors tensors) {
+    for (size_t i = 0; i < tensors.count; i++)
+        if (top_applies(tensors.items[i]))
+            return;
+    if (top_option())
+        note("%s applies to none of the results; it is for rows of real numbers.", top_option());
+}
+
 void deliver(const Places *places, Tensors tensors, const tp_result *result) {
     Delivery delivery = {tensors, allocate(tensors.count, sizeof(char *)),
                          allocate(tensors.count, sizeof(bool)), own_json(json_object())};
@@ -143,6 +178,7 @@ void deliver(const Places *places, Tensors tensors, const tp_result *result) {
     for (const Place *place = places->items; place < end; place++)
         if (place->format)
             fill_place(&delivery, place);
+    tell_if_unranked(tensors);
     if (option_is_set(OPTION_JSON)) {
         answer_in_json(&delivery, result);
         return;

@@ -6,6 +6,7 @@
 
 #include "client/cli/json.h"
 #include "client/cli/run/deliver.h"
+#include "client/cli/run/ranking.h"
 
 static bool is_folder(const char *path) {
     struct stat about;
@@ -74,6 +75,19 @@ static void check_place(Places *places, const Place *place) {
              place->format->name);
 }
 
+/* Mistakes in these should also show before the run. */
+static void check_top(const Places *places) {
+    if (places->takes_stdout)
+        quit(EXIT_USAGE, "standard output cannot take both a file and the list of %s; give --json",
+             top_option());
+    if (option_is_set(OPTION_DETACH))
+        quit(EXIT_USAGE, "a detached job shows nothing; give %s to `tensorpost jobs wait`",
+             top_option());
+    option_integer(OPTION_TOP, 1, 1);
+    if (option_is_set(OPTION_CLASSES))
+        file_text(file_read(option_text(OPTION_CLASSES, "")));
+}
+
 Places places_read(bool can_store) {
     Words words = option_values(OPTION_OUTPUT);
     if (words.count == 0 && option_is_set(OPTION_FORMAT))
@@ -87,10 +101,8 @@ Places places_read(bool can_store) {
     }
     if (!stores && (option_is_set(OPTION_PERSIST) || option_is_set(OPTION_TTL)))
         quit(EXIT_USAGE, "--persist and --ttl are for outputs that are stored, as with -o @name");
-    /* Mistakes in these should also show before the run. */
-    option_integer(OPTION_TOP, 1, 1);
-    if (option_is_set(OPTION_CLASSES))
-        file_read(option_text(OPTION_CLASSES, ""));
+    if (top_option())
+        check_top(&places);
     return places;
 }
 
@@ -165,6 +177,13 @@ static Words selected_outputs(const Places *places) {
     return names;
 }
 
+static bool has_any_file(const Places *places) {
+    for (int i = 0; i < places->count; i++)
+        if (places->items[i].format)
+            return true;
+    return false;
+}
+
 void places_ask(Places *places, const Target *target) {
     tp_request *request = target->request;
     Words rest = selected_outputs(places);
@@ -175,6 +194,9 @@ void places_ask(Places *places, const Target *target) {
         has_file |= !place->output && place->format;
         folder = !place->output && !place->format ? place->path + 1 : folder;
     }
+    if (top_option() && !has_any_file(places) && (folder || (has_named && rest.count == 0)))
+        quit(EXIT_USAGE, "a stored output does not come back; give %s to `tensorpost tensors get`",
+             top_option());
     if (rest.count == 0 && (folder || (has_named && has_file)))
         rest = usual_outputs(places, target);
     if (rest.count > 0 || has_named)

@@ -8,6 +8,7 @@
 #include "client/cli/json.h"
 #include "client/cli/options.h"
 #include "client/cli/process.h"
+#include "client/cli/run/ranking.h"
 #include "client/cli/terminal.h"
 #include "kernels/core/shape.h"
 #include "kernels/core/util.h"
@@ -131,10 +132,10 @@ static bool is_circuit(const tp_result *result) {
 }
 
 void show_tensors(Tensors tensors, const char *const *files, const tp_result *result) {
-    bool is_quantum = is_circuit(result) && !option_is_set(OPTION_TOP), needs_gap = false;
+    bool is_quantum = is_circuit(result) && !top_option(), needs_gap = false;
     for (size_t i = 0; i < tensors.count; i++) {
         const tp_tensor *tensor = tensors.items[i];
-        bool has_values = tensor->data && !files[i];
+        bool has_values = (tensor->data && !files[i]) || top_applies(tensor);
         if (!has_values && option_is_set(OPTION_QUIET))
             continue;
         if (needs_gap || (i > 0 && has_values))

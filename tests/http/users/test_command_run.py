@@ -234,6 +234,25 @@ def test_a_large_result_is_abridged_and_the_best_are_named(tp):
     assert "3 names for 2 classes" in tp("run", "relu", "[2, 1]", "--classes", "names.txt").err
 
 
+def test_the_best_are_listed_beside_json_and_files(tp):
+    x = np.random.default_rng(2).normal(size=(40, 7))
+    np.save("x.npy", x)
+    (tp.folder / "names.txt").write_text("\n".join('abcde"é'), "utf-8")
+    line = ["run", "identity", "x.npy", "--top", 3, "--classes", "names.txt"]
+    best = [
+        [{"index": i, "value": row[i], "class": 'abcde"é'[i]} for i in np.argsort(-row)[:3]]
+        for row in x
+    ]
+    for more in ([], ["-o", "y.npy"]):
+        assert tp.json(*line, *more)["outputs"][0]["top"] == best
+    heading, *listed = tp(*line, "-o", "z.npy", "-q").out.splitlines()
+    assert "written to z.npy" in heading and listed == tp(*line, "-q").out.splitlines()[1:]
+    assert np.array_equal(np.load("z.npy"), x)
+    piped = tp.outputs("run", "identity", "-", stdin=tp(*line, "--json").stdout)
+    assert piped == {"output": x.ravel().tolist()}
+    assert "--top applies to none" in tp("run", "relu", "1", "--top", 1).err
+
+
 def test_a_first_row_that_is_taken_for_names_is_told_of(tp):
     tp("run", "relu", "[[0, 1, 2], [5.5, 6.5, 7.5], [1.5, 2, 3]]", "-o", "y.csv")
     assert "give header=false" in tp("run", "relu", "y.csv").err
@@ -275,6 +294,12 @@ MISTAKES = [
     (2, "standard input is empty", "run relu -"),
     (2, "cannot tell a format", "run relu [1] -o y.txt"),
     (2, "means nothing to `tensorpost devices`", "devices --top 3"),
+    (2, "both a file and the list of --top", "run relu [1] --top 1 -o -"),
+    (2, "the list of --classes", "run relu [1] --classes doubling.json --format csv"),
+    (2, "give --top to `tensorpost jobs wait`", "run relu [1] --top 1 --detach"),
+    (2, "give --top to `tensorpost tensors get`", "run relu [1] --top 1 -o @command/a"),
+    (2, "give --top to `tensorpost tensors get`", "run relu [1] --top 1 -o Y=@command/a"),
+    (2, "steps of a stream", "run relu [1] --top 1 --repeat 2 --stream"),
     (2, "--normalize applies to none", "run relu [1] --normalize imagenet"),
     (2, "--datatype applies to none", "run sqrt 2 --datatype FP64"),
     (2, "--datatype applies to none", "tensors put command/rate 0.1 --datatype FP64"),
