@@ -1,12 +1,14 @@
-/* A JPEG or PNG file as an input. The server decodes and resizes it, in a run of its own, so the
- * command needs no library for pictures. */
+/* A JPEG or PNG file as an input. The server decodes, turns and resizes it, in a run of its own, so
+ * the command needs no library for pictures. */
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/cli/files/exif.h"
 #include "client/cli/files/input.h"
 #include "client/cli/options.h"
 #include "client/cli/process.h"
 #include "client/cli/session.h"
+#include "client/cli/terminal.h"
 
 typedef struct Recipe {
     bool is_pixels, channels_last;
@@ -58,6 +60,25 @@ static const char *apply(tp_request *request, const char *op, const char *from,
     return to;
 }
 
+static const char *flip(tp_request *request, const char *value, int axis) {
+    const char *axes = printed("axis %d", axis), *flipped = printed("%s'", value);
+    tp_input_json(request, axes, printed("[%d]", axis));
+    tp_input_json(request, "back", "[-1]");
+    tp_input_json(request, "before all", printed("[%d]", INT32_MIN));
+    tp_node(request, "Slice", TP_NAMES(value, "back", "before all", axes, "back"),
+            TP_NAMES(flipped));
+    return flipped;
+}
+
+static const char *set_upright(tp_request *request, const char *value, Turn turn) {
+    if (turn.transposes) {
+        value = apply(request, "Transpose", value, NULL);
+        tp_attribute_ints(request, "perm", TP_INTS(1, 0, 2));
+    }
+    value = turn.flips_rows ? flip(request, value, 0) : value;
+    return turn.flips_columns ? flip(request, value, 1) : value;
+}
+
 static const char *resize(tp_request *request, const char *value, const Recipe *recipe) {
     tp_input_json(request, "sides",
                   printed("[%lld, %lld]", (long long)recipe->height, (long long)recipe->width));
@@ -103,10 +124,10 @@ static const char *cast(tp_request *request, const char *value, DType dtype) {
     return value;
 }
 
-static const char *prepare(tp_request *request, const Recipe *recipe, DType dtype) {
+static const char *prepare(tp_request *request, const Recipe *recipe, Turn turn, DType dtype) {
     const char *value = apply(request, "ImageDecoder", "file", NULL);
     tp_attribute_string(request, "pixel_format", recipe->channels == 1 ? "Grayscale" : "RGB");
-    value = cast(request, value, DTYPE_FP32);
+    value = cast(request, set_upright(request, value, turn), DTYPE_FP32);
     if (recipe->height > 0)
         value = resize(request, value, recipe);
     if (dtype == DTYPE_UINT8) {
@@ -126,13 +147,17 @@ static const char *prepare(tp_request *request, const Recipe *recipe, DType dtyp
 Tensor picture_read(File file, const Demand *wanted) {
     const char *form = option_text(OPTION_PICTURE, default_form(wanted));
     Tensor encoded = {DTYPE_UINT8, SHAPE((int64_t)file.bytes), (void *)file.data, file.bytes};
-    if (strcmp(form, "bytes") == 0)
+    Turn turn = exif_turn(file);
+    if (strcmp(form, "bytes") == 0) {
+        if (turn.transposes || turn.flips_rows || turn.flips_columns)
+            note("%s is sent as it is, and ImageDecoder ignores its EXIF orientation.", file.name);
         return encoded;
+    }
     Recipe recipe = plan_recipe(form, wanted);
     DType dtype = dtype_in(wanted->dtype, TYPES_FLOAT | TYPE(UINT8)) ? wanted->dtype : DTYPE_FP32;
     tp_request *request = own_request(tp_request_graph());
     tp_input(request, "file", TP_UINT8, 1, encoded.shape.dims, file.data, file.bytes);
-    tp_output(request, prepare(request, &recipe, recipe.is_pixels ? DTYPE_UINT8 : dtype));
+    tp_output(request, prepare(request, &recipe, turn, recipe.is_pixels ? DTYPE_UINT8 : dtype));
     tp_result *result;
     tp_status status = tp_run(session(), request, &result);
     const tp_error *error = tp_last_error(session());
