@@ -89,9 +89,10 @@ static void check_top(const Places *places) {
 }
 
 Places places_read(bool can_store) {
+    const char *standard_output = "-";
     Words words = option_values(OPTION_OUTPUT);
     if (words.count == 0 && option_is_set(OPTION_FORMAT))
-        words = (Words){1, (const char *[]){"-"}};
+        words = (Words){1, &standard_output};
     Places places = {words.count, allocate((size_t)words.count, sizeof(Place))};
     bool stores = false;
     for (int i = 0; i < places.count; i++) {

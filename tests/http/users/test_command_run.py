@@ -260,6 +260,10 @@ def test_a_first_row_that_is_taken_for_names_is_told_of(tp):
     assert whole == {"Y": [0, 1, 2, 5.5, 6.5, 7.5, 1.5, 2, 3]}
 
 
+def test_a_format_alone_goes_to_standard_output(tp):
+    assert tp("run", "relu", "[[1, 2]]", "--format", "csv").out == "1,2\n"
+
+
 def test_standard_output_holds_the_file_alone_under_any_name(tp):
     with open("y.csv", "wb") as file:
         tp("run", "relu", "[[1, 2]]", "-o", "/dev/stdout", "--format", "csv", stdout=file)
