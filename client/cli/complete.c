@@ -30,10 +30,10 @@ static void offer_exactly(const char *typed, const char *word) {
         offer(typed, word);
 }
 
-static void offer_choices(const char *typed, const char *choices) {
+static void offer_choices(const char *typed, const char *prefix, const char *choices) {
     for (size_t length; *choices; choices += length + (choices[length] == ' ')) {
         length = strcspn(choices, " ");
-        offer_exactly(typed, printed("%.*s", (int)length, choices));
+        offer_exactly(typed, printed("%s%.*s", prefix, (int)length, choices));
     }
 }
 
@@ -80,7 +80,7 @@ static void offer_arguments(const char *typed, const Command *command, Words bef
         offer_listed(typed, "", tp_list_models);
         SAY(":files\n");
     } else if (command->noun == NOUN_PART) {
-        offer_choices(typed, "host server");
+        offer_choices(typed, "", "host server");
     } else if (command->noun != NOUN_NONE) {
         offer_listed(typed, "",
                      command->noun == NOUN_OP       ? tp_list_ops
@@ -100,16 +100,27 @@ static void offer_commands(const char *typed, const Command *family) {
     }
 }
 
+/* `prefix` is the part of the word that comes before the value. */
+static void offer_values(const char *typed, const char *prefix, const Option *option) {
+    if (option->choices)
+        offer_choices(typed, prefix, option->choices);
+    else if (option == &options[OPTION_OUTPUT] || strcmp(option->value, "FILE") == 0)
+        SAY(":files\n");
+}
+
 void complete(Words words) {
     const char *typed = words.items[--words.count];
     const char *previous = words.count > 0 ? words.items[words.count - 1] : "";
     const Option *pending = is_option(previous) ? option_named(previous) : NULL;
     if (pending && pending->value && !strchr(previous, '=') &&
         (previous[1] == '-' || !previous[2])) {
-        if (pending->choices)
-            offer_choices(typed, pending->choices);
-        else if (pending == &options[OPTION_OUTPUT] || strcmp(pending->value, "FILE") == 0)
-            SAY(":files\n");
+        offer_values(typed, "", pending);
+        return;
+    }
+    const Option *joined =
+        strncmp(typed, "--", 2) == 0 && strchr(typed, '=') ? option_named(typed) : NULL;
+    if (joined && joined->value) {
+        offer_values(typed, printed("--%s=", joined->name), joined);
         return;
     }
     Words plain = options_parse(words), arguments = plain;

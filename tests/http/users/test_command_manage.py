@@ -142,7 +142,7 @@ def in_zsh(tp, line):
     """Its completion needs a line editor, so its two builtins are stood in for."""
     script = """words=("${(@s: :)2}"); CURRENT=$#words; PREFIX=$words[-1]
                 compadd() { print -l -- "${(@)argv[$argv[(i)--]+1,-1]}" }
-                compset() { }; _files() { print -l -- $PREFIX*(N) }
+                compset() { PREFIX=${PREFIX##${~2}} }; _files() { print -l -- $PREFIX*(N) }
                 fpath=($1); autoload _tensorpost; _tensorpost"""
     return shell(tp, "zsh", "-f", "-c", script, "zsh", SOURCE / "completion", line)
 
@@ -167,6 +167,22 @@ def test_completion(tp, server, complete):
         "run relu @tab/": ["@tab/plain"],
     }.items():
         assert complete(tp, f"tensorpost {line}") == offered
+
+
+@pytest.mark.parametrize("complete", [in_bash, in_zsh, in_fish])
+def test_completion_after_an_equals_sign(tp, complete):
+    """Each shell has its own idea of how much of the word is replaced."""
+    (tp.folder / "data.npy").touch()
+    for name, typed, offered in [
+        ("--precision=", "b", ["bf16"]),
+        ("--format=", "", ["csv", "json", "npy", "safetensors"]),
+        ("--classes=", "da", ["data.npy"]),
+        ("X=", "da", ["data.npy"]),
+        ("--top=", "", []),
+    ]:
+        is_kept = complete is in_fish or (complete is in_zsh and offered != ["data.npy"])
+        found = complete(tp, f"tensorpost run relu {name}{typed}")
+        assert sorted(found) == [name * is_kept + word for word in offered]
 
 
 def test_completion_of_options_and_attributes(tp):
