@@ -46,8 +46,9 @@ static tp_result *run(const Target *target) {
     tp_result *result;
     bool streams =
         option_is_set(OPTION_STREAM) || json_is_true(json_object_get(loop_of(target), "stream"));
-    if (streams && top_option())
-        quit(EXIT_USAGE, "%s does not apply to the steps of a stream", top_option());
+    if (streams && top_option() && !option_is_set(OPTION_LAST))
+        quit(EXIT_USAGE, "%s does not apply to the steps of a stream; name an output with --last",
+             top_option());
     if (streams)
         return session_take(tp_stream(session(), target->request, print_step, NULL, &result),
                             &result);

@@ -119,15 +119,16 @@ static void write_top(Sink *sink, const tp_tensor *tensor) {
     text_add(&sink->pending, "]");
 }
 
-static void write_outputs(Sink *sink, const tp_tensor *tensor, size_t index, const char *file) {
+static void write_outputs(Sink *sink, const tp_tensor *tensor, size_t index, const char *file,
+                          bool with_top) {
     text_add(&sink->pending, index ? ",{" : "{");
     write_json_head(&sink->pending, tensor);
     add_member(&sink->pending, "stored", tensor->stored);
     add_member(&sink->pending, "file", file);
-    if (top_applies(tensor))
-        write_top(sink, tensor);
     if (tensor->data && !file)
         write_json_data(sink, tensor);
+    if (with_top && top_applies(tensor))
+        write_top(sink, tensor);
     text_add(&sink->pending, "}");
 }
 
@@ -143,7 +144,7 @@ static void answer_in_json(const Delivery *delivery, const tp_result *result) {
     Sink sink = sink_open("-", true);
     text_add(&sink.pending, "{\"outputs\":[");
     for (size_t i = 0; i < delivery->tensors.count; i++)
-        write_outputs(&sink, delivery->tensors.items[i], i, delivery->files[i]);
+        write_outputs(&sink, delivery->tensors.items[i], i, delivery->files[i], true);
     text_add(&sink.pending, "]");
     if (tp_result_steps(result) > 0)
         text_printf(&sink.pending, ",\"steps\":%lld", (long long)tp_result_steps(result));
@@ -200,7 +201,7 @@ void deliver_step(int64_t step, const tp_result *outputs) {
     Sink sink = sink_open("-", true);
     text_printf(&sink.pending, "{\"step\":%lld,\"outputs\":[", (long long)step);
     for (size_t i = 0; i < tp_result_count(outputs); i++)
-        write_outputs(&sink, tp_result_tensor(outputs, i), i, NULL);
+        write_outputs(&sink, tp_result_tensor(outputs, i), i, NULL, false);
     text_add(&sink.pending, "]}\n");
     sink_close(&sink);
 }

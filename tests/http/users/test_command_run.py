@@ -250,6 +250,8 @@ def test_the_best_are_listed_beside_json_and_files(tp):
     assert np.array_equal(np.load("z.npy"), x)
     piped = tp.outputs("run", "identity", "-", stdin=tp(*line, "--json").stdout)
     assert piped == {"output": x.ravel().tolist()}
+    streamed = tp("run", "relu", "[1, 3]", "--repeat", 2, "--stream", "--last", "Y", "--top", 1)
+    assert "\n1  3" in streamed.out
     assert "--top applies to none" in tp("run", "relu", "1", "--top", 1).err
 
 
