@@ -159,6 +159,10 @@ def test_a_fit_goes_from_a_table_to_a_file_and_back(tp):
     np.testing.assert_allclose([*fit["coef"], fit["intercept"]], [1, 2, 1], atol=1e-4)
     predicted = tp.outputs("run", "linear_regression_predict", *table, "fit.safetensors")["y"]
     np.testing.assert_allclose(predicted, [7, 6, 14, 13], atol=1e-4)
+    (tp.folder / "new.csv").write_text("área,rooms\n10,1\n", "utf-8")
+    shuffled = ["new.csv", "--csv", "columns=rooms,área", "fit.safetensors"]
+    predicted = tp.outputs("run", "linear_regression_predict", *shuffled)["y"]
+    np.testing.assert_allclose(predicted, [22], atol=1e-3)
     assert tp.outputs("run", "identity", "homes.csv:área") == {"output": [2.5, 1.5, 5, 4]}
 
 
