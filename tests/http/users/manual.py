@@ -1,4 +1,4 @@
-"""Reads the manual's pages, and makes the files and stored tensors that their examples speak of."""
+"""Reads the manual's pages, and makes the files that their examples speak of."""
 
 import json
 import re
@@ -66,22 +66,9 @@ def write_files(folder):
     homes = "rooms,area,year,price\n2,60,1990,200\n3,90,2005,340\n4,150,1970,410\n5,170,2010,600\n"
     (folder / "homes.csv").write_text(homes)
     np.save(folder / "x.npy", normal(2, 3))
+    np.save(folder / "photos.npy", normal(4, 3, 8, 8))
+    np.save(folder / "images.npy", normal(64, 3, 1, 1))
+    np.save(folder / "labels.npy", np.arange(64) % 4)
     layer = safetensors({"fc.weight": normal(4, 3), "fc.bias": normal(4)})
     (folder / "model.safetensors").write_bytes(layer)
     Image.new("RGB", (32, 32), "orange").save(folder / "photo.jpg")
-
-
-def stored_tensors():
-    iris = load_iris()
-    return {
-        "x": normal(1, 3, 8, 8),
-        "w": normal(2, 3, 3, 3),
-        "mlp/weight": normal(2, 2),
-        "photo": normal(1, 3, 8, 8),
-        "photos": normal(4, 3, 8, 8),
-        "images": normal(64, 3, 1, 1),
-        "labels": np.arange(64) % 4,
-        "plants": iris.data.astype(np.float32),
-        "plants/y": iris.target,
-        "table": iris.data,
-    } | {name: normal(1, 2, 4, 8) for name in "qkv"}

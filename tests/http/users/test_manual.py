@@ -47,21 +47,13 @@ def pages_with(examples):
     return [pytest.param(page, id=page.name) for page in manual.PAGES if examples(page)]
 
 
-@pytest.fixture(scope="module")
-def tensors():
-    return manual.stored_tensors()
-
-
 @pytest.fixture
-def run_script(start_server, tensors, tmp_path):
-    """Runs a script in a folder of sample files, with a new server in place of the usual one."""
+def run_script(start_server, tmp_path):
+    """Runs a script in a folder of sample files, against a new server that holds nothing."""
     server = start_server()
     manual.write_files(tmp_path)
 
     def run(program, script):
-        for name, array in tensors.items():
-            if f'"@{name}"' in script:
-                server.put_array(name, array)
         script = re.sub(r"(localhost|127\.0\.0\.1):8000", f"127.0.0.1:{server.port}", script)
         (tmp_path / "example").write_text(script, "utf-8")
         variables = environment(
