@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._http import Bytes
+from ._pandas import is_pandas, pandas_array
 
 NUMPY_NAMES = {
     "BOOL": "bool",
@@ -110,6 +111,8 @@ def to_raw(value: Any) -> Raw:
     if type(value) is not np.ndarray:
         if is_torch(value):
             return _raw_torch(value)
+        if is_pandas(value):
+            return to_raw(pandas_array(value))
         if isinstance(value, bytes | bytearray):
             return Raw("UINT8", (len(value),), memoryview(value))
         if hasattr(value, "mask") and hasattr(value, "filled") and np.ma.is_masked(value):

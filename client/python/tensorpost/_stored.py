@@ -7,18 +7,19 @@ import mmap
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, cast
 from urllib.parse import quote, urlencode
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ._arrays import Raw, datatype_name, is_bare, read_array, to_raw
-from ._errors import NotFound
+from ._errors import Error, NotFound
 from ._http import Bytes, Response
+from ._pandas import CSV_OPTIONS, is_pandas, pandas_csv
 from ._replicas import Replicas
 from ._transport import Message, Transport, read_json, replica_of
-from ._types import Array, Datatype, TensorLike
+from ._types import Array, Datatype, HasArray, TensorLike
 
 if TYPE_CHECKING:
     from ._graph import Value
@@ -33,12 +34,25 @@ _SAFETENSORS_TYPES = {
     **{"BF16": "BF16", "FP8E4M3": "F8_E4M3", "FP8E5M2": "F8_E5M2", "COMPLEX64": "C64"},
 }
 
+# The server's advice speaks of its routes.
+_OWN_ADVICE = {
+    "a table needs ?format=csv": "a table needs put_csv()",
+    "PUT that to /v1/tensors/NAME?format=csv": "give that to put_csv()",
+    "send it without format=csv": "give it to put_file()",
+    "send a tensor without format=csv": "give a tensor to put_file()",
+}
+
 
 def file_bytes(file: File) -> Bytes:
     """A path's file is mapped, so one of any size takes no memory of its own."""
     if isinstance(file, bytes):
         return file
     if not isinstance(file, str | os.PathLike):
+        if not callable(getattr(file, "read", None)):
+            raise TypeError(
+                f"a file is a path, bytes or an open file, not {type(file).__name__}; "
+                "tensors.put() stores an array or a table"
+            )
         content: str | bytes = file.read()
         return content.encode() if isinstance(content, str) else content
     with open(file, "rb") as opened:
@@ -168,7 +182,12 @@ class Tensors:
     ) -> tuple[dict[str, StoredTensor], Any]:
         message = self._message("PUT", name, query)
         message.body, message.headers = body, headers
-        reply = self._transport.call(message, read_json)
+        try:
+            reply = self._transport.call(message, read_json)
+        except Error as error:
+            for theirs, ours in _OWN_ADVICE.items():
+                error.args = (str(error.args[0]).replace(theirs, ours),)
+            raise
         handles = {tensor["name"]: self._handle(tensor) for tensor in reply["tensors"]}
         for stored in handles:
             self._replicas.forget(stored)
@@ -179,7 +198,7 @@ class Tensors:
         if isinstance(tensor, Mapping):
             raise TypeError("put() stores one tensor; give a dict of them to put_all()")
         if isinstance(tensor, str | os.PathLike):
-            raise TypeError("put() stores an array; give a path to put_file()")
+            raise TypeError("put() stores an array; give a path to put_file() or put_csv()")
         datatype, shape, data = _to_stored(tensor)
         text = json.dumps({"datatype": datatype, "shape": shape}).encode()
         header = f"Inference-Header-Content-Length: {len(text)}\r\n"
@@ -197,18 +216,21 @@ class Tensors:
     def put_csv(
         self,
         name: str,
-        file: File,
+        file: File | HasArray,
         *,
         label: str | int | None = None,
         datatype: Datatype | None = None,
         **options: str | int | bool | Sequence[str | int],
     ) -> Table:
-        """`options` are the server's for tables, such as `drop` and `decimal`."""
+        """Stores a CSV file, or a DataFrame without its index. `options` are the server's for
+        tables, such as `drop` and `decimal`."""
+        if is_pandas(file):
+            file, options = pandas_csv(file), {**CSV_OPTIONS, **options}
         given = {"format": "csv", "label": label, **options}
         given["datatype"] = None if datatype is None else datatype_name(datatype)
         words = {key: _query_word(value) for key, value in given.items() if value is not None}
         query = "?" + urlencode(words, quote_via=quote)
-        handles, reply = self._upload(name, [file_bytes(file)], query=query)
+        handles, reply = self._upload(name, [file_bytes(cast("File", file))], query=query)
         labels = handles.get(f"{name}/y"), handles.get(f"{name}/classes")
         return Table(handles[name], *labels, reply["table"])
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tracemalloc
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -115,6 +116,44 @@ def test_a_large_array_is_not_copied(client):
 def test_tables_go_in_as_their_values(client):
     frame = pytest.importorskip("pandas").DataFrame({"a": [1.0, 2.0], "b": [3, 4]})
     assert client.identity(frame).tolist() == [[1, 3], [2, 4]]
+
+
+def test_a_table_of_any_numbers_takes_one_type(client):
+    pd = pytest.importorskip("pandas")
+    mixed = pd.DataFrame({"a": [1.5, 2, 3], "n": [2**53 + 1, 2, 3], "kind": list("xyx")})
+    dummies = pd.get_dummies(mixed)
+    gaps = dummies.convert_dtypes().mask(np.eye(3, 4, dtype=bool))
+    for table, dtype in [
+        (dummies, "f8"),
+        (dummies.drop(columns="a"), "i8"),
+        (dummies.drop(columns="n").astype({"a": "f4"}), "f4"),
+        (dummies.convert_dtypes(), "f8"),
+        (dummies.convert_dtypes()[:0], "f8"),
+        (dummies.convert_dtypes()[["n", "kind_x"]], "i8"),
+        (dummies.convert_dtypes()[["kind_x", "kind_y"]], "?"),
+        (dummies.astype("Float32"), "f4"),
+        (dummies.astype(object), "f8"),
+        (dummies.astype({"n": "category"}).set_axis(list("aabb"), axis=1), "f8"),
+        (pd.get_dummies(mixed, sparse=True), "f8"),
+        (gaps, "f8"),
+        (gaps["kind_x"], "f4"),
+        (gaps["kind_x"].array, "f4"),
+        (pd.Series([Decimal("1.5"), None]), "f8"),
+    ]:
+        expected = table.to_numpy(dtype, **{"na_value": np.nan} if "f" in dtype else {})
+        np.testing.assert_array_equal(client.identity(table), expected, strict=True)
+    assert client.identity(mixed["kind"]).tolist() == list("xyx")
+    assert client.tensors.put("python/dummies", dummies).shape == (3, 4)
+
+
+def test_a_column_that_holds_no_numbers_is_named(client):
+    pd = pytest.importorskip("pandas")
+    days = pd.to_datetime(["2020-01-01", "2020-01-02"])
+    for odd in (["x", "y"], ["1", "2"], [1, "y"], pd.Categorical(["x", None]), days, days - days):
+        with pytest.raises(TypeError, match="the column 'odd'"):
+            client.identity(pd.DataFrame({"a": [1.5, 2], "odd": odd}))
+    with pytest.raises(TypeError, match="the column 'day'"):
+        client.identity(pd.Series(days, name="day"))
 
 
 @pytest.mark.parametrize("name", [*NUMBERS, *NARROW])

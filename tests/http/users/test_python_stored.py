@@ -77,6 +77,34 @@ def test_files_and_tables(client, tmp_path):
     assert client.tensors.put_all("python/lists", {"a": [0.5]})["a"].datatype == "FP32"
 
 
+def test_a_data_frame_is_stored_as_a_table(client):
+    pd = pytest.importorskip("pandas")
+    columns = {"read": [1 / 3, None, 1.234], 7: [True, False, True], "kind": ["b;", "a", "Total"]}
+    frame = pd.DataFrame(columns, index=[5, 6, 7])
+    table = client.tensors.put_csv("python/frame", frame, label="kind", datatype=float)
+    np.testing.assert_array_equal(table.x.numpy(), frame[["read", 7]].to_numpy(float))
+    assert table.classes.numpy()[table.y.numpy()].tolist() == columns["kind"]
+    alone = client.tensors.put_csv("python/column", frame["read"], datatype=float)
+    np.testing.assert_array_equal(alone.x.numpy(), frame[["read"]].to_numpy())
+
+
+@pytest.mark.parametrize(
+    "method, file, advice",
+    [
+        ("put_file", b"a,b\n1,2\n", "a table needs put_csv"),
+        ("put_file", b"PAR1\x15", "give that to put_csv"),
+        ("put_csv", npy_bytes(X), "give it to put_file"),
+        ("put_csv", b"[[1, 2]]", "give a tensor to put_file"),
+        ("put_csv", X, "not ndarray; tensors.put"),
+        ("put_file", X, "not ndarray; tensors.put"),
+        ("put", "iris.csv", "put_csv"),
+    ],
+)
+def test_the_wrong_call_names_the_right_one(client, method, file, advice):
+    with pytest.raises((tensorpost.Error, TypeError), match=advice):
+        getattr(client.tensors, method)("python/wrong", file)
+
+
 def test_a_stored_graph(client):
     graph = tensorpost.Graph()
     x = graph.input("x", datatype=np.float32, shape=["batch", 3])
