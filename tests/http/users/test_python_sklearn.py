@@ -10,12 +10,14 @@ pytest.importorskip("sklearn")
 pd = pytest.importorskip("pandas")
 
 import joblib
+from scipy import sparse
+from service import ROOT
 from sklearn import cluster, datasets, decomposition, linear_model, manifold, tree
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import estimator_checks
+from sklearn.utils import all_estimators, estimator_checks
 
 import tensorpost
 from tensorpost import sklearn as ours
@@ -89,7 +91,12 @@ def test_tsne_keeps_neighbours():
 
 
 def test_trees():
-    settings = {"max_depth": 3, "min_samples_leaf": 0.1, "min_samples_split": 0.3}
+    settings = {
+        "criterion": "squared_error",
+        "max_depth": 3,
+        "min_samples_leaf": 0.1,
+        "min_samples_split": 0.3,
+    }
     rows = np.float32(X)
     fits = [m.DecisionTreeRegressor(**settings).fit(rows, Y[:, 0]) for m in (ours, tree)]
     assert_agree(*fits, "feature_importances_", "predict", rows)
@@ -128,11 +135,41 @@ def test_a_pickle_works_with_another_server(start_server):
         ("TSNE", "perplexity", None),
         ("DecisionTreeRegressor", "min_samples_leaf", 1.0),
         ("RandomForestClassifier", "n_estimators", None),
+        ("RandomForestClassifier", "criterion", "entropy"),
+        ("DecisionTreeClassifier", "criterion", "squared_error"),
+        ("DecisionTreeRegressor", "criterion", "absolute_error"),
     ],
 )
 def test_a_bad_setting_is_named(name, setting, value):
     with pytest.raises(ValueError, match=setting):
         getattr(ours, name)(**{setting: value}).fit(IRIS, SPECIES)
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_the_page_says_what_differs(name):
+    page = ROOT / "docs/python-sklearn.md"
+    if not page.exists():
+        pytest.skip("a bundle has no docs")
+    mine, theirs = getattr(ours, name), dict(all_estimators())[name]
+    missing = [key for key in dir(theirs) if key[0] != "_" and not hasattr(mine, key)]
+    methods = [key for key in missing if callable(getattr(theirs, key))]
+    settings = mine().get_params()
+    assert not [key for key in [*methods, *settings] if f"`{key}`" not in page.read_text("utf-8")]
+    del settings["client"]
+    assert settings.items() <= theirs().get_params().items()
+
+
+def test_what_is_not_offered_raises_what_the_page_says():
+    forest = ours.RandomForestClassifier(2, criterion="gini")
+    for error, call in [
+        (TypeError, lambda: ours.RandomForestClassifier(class_weight="balanced")),
+        (ValueError, lambda: forest.set_params(class_weight="balanced")),
+        (TypeError, lambda: forest.fit(IRIS, SPECIES, sample_weight=np.ones(150))),
+        (TypeError, lambda: forest.fit(sparse.csr_array(IRIS), SPECIES)),
+        (ValueError, lambda: ours.DecisionTreeRegressor().fit(X, Y)),
+    ]:
+        with pytest.raises(error):
+            call()
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")

@@ -14,6 +14,7 @@ from ._base import Array, Estimator, RandomState, Server, seed_of
 MaxFeatures: TypeAlias = float | Literal["sqrt", "log2"] | None
 Self = TypeVar("Self", bound="_Trees")
 
+CRITERIA = {"classification": "gini", "regression": "squared_error"}
 MISSING_ALLOWED = {"ensure_all_finite": "allow-nan"}
 
 
@@ -29,6 +30,7 @@ class _Trees(Estimator):
     def __init__(
         self,
         *,
+        criterion: str = "squared_error",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
@@ -36,6 +38,7 @@ class _Trees(Estimator):
         random_state: RandomState = None,
         client: Server = None,
     ) -> None:
+        self.criterion = criterion
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
@@ -53,6 +56,8 @@ class _Trees(Estimator):
         }
 
     def _grow(self: Self, X: Array, y: Array, task: str) -> Self:
+        if self.criterion != CRITERIA[task]:
+            raise ValueError(f"criterion can only be {CRITERIA[task]!r}, not {self.criterion!r}")
         fit = self._server().op(self._op, X, y, task=task, attributes=self._attributes(len(X)))
         self.forest_ = fit.forest
         self.feature_importances_ = fit.feature_importances.astype(np.float64)
@@ -105,6 +110,27 @@ class DecisionTreeClassifier(_Classifier):
 
     _parameter_constraints = tree.DecisionTreeClassifier._parameter_constraints
 
+    def __init__(  # scikit-learn reads the defaults from here, and criterion has another
+        self,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        max_features: MaxFeatures = None,
+        random_state: RandomState = None,
+        client: Server = None,
+    ) -> None:
+        super().__init__(
+            criterion=criterion,
+            max_depth=max_depth,
+            min_samples_split=min_samples_split,
+            min_samples_leaf=min_samples_leaf,
+            max_features=max_features,
+            random_state=random_state,
+            client=client,
+        )
+
 
 class DecisionTreeRegressor(_Regressor):
     """As `sklearn.tree.DecisionTreeRegressor`. `client` is a Client or a URL."""
@@ -119,6 +145,7 @@ class _Forest(_Trees):
         self,
         n_estimators: int = 100,
         *,
+        criterion: str = "squared_error",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
@@ -129,6 +156,7 @@ class _Forest(_Trees):
         client: Server = None,
     ) -> None:
         super().__init__(
+            criterion=criterion,
             max_depth=max_depth,
             min_samples_split=min_samples_split,
             min_samples_leaf=min_samples_leaf,
@@ -158,10 +186,11 @@ class RandomForestClassifier(_Classifier, _Forest):
 
     _parameter_constraints = ensemble.RandomForestClassifier._parameter_constraints
 
-    def __init__(  # scikit-learn reads the defaults from here, and max_features has another
+    def __init__(  # scikit-learn reads the defaults from here, and two of them differ
         self,
         n_estimators: int = 100,
         *,
+        criterion: str = "gini",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
@@ -173,6 +202,7 @@ class RandomForestClassifier(_Classifier, _Forest):
     ) -> None:
         super().__init__(
             n_estimators,
+            criterion=criterion,
             max_depth=max_depth,
             min_samples_split=min_samples_split,
             min_samples_leaf=min_samples_leaf,
