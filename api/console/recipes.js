@@ -1,11 +1,13 @@
 // Writes first requests for what a user has stored: a model's inputs, and things to do to a table.
-import { pathOf } from "./api.js";
+import { call, pathOf } from "./api.js";
 import { node } from "./examples.js";
 import { elementCount, typeAndShape } from "./format.js";
 import { requestText } from "./json.js";
 
 /** A larger input is made on the server, since nobody could edit it. */
 const MOST_TYPED = 256;
+/** A label with more values than this is taken for a quantity. */
+const MOST_CLASSES = 32;
 const RANDOM_TYPES = ["FP16", "BF16", "FP32", "FP64"];
 
 /** @param {Port} port */
@@ -103,9 +105,34 @@ function embedRequest({ X, y, classes }) {
   };
 }
 
+/**
+ * Whole numbers may be codes or prices. Codes are few, and come again and again.
+ * @param {Port} y
+ */
+async function holdsCodes(y) {
+  const nodes = [
+    node("Unique", ["y"], "values"),
+    node("Slice", ["values", "start", "end"], "first"),
+  ];
+  const inputs = { y: `@${y.name}`, start: [0], end: [MOST_CLASSES + 1] };
+  const reply = await call("v1/run", { method: "POST", body: JSON.stringify({ inputs, nodes }) });
+  /** @type {unknown[]} */
+  const values = reply.outputs[0].data;
+  const areFew = values.length <= Math.min(MOST_CLASSES, y.shape[0] / 2);
+  return areFew && values.every((value) => Number.isInteger(Number(value)));
+}
+
 /** @param {Parts} parts */
-function forestRequest({ X, y, classes }) {
-  const task = classes && y?.datatype === "INT64" ? "classification" : "regression";
+async function hasClasses({ y, classes }) {
+  if (!y) return false;
+  if (/BOOL|BYTES/.test(y.datatype) || (classes && y.datatype === "INT64")) return true;
+  return holdsCodes(y);
+}
+
+/** @param {Parts} parts */
+async function forestRequest(parts) {
+  const { X, y } = parts;
+  const task = (await hasClasses(parts)) ? "classification" : "regression";
   return {
     inputs: { X: `@${X.name}`, y: `@${y?.name}` },
     attributes: { task, random_state: 0 },
@@ -119,7 +146,7 @@ function forestRequest({ X, y, classes }) {
  * @property {string} label
  * @property {string} path
  * @property {(parts: Parts) => boolean} fits
- * @property {(parts: Parts) => object} request
+ * @property {(parts: Parts) => object | Promise<object>} request
  */
 
 /** @type {Recipe[]} */
@@ -144,13 +171,13 @@ export const RECIPES = [
 /**
  * @param {Recipe} recipe
  * @param {Parts} parts
- * @returns {Task}
+ * @returns {Promise<Task>}
  */
-export function tableTask(recipe, parts) {
+export async function tableTask(recipe, parts) {
   return {
     title: `${recipe.label} on ${parts.X.name}`,
     summary: `The stored table is ${typeAndShape(parts.X)}.`,
     path: recipe.path,
-    text: requestText(recipe.request(parts)),
+    text: requestText(await recipe.request(parts)),
   };
 }

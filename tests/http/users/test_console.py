@@ -238,6 +238,26 @@ def test_a_dropped_table_is_stored_labelled_and_embedded(console, server, tmp_pa
     assert "console fruit/classes" not in server.tensor_names()
 
 
+@pytest.mark.parametrize(
+    "name, y, task",
+    [
+        ("codes", np.arange(80) % 3, "classification"),
+        ("signs", np.float32([-1, 1] * 40), "classification"),
+        ("flags", np.arange(80) > 9, "classification"),
+        ("halves", np.float32([0.5, 1] * 40), "regression"),
+        ("ages", np.arange(80) % 40, "regression"),
+        ("prices", np.int64([200, 340, 410, 600]), "regression"),
+    ],
+)
+def test_a_forest_classifies_by_few_whole_numbers(console, server, name, y, task):
+    server.put_array(f"console-{name}", np.arange(2 * len(y), dtype="f4").reshape(-1, 2))
+    server.put_array(f"console-{name}/y", y)
+    console.visit(f"tables/console-{name}/forest", f"Random forest on console-{name}")
+    assert f'"task": "{task}"' in console.code("curl")
+    console.run()
+    assert "feature_importances" in console.outputs()
+
+
 def test_a_picked_onnx_model_runs_on_inputs_too_large_to_type(console, tmp_path):
     onnx = pytest.importorskip("onnx")
     model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 13]>
