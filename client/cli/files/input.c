@@ -69,8 +69,8 @@ static void refuse_mistake(File file, WantedFile wanted) {
         [MISTAKE_TENSORS] = "store it with `tensorpost tensors put`, or export the model to ONNX",
         [MISTAKE_JSON] = "name it .json if it is a tensor, and save records as CSV",
         [MISTAKE_MODEL] = "store it with `tensorpost models put NAME FILE`, and run that name",
-        [MISTAKE_CHECKPOINT] = "save its tensors with safetensors.torch.save_file, or export the "
-                               "model with torch.onnx.export",
+        [MISTAKE_CHECKPOINT] = ("save its tensors with safetensors.torch.save_file, or export the "
+                                "model with torch.onnx.export"),
         [MISTAKE_TABLE] = "save it as CSV",
         [MISTAKE_PICTURE] = "give it to `tensorpost run` as an input",
         [MISTAKE_ENCODED] = "unpack it first, or pipe it in and give - as its name",
