@@ -163,10 +163,11 @@ static void show_calibration(const json_t *reply) {
 
 ExitCode models_calibrate(Words arguments) {
     Target target = target_find_model(arguments.items[0]);
-    target_bind(&target, (Words){arguments.count - 1, arguments.items + 1});
+    const json_t *body = target_bind(&target, (Words){arguments.count - 1, arguments.items + 1});
+    const char *method =
+        option_text(OPTION_METHOD, json_string_value(json_object_get(body, "method")));
     tp_result *result;
-    tp_status status =
-        tp_calibrate(session(), target.request, option_text(OPTION_METHOD, NULL), &result);
+    tp_status status = tp_calibrate(session(), target.request, method, &result);
     const json_t *reply = json_of_result(session_take(status, &result));
     if (!json_answer(reply))
         show_calibration(reply);

@@ -280,7 +280,7 @@ static const char *name_in(const char **word) {
     return file_exists(*word) ? NULL : word_take_name(word);
 }
 
-void target_bind(const Target *target, Words words) {
+const json_t *target_bind(const Target *target, Words words) {
     Binding binding = {target, .attributes = own_json(json_object())};
     Words unnamed = {0, allocate((size_t)words.count, sizeof(char *))};
     const json_t *body = NULL;
@@ -303,4 +303,5 @@ void target_bind(const Target *target, Words words) {
     give_all(&binding);
     options_check_heeded();
     target_configure(target);
+    return body;
 }

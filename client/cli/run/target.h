@@ -36,5 +36,6 @@ const char *typed_as_json(const char *text, bool is_list);
 /* Gives the request its parameters and its loop, from the options. */
 void target_configure(const Target *target);
 
-/* The same, and its inputs and attributes from `words`. */
-void target_bind(const Target *target, Words words);
+/* The same, and its inputs and attributes from `words`. Returns the request's body, if one of
+ * them is that; else NULL. */
+const json_t *target_bind(const Target *target, Words words);

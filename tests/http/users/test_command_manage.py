@@ -47,6 +47,8 @@ def test_models(tp):
     assert re.search(r"^relu +ONNX .* x -> y$", tp("models").out, re.M)
     assert tp.outputs("run", "--model", "relu", "[[1, 2]]") == {"y": [11]}
     assert re.search(r"^int8 +y +\d", tp("models", "calibrate", "relu", "[[1, 2]]").out, re.M)
+    body = '{"inputs": {"x": [[1, 2]]}, "method": "entropy"}'
+    assert tp.json("models", "calibrate", "relu", body)["method"] == "entropy"
     tp("tensors", "put", "better/w", "[[5], [6]]")
     tp("models", "put", "better", "relu", "--weights", "@better")
     tp("models", "get", "better", "-o", "better.onnx")
