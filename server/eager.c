@@ -1,12 +1,15 @@
 #include "server/eager.h"
 
 #include <poll.h>
+#include <sched.h>
 
 #include "kernels/core/util.h"
 
-enum { SOON_NS = 150000 };
+enum { SOON_NS = 150000, BRIEF_JOB_NS = 500000, YIELD_EVERY_NS = 20000 };
 
 static _Thread_local int64_t replied_ns;
+static _Thread_local int64_t yielded_ns;
+static _Thread_local int64_t last_job_ns;
 
 bool eager_follows_closely(int64_t arrived_ns) {
     return arrived_ns - replied_ns < SOON_NS;
@@ -17,4 +20,22 @@ void eager_after_reply(int socket, bool expect_more) {
     struct pollfd event = {socket, POLLIN};
     while (expect_more && poll(&event, 1, 0) == 0 && clock_ns() - replied_ns < SOON_NS)
         continue;
+}
+
+void eager_note_job(int64_t took_ns) {
+    last_job_ns = took_ns;
+}
+
+bool eager_expects_brief_job(void) {
+    return last_job_ns < BRIEF_JOB_NS;
+}
+
+/* The job's runner may be waiting for this very core. */
+bool eager_keeps_polling(int64_t submitted_ns) {
+    int64_t now_ns = clock_ns();
+    if (now_ns - max_i64(yielded_ns, replied_ns) > YIELD_EVERY_NS) {
+        sched_yield();
+        yielded_ns = clock_ns();
+    }
+    return now_ns - submitted_ns < BRIEF_JOB_NS;
 }

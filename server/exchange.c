@@ -2,7 +2,10 @@
  *
  * libmicrohttpd calls the handler once for the head, once for each piece of the body, and then
  * until there is a response. A call that needs a worker or a job suspends its connection, and
- * belongs to that other thread until the connection is resumed. */
+ * belongs to that other thread until the connection is resumed.
+ *
+ * Suspending and resuming cost four system calls and a wake-up, so a brief job is polled instead:
+ * while a handler gives no response, libmicrohttpd calls it at each turn of its loop. */
 #include "server/exchange.h"
 
 #include <stdlib.h>
@@ -15,12 +18,19 @@ enum { CLIENT_HAS_GONE = 499 }; /* never sent; nginx's number */
 
 #define BRIEF_REPLY_BYTES (64 * KIB)
 
+/* Who carries on once a job is done. Its thread and the loop's settle that by an exchange. */
+typedef enum Wait { WAIT_SUSPENDED, WAIT_POLLED, WAIT_ABANDONED, WAIT_OVER } Wait;
+
 typedef struct Exchange {
     EventLoop *loop;
     Connection *connection;
     Request request;
     Task task;
     Outcome outcome;
+    _Atomic Wait wait;
+    int64_t submitted_ns;
+    int64_t job_ns; /* what its job took; 0 before that */
+    bool is_polled; /* for the loop alone */
     bool is_counted;
     bool refused; /* the reply is ready, and the body is not wanted */
     bool eager;   /* it came straight after the last reply */
@@ -46,16 +56,37 @@ static void end_wait(void *context) {
     resume(exchange);
 }
 
-static void resume_after_job(Job *job) {
-    end_wait(job->context);
+static void destroy(Exchange *exchange) {
+    request_dismiss(&exchange->request);
+    call_destroy(&exchange->request.call);
+    free(exchange);
 }
 
-static void submit_job(Exchange *exchange) {
+static void destroy_abandoned(Exchange *exchange) {
+    Exchanges *shared = exchange->loop->shared;
+    destroy(exchange);
+    shared->suspended--;
+}
+
+static void after_job(Job *job) {
+    Exchange *exchange = job->context;
+    exchange->job_ns = clock_ns() - exchange->submitted_ns;
+    Wait wait = atomic_exchange(&exchange->wait, WAIT_OVER);
+    if (wait == WAIT_SUSPENDED)
+        end_wait(exchange);
+    else if (wait == WAIT_ABANDONED)
+        destroy_abandoned(exchange);
+}
+
+static void submit_job(Exchange *exchange, Wait wait) {
     Call *call = &exchange->request.call;
     Job *job = call_job(call);
-    job->done = resume_after_job;
+    job->done = after_job;
     job->context = exchange;
-    begin_wait(exchange, job);
+    exchange->wait = wait;
+    exchange->submitted_ns = clock_ns();
+    if (wait == WAIT_SUSPENDED)
+        begin_wait(exchange, job);
     scheduler_submit(call->api->scheduler, job);
 }
 
@@ -72,7 +103,7 @@ static void await_first_event(Exchange *exchange) {
 /* For a connection that is suspended. */
 static void provide(Exchange *exchange, CallNeed need) {
     if (need == CALL_NEEDS_JOB)
-        submit_job(exchange);
+        submit_job(exchange, WAIT_SUSPENDED);
     else if (need == CALL_NEEDS_EVENT)
         await_first_event(exchange);
     else if (need == CALL_NEEDS_WORKER)
@@ -86,15 +117,51 @@ static void advance_on_worker(void *context) {
     provide(exchange, call_advance(&exchange->request.call, true));
 }
 
-static bool suspend(Exchange *exchange) {
-    Exchanges *shared = exchange->loop->shared;
+static bool count_as_suspended(Exchanges *shared) {
     shared->suspended++;
-    if (shared->closing) {
-        shared->suspended--;
+    if (!shared->closing)
+        return true;
+    shared->suspended--;
+    return false;
+}
+
+static bool suspend(Exchange *exchange) {
+    if (!count_as_suspended(exchange->loop->shared))
         return false;
-    }
     MHD_suspend_connection(connection_handle(exchange->connection));
     return true;
+}
+
+static bool begin_polling(Exchange *exchange) {
+    Exchanges *shared = exchange->loop->shared;
+    exchange->is_polled = shared->polls && eager_expects_brief_job() && count_as_suspended(shared);
+    if (exchange->is_polled)
+        submit_job(exchange, WAIT_POLLED);
+    return exchange->is_polled;
+}
+
+/* True once the job is done. One that proves long has its connection suspended after all. */
+static bool poll_job(Exchange *exchange) {
+    if (exchange->wait == WAIT_OVER) {
+        exchange->is_polled = false;
+        exchange->loop->shared->suspended--;
+        return true;
+    }
+    if (eager_keeps_polling(exchange->submitted_ns))
+        return false;
+    exchange->is_polled = false;
+    MHD_suspend_connection(connection_handle(exchange->connection));
+    begin_wait(exchange, call_job(&exchange->request.call));
+    if (atomic_exchange(&exchange->wait, WAIT_SUSPENDED) == WAIT_OVER)
+        end_wait(exchange);
+    return false;
+}
+
+/* A polled connection can break while its job runs, whose thread then frees the exchange. */
+static void abandon(Exchange *exchange) {
+    job_cancel(call_job(&exchange->request.call));
+    if (atomic_exchange(&exchange->wait, WAIT_ABANDONED) == WAIT_OVER)
+        destroy_abandoned(exchange);
 }
 
 static ssize_t read_events(void *context, uint64_t position, char *target, size_t room) {
@@ -164,7 +231,13 @@ static enum MHD_Result advance(Exchange *exchange) {
         call->received_ns = clock_ns();
         pace_enter(connection_pace(exchange->connection), STAGE_SERVER);
     }
+    if (exchange->is_polled && !poll_job(exchange))
+        return MHD_YES;
+    if (exchange->job_ns > 0)
+        eager_note_job(exchange->job_ns);
     CallNeed need = call_advance(call, false);
+    if (need == CALL_NEEDS_JOB && begin_polling(exchange))
+        return MHD_YES;
     if (need != CALL_NEEDS_NOTHING && suspend(exchange)) {
         provide(exchange, need);
         return MHD_YES;
@@ -278,9 +351,10 @@ void exchange_end(void *context, struct MHD_Connection *handle, void **state,
     bool eager = exchange->eager && !exchange->cut_off;
     if (request->call.events)
         connection_follow(connection, NULL);
-    request_dismiss(request);
-    call_destroy(&request->call);
-    free(exchange);
+    if (exchange->is_polled)
+        abandon(exchange);
+    else
+        destroy(exchange);
     *state = NULL;
     bool alone = --loop->shared->open == 0; /* else this loop may have other connections to serve */
     if (reason == MHD_REQUEST_TERMINATED_COMPLETED_OK)

@@ -9,9 +9,10 @@ typedef struct Exchanges {
     Api *api;
     Workers *workers;
     Linger *linger;
-    bool spins;           /* there are cores to spare for waiting actively */
+    bool spins;           /* a loop stays awake for a lone client's next request */
+    bool polls;           /* and for brief jobs, whose connections it then need not suspend */
     atomic_int open;      /* between a request's head and the end of its reply */
-    atomic_int suspended; /* waiting for a worker or a job */
+    atomic_int suspended; /* waiting for a worker or a job, even one that is polled */
     atomic_bool closing;  /* no more may be suspended: libmicrohttpd cannot stop while any is */
 } Exchanges;
 

@@ -20,6 +20,8 @@ const Flag flags[] = {
      256},
     {"--lanes", "N", FLAG_COUNT, AT(lanes), "jobs that overlap on each device (GPU 3, CPU 2)",
      LANES_MAX},
+    {"--spin", "auto|on|off", FLAG_CHOICE, AT(spin),
+     "spend idle cores on answering small requests sooner (auto)"},
     {"--job-ttl", "SECONDS", FLAG_COUNT, AT(job_ttl),
      "how long a finished job's result is kept (3600)", 10 * MILLION},
     {"--drain-delay", "SECONDS", FLAG_SECONDS, AT(drain_delay),

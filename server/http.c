@@ -10,7 +10,6 @@
 #include <sys/random.h>
 #include <sys/resource.h>
 
-#include "kernels/core/host.h"
 #include "kernels/core/log.h"
 #include "server/exchange.h"
 #include "server/listener.h"
@@ -142,7 +141,7 @@ Status http_start(const HttpSettings *settings, Http **started, Error *error) {
         return FAIL_NO_MEMORY(error);
     *http = (Http){
         .settings = *settings,
-        .exchanges = {.api = settings->api, .spins = host_has_spare_cores()},
+        .exchanges = {.api = settings->api, .spins = settings->spins, .polls = settings->polls},
         .connections = {&settings->api->state, settings->tls, settings->pace},
     };
     connections_init(&http->connections);

@@ -15,6 +15,8 @@ typedef struct HttpSettings {
     PaceLimits pace;
     int max_connections;
     int threads;
+    bool spins; /* see Exchanges */
+    bool polls;
     AccessLogMode access_log;
 } HttpSettings;
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "api/metrics/counters.h"
+#include "kernels/core/host.h"
 #include "kernels/core/log.h"
 #include "kernels/core/version.h"
 #include "scheduler/run/devices.h"
@@ -14,6 +15,9 @@
 #include "server/supervisor.h"
 
 enum { EXIT_USAGE = 2 };
+
+/* With fewer, a thread that spins takes the core of one that has work. */
+enum { CORES_TO_SPIN = 4, CORES_TO_POLL = 8 };
 
 #define SECOND_NS 1000000000LL
 #define TICK_NS (SECOND_NS / 10)
@@ -35,6 +39,10 @@ typedef struct Server {
 
 static int64_t nanoseconds(double seconds) {
     return (int64_t)(seconds * SECOND_NS);
+}
+
+static bool may_spin(const Settings *settings, bool has_cores) {
+    return settings->spin == SPIN_AUTO ? has_cores : settings->spin == SPIN_ON;
 }
 
 static Status load_keys(Server *server, const Address *address, Error *error) {
@@ -92,6 +100,7 @@ static Status open_engine(Server *server, Error *error) {
         .store = server->api.store,
         .lanes = settings->lanes,
         .queue_limit = settings->queue_limit,
+        .spins = may_spin(settings, host_steady_cores() >= CORES_TO_SPIN),
     };
     Scheduler *scheduler;
     TRY(scheduler_create(&scheduler_settings, &scheduler, error));
@@ -113,6 +122,8 @@ static Status start(Server *server, const Address *address, Error *error) {
     TRY(open_store(server, error));
     TRY(open_engine(server, error));
     size_t least_bytes = min_size(settings->min_rate, GIB) * (size_t)settings->client_timeout;
+    int cores = host_steady_cores();
+    bool is_gpu = server->devices.devices[0]->kind == DEVICE_CUDA;
     HttpSettings http = {
         .address = *address,
         .api = &server->api,
@@ -123,6 +134,8 @@ static Status start(Server *server, const Address *address, Error *error) {
                  settings->idle_timeout * SECOND_NS},
         .max_connections = settings->max_connections,
         .threads = settings->threads,
+        .spins = may_spin(settings, cores >= CORES_TO_SPIN),
+        .polls = may_spin(settings, is_gpu && cores >= CORES_TO_POLL),
         .access_log = (AccessLogMode)settings->access_log,
     };
     return http_start(&http, &server->http, error);

@@ -11,6 +11,8 @@
 
 enum { SETTINGS_TEXT_BYTES = 4096 };
 
+typedef enum Spin { SPIN_AUTO, SPIN_ON, SPIN_OFF } Spin;
+
 /* Pointers lead into the arguments or the environment. A 0 or NULL means the default. */
 typedef struct Settings {
     char *listen;
@@ -20,6 +22,7 @@ typedef struct Settings {
     char *replica;
     int threads;
     int lanes;
+    int spin; /* a Spin */
     int job_ttl;
     double drain_delay;
     double drain_timeout;

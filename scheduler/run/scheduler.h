@@ -17,6 +17,7 @@ typedef struct SchedulerSettings {
     int lanes;       /* on each device */
     int queue_limit; /* jobs in flight; one more gets STATUS_BUSY */
     int plan_limit;  /* cached plans on each device */
+    bool spins;      /* a GPU's runner may stay awake between jobs */
 } SchedulerSettings;
 
 typedef struct DeviceStatistics {

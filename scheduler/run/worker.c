@@ -70,7 +70,7 @@ Status worker_create(Device *device, const SchedulerSettings *settings, Worker *
     created->store = settings->store;
     created->queue_limit =
         settings->queue_limit > 0 ? settings->queue_limit : SCHEDULER_QUEUE_LIMIT;
-    created->spins = device->kind == DEVICE_CUDA && host_has_spare_cores();
+    created->spins = device->kind == DEVICE_CUDA && settings->spins;
     init_locks(created);
     plan_cache_init(&created->cache, settings->plan_limit > 0 ? settings->plan_limit : PLAN_LIMIT);
     backlog_init(&created->unplanned);

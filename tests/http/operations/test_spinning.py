@@ -1,0 +1,65 @@
+"""Event loops that poll brief jobs, as they do beside a GPU, and clients that leave meanwhile."""
+
+import json
+import random
+import socket
+import struct
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+from operating import head, metrics
+from service import Response, wait_for
+
+CLIENTS, ROUNDS = 6, 150
+
+
+@pytest.fixture
+def spinning(start_server):
+    server = start_server("--spin", "on", "--threads", 2)
+    server.put_array("wide", np.ones(1 << 15, np.float32))
+    return server
+
+
+def addition(number, is_long):
+    """The body of a run, and its answer."""
+    nodes = [{"op": "Add", "inputs": ["a", "b"], "outputs": ["sum"]}]
+    nodes += [{"op": "ReduceMax", "inputs": ["sum"], "outputs": ["y"]}]
+    inputs = {"a": [float(number)], "b": "@wide" if is_long else [1.0]}
+    return json.dumps({"inputs": inputs, "nodes": nodes}).encode(), [number + 1]
+
+
+def stay(server, seed):
+    rng = random.Random(seed)
+    with closing(server.connect()) as connection:
+        for _ in range(ROUNDS):
+            body, answer = addition(rng.randrange(1000), is_long=rng.random() < 0.1)
+            connection.request("POST", "/v1/run", body)
+            assert Response.read(connection.getresponse()).ok()["outputs"][0]["data"] == answer
+
+
+def reset(server, seed):
+    rng = random.Random(seed)
+    for _ in range(ROUNDS):
+        body, _ = addition(0, is_long=rng.random() < 0.3)
+        with server.socket() as connection:
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            connection.sendall(head("POST /v1/run", f"Content-Length: {len(body)}") + body)
+            time.sleep(rng.uniform(0, 0.0006))
+
+
+def test_brief_and_long_jobs_each_get_their_own_answer(spinning):
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        list(pool.map(stay, [spinning] * CLIENTS, range(CLIENTS)))
+
+
+def test_connections_that_break_harm_nobody_and_leave_nothing(spinning):
+    reset(spinning, 0)
+    with ThreadPoolExecutor(3) as pool:
+        clients = [pool.submit(each, spinning, 1) for each in (reset, stay, reset)]
+    for client in clients:
+        client.result()
+    in_flight = 'tensorpost_jobs_in_flight{device="0"}'
+    wait_for(lambda: metrics(spinning)[in_flight] == 0, "the jobs to end")
