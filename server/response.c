@@ -1,10 +1,10 @@
 /* Turns a Reply into libmicrohttpd's response. */
 #include "server/response.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/formats/chars.h"
 #include "api/tensor_binary.h"
 #include "api/v2/compression.h"
 #include "kernels/core/util.h"
@@ -66,9 +66,8 @@ static bool give_headers(const Request *request, size_t text_bytes, HeaderSink s
     const char *type = reply->content_type;
     bool is_page = type && strncmp(type, "text/html", strlen("text/html")) == 0;
     bool is_preflight = request->is_shared && origins_is_preflight(&request->head);
-    char text_size[24] = "";
-    if (reply->names_text_size)
-        snprintf(text_size, sizeof text_size, "%zu", text_bytes);
+    char text_size[CHARS_MAX + 1];
+    *chars_print_signed(text_size, (int64_t)text_bytes) = '\0';
     const struct {
         bool wanted;
         const char *name;

@@ -115,9 +115,11 @@ static Status write_result(const RunRequest *request, Reply *reply, Error *error
     TRY(reply_reserve_text(reply, run_reply_text_bytes(request), error));
     text_add(text, "{\"model_name\":");
     json_write_string(text, request->model_name);
-    if (request->is_v2)
-        text_printf(text, ",\"model_version\":\"%lld\"",
-                    request->model ? (long long)request->model->version : 1);
+    if (request->is_v2) {
+        text_add(text, ",\"model_version\":\"");
+        json_write_integer(text, request->model ? request->model->version : 1);
+        text_add(text, "\"");
+    }
     if (request->id) {
         text_add(text, ",\"id\":");
         if (request->id_is_number)

@@ -18,12 +18,20 @@ static const char *const REPLAY_NAMES[] = {
 };
 
 /* `lead` is all the JSON before the value, here and below. */
-static void write_string(Text *text, const char *lead, const char *string) {
+static inline void write_string(Text *text, const char *lead, const char *string) {
     text_add(text, lead);
     json_write_string(text, string);
 }
 
-static void write_integer(Text *text, const char *lead, int64_t number) {
+/* For one of our own names, in which nothing needs escaping. */
+static inline void write_word(Text *text, const char *lead, const char *word) {
+    text_add(text, lead);
+    text_add(text, "\"");
+    text_add(text, word);
+    text_add(text, "\"");
+}
+
+static inline void write_integer(Text *text, const char *lead, int64_t number) {
     text_add(text, lead);
     json_write_integer(text, number);
 }
@@ -60,7 +68,7 @@ static void write_precisions(Text *text, const char *lead, unsigned set) {
         if (!(set >> each & 1U))
             continue;
         json_write_separator(text, written++);
-        json_write_string(text, precision_name(each));
+        write_word(text, "", precision_name(each));
     }
     text_add(text, "]");
 }
@@ -72,8 +80,8 @@ static void write_precision(Text *text, const Job *job) {
         compute |= 1U << job->report.summary[i].compute;
         accumulate |= 1U << job->report.summary[i].accumulate;
     }
-    write_string(text,
-                 ",\"precision\":{\"requested\":", precision_name(job->parameters.plan.precision));
+    write_word(text,
+               ",\"precision\":{\"requested\":", precision_name(job->parameters.plan.precision));
     write_precisions(text, ",\"compute\":[", compute);
     write_precisions(text, ",\"accumulate\":[", accumulate);
     text_add(text, "}");
@@ -101,12 +109,12 @@ static void open_step(Text *text, const StepReport *step) {
         text_add(text, origin->op->name);
         text_add(text, origin->backward ? ".grad\"" : "\"");
     }
-    write_string(text, "],\"algorithm\":", step->algorithm);
-    write_string(text, ",\"provider\":", step->provider);
+    write_word(text, "],\"algorithm\":", step->algorithm);
+    write_word(text, ",\"provider\":", step->provider);
     if (step->on_host)
-        write_string(text, ",\"device\":", "cpu");
-    write_string(text, ",\"precision\":", precision_name(step->compute));
-    write_string(text, ",\"chosen_by\":", CHOSEN_BY_NAMES[step->chosen_by]);
+        write_word(text, ",\"device\":", "cpu");
+    write_word(text, ",\"precision\":", precision_name(step->compute));
+    write_word(text, ",\"chosen_by\":", CHOSEN_BY_NAMES[step->chosen_by]);
     write_contraction(text, step);
 }
 
@@ -181,8 +189,8 @@ static void write_warnings(Text *text, const RunRequest *request) {
 static void write_totals(Text *text, const Report *report) {
     write_integer(text, ",\"step_count\":", report->step_count + report->unlisted_steps);
     write_integer(text, ",\"batch_size\":", report->batch_size);
-    write_string(text, ",\"plan\":", report->plan_built ? "built" : "cached");
-    write_string(text, ",\"cuda_graph\":", REPLAY_NAMES[report->replay]);
+    write_word(text, ",\"plan\":", report->plan_built ? "built" : "cached");
+    write_word(text, ",\"cuda_graph\":", REPLAY_NAMES[report->replay]);
     write_integer(text, ",\"memory_bytes\":", (int64_t)report->memory_bytes);
 }
 
@@ -197,12 +205,12 @@ static void write_shares(Text *text, const Placement *placement) {
 }
 
 static void write_split(Text *text, const Placement *placement) {
-    write_string(text, ",\"split\":{\"by\":", placement->rows > 0 ? "rows" : "trees");
+    write_word(text, ",\"split\":{\"by\":", placement->rows > 0 ? "rows" : "trees");
     if (placement->rows > 0)
         write_shares(text, placement);
     write_integer(text, ",\"sums\":", placement->sums);
     write_time(text, ",\"sum_us\":", placement->sum_ns);
-    write_string(text, ",\"summed_by\":", placement->summed_by ? placement->summed_by : "none");
+    write_word(text, ",\"summed_by\":", placement->summed_by ? placement->summed_by : "none");
     text_add(text, "}");
 }
 
@@ -221,7 +229,7 @@ static void write_indices(Text *text, const char *lead, const Placement *placeme
 void report_write(Text *text, const RunRequest *request) {
     const Job *job = request->job;
     const Report *report = &job->report;
-    write_string(text, "{\"device\":", report->device);
+    write_word(text, "{\"device\":", report->device);
     write_indices(text, ",\"devices\":[", &job->placement, "]");
     if (job->placement.count > 1)
         write_split(text, &job->placement);
@@ -259,11 +267,11 @@ static void write_compute_precisions(Text *text, const Report *report) {
 
 void report_write_scalars(Text *text, const RunRequest *request) {
     const Report *report = &request->job->report;
-    write_string(text, "{\"device\":", report->device);
+    write_word(text, "{\"device\":", report->device);
     const Placement *placement = &request->job->placement;
     write_indices(text, ",\"devices\":\"", placement, "\"");
     if (placement->summed_by)
-        write_string(text, ",\"summed_by\":", placement->summed_by);
+        write_word(text, ",\"summed_by\":", placement->summed_by);
     write_whole_time(text, ",\"queue_us\":", report->timing.queue);
     write_whole_time(text, ",\"prepare_us\":", report->timing.prepare);
     write_whole_time(text, ",\"compute_us\":", report->timing.compute);

@@ -2,13 +2,12 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "kernels/core/util.h"
 
 enum { FIRST_CAPACITY = 1000 }; /* within malloc's per-thread cache */
 
-char *text_reserve(Text *text, size_t length) {
+char *text_grow(Text *text, size_t length) {
     if (text->failed || length >= SIZE_MAX / 2 - text->length) {
         text->failed = true;
         return NULL;
@@ -26,20 +25,6 @@ char *text_reserve(Text *text, size_t length) {
         text->capacity = capacity;
     }
     return text->data + text->length;
-}
-
-void text_append(Text *text, const void *bytes, size_t length) {
-    char *end = text_reserve(text, length);
-    if (!end)
-        return;
-    if (length > 0)
-        memcpy(end, bytes, length);
-    end[length] = '\0';
-    text->length += length;
-}
-
-void text_add(Text *text, const char *string) {
-    text_append(text, string, strlen(string));
 }
 
 void text_vprintf(Text *text, const char *format, va_list arguments) {

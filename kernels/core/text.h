@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 #include "kernels/core/error.h"
 
@@ -14,13 +15,32 @@ typedef struct Text {
     bool failed;
 } Text;
 
-void text_append(Text *text, const void *bytes, size_t length);
-void text_add(Text *text, const char *string);
 void text_printf(Text *text, const char *format, ...) PRINTF_LIKE(2, 3);
 void text_vprintf(Text *text, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 
+/* The slow part of text_reserve. */
+char *text_grow(Text *text, size_t length);
+
 /* Room for `length` bytes and a NUL at the end, or NULL. The caller advances text->length. */
-char *text_reserve(Text *text, size_t length);
+static inline char *text_reserve(Text *text, size_t length) {
+    bool has_room = !text->failed && length < text->capacity - text->length;
+    return has_room ? text->data + text->length : text_grow(text, length);
+}
+
+/* These are inline since a reply is mostly short literals, whose lengths then fold. */
+static inline void text_append(Text *text, const void *bytes, size_t length) {
+    char *end = text_reserve(text, length);
+    if (!end)
+        return;
+    if (length > 0)
+        memcpy(end, bytes, length);
+    end[length] = '\0';
+    text->length += length;
+}
+
+static inline void text_add(Text *text, const char *string) {
+    text_append(text, string, strlen(string));
+}
 
 /* The string so far; "" when there is none. */
 const char *text_string(const Text *text);
