@@ -47,6 +47,7 @@ typedef Status (*CallStep)(Call *call, Error *error);
 /* The server starts from {0} and fills the first group. Its strings outlive the call. */
 struct Call {
     Api *api;
+    Templates *templates; /* those of the thread that may not block */
     const char *owner;
     JobQuota job_quota;
     char request_id[REQUEST_ID_BYTES];

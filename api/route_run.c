@@ -39,6 +39,7 @@ RunSource route_run_source(const Call *call, Model *model) {
         .header_length = call->header_length,
         .store = api->store,
         .registry = api->registry,
+        .templates = call->may_block ? NULL : call->templates,
         .owner = call->owner,
         .device_count = scheduler_device_count(api->scheduler),
         .arrived_ns = call->arrived_ns,

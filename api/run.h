@@ -5,6 +5,11 @@
 #include "api/reply.h"
 #include "scheduler/run/job.h"
 
+/* Remembers requests that repeat, so that they need no decoding. For one thread. */
+typedef struct Templates Templates;
+Templates *templates_create(void);            /* NULL when memory is short */
+void templates_destroy(Templates *templates); /* NULL is fine */
+
 typedef struct RunSource {
     const char *op;   /* as typed in POST /v1/ops/{op}; NULL on other routes */
     Model *model;     /* the one to run, of which the request takes a reference; or NULL */
@@ -20,6 +25,7 @@ typedef struct RunSource {
     Store *store;
     Registry *registry;     /* for nodes that call models; may be NULL */
     const Lineage *lineage; /* for run_define */
+    Templates *templates;   /* this thread's; may be NULL, and else needs an owner */
     const char *owner;
     int device_count;
     int64_t arrived_ns;  /* when the request began to arrive, on clock_ns() */

@@ -277,6 +277,7 @@ static enum MHD_Result begin(EventLoop *loop, Connection *connection, const Head
         .outcome = {CLIENT_HAS_GONE},
     };
     Call *call = &exchange->request.call;
+    call->templates = loop->templates;
     call->arrived_ns = clock_ns();
     exchange->eager = shared->spins && eager_follows_closely(call->arrived_ns);
     pace_enter(connection_pace(connection), STAGE_BODY);

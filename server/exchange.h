@@ -22,6 +22,7 @@ typedef struct EventLoop {
     Exchanges *shared;
     Gate gate;
     AccessLog log;
+    Templates *templates;
 } EventLoop;
 
 /* libmicrohttpd's access handler and completion callback, with an EventLoop as their context. */

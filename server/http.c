@@ -99,11 +99,16 @@ static Status start_loop(Http *http, EventLoop *loop, int sockets, Error *error)
     };
     if (getrandom(loop->gate.id_bits, sizeof loop->gate.id_bits, 0) < 0)
         return FAIL(error, STATUS_UNAVAILABLE, "the system gives no random bytes");
+    loop->templates = templates_create();
+    if (!loop->templates)
+        return FAIL_NO_MEMORY(error);
     loop->daemon = start_daemon(http, loop, (unsigned)sockets);
-    if (!loop->daemon)
-        return FAIL(error, STATUS_UNAVAILABLE, "cannot start libmicrohttpd %s: %s",
-                    MHD_get_version(), strerror(errno));
-    return STATUS_OK;
+    if (loop->daemon)
+        return STATUS_OK;
+    int code = errno;
+    templates_destroy(loop->templates);
+    return FAIL(error, STATUS_UNAVAILABLE, "cannot start libmicrohttpd %s: %s", MHD_get_version(),
+                strerror(code));
 }
 
 static void deal_connection(void *context, int connection, const Address *peer) {
@@ -181,6 +186,7 @@ void http_stop(Http *http, int64_t grace_ns) {
     for (int i = 0; i < http->loop_count; i++) {
         MHD_stop_daemon(http->loops[i].daemon);
         key_view_destroy(&http->loops[i].gate.keys);
+        templates_destroy(http->loops[i].templates);
     }
     linger_destroy(exchanges->linger);
     workers_destroy(exchanges->workers);

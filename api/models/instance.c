@@ -90,7 +90,7 @@ Status instance_acquire(Model *model, const InstanceForm *form, Instance **insta
         return *instance ? STATUS_OK : FAIL_NO_MEMORY(error);
     }
     atomic_init(&made->references, 1);
-    made->shared.identity = identity;
+    made->shared = (SharedGraph){identity, .is_models = true};
     Status status = build(made, model, form, error);
     if (status != STATUS_OK) {
         instance_release(made);

@@ -17,7 +17,7 @@ typedef struct InstanceForm {
     int output_count;
 } InstanceForm;
 
-/* Finds or makes the instance. It borrows from the model, so release it first. */
+/* Finds or makes the instance. It borrows from the model, and after that can only be released. */
 Status instance_acquire(Model *model, const InstanceForm *form, Instance **instance, Error *error);
 void instance_release(Instance *instance); /* NULL is fine */
 

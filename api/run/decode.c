@@ -4,7 +4,7 @@
 
 #include "api/formats/chars.h"
 #include "api/models/instance.h"
-#include "api/run/decoder.h"
+#include "api/run/templates.h"
 #include "api/tensor_binary.h"
 #include "kernels/core/util.h"
 
@@ -35,10 +35,9 @@ static Status read_id(Decoder *decoder, const json_t *id) {
 
 static Status read_document(Decoder *decoder, const Op *op) {
     const RunSource *source = decoder->source;
-    size_t json_bytes;
-    TRY(tensor_binary_measure_json(source->header_length, source->body_bytes, &json_bytes,
+    TRY(tensor_binary_measure_json(source->header_length, source->body_bytes, &decoder->json_bytes,
                                    decoder->error));
-    Span json = {source->body, source->body + json_bytes};
+    Span json = {source->body, source->body + decoder->json_bytes};
     decoder->raw = (Span){json.end, source->body + source->body_bytes};
     Layout layout = {.is_list = op ? op_route_is_list : NULL, .context = op};
     return document_read(json, &layout, &decoder->document, decoder->error);
@@ -165,22 +164,59 @@ static RunRequest *create_request(const RunSource *source) {
     return request;
 }
 
+/* Sets the decoder's request, which is NULL after a failure. close_decoder follows either way. */
+static Status open_decoder(const RunSource *source, Decoder *decoder, Error *error) {
+    *decoder = (Decoder){.source = source, .request = create_request(source), .error = error};
+    if (!decoder->request)
+        return FAIL_NO_MEMORY(error);
+    decoder->graph = decoder->request->job->graph;
+    Status status = decode(decoder);
+    if (status != STATUS_OK) {
+        run_destroy(decoder->request);
+        decoder->request = NULL;
+    }
+    return status;
+}
+
+static void close_decoder(Decoder *decoder) {
+    dialect_destroy(&decoder->dialect);
+    document_destroy(&decoder->document);
+    region_destroy(&decoder->scratch);
+}
+
+/* Decodes the source once more, since a request that runs is changed by it. */
+static void make_template(const RunSource *source, TemplatePlace place) {
+    Decoder decoder;
+    Error error;
+    Template *template = NULL;
+    if (open_decoder(source, &decoder, &error) == STATUS_OK && template_is_possible(&decoder))
+        template = template_create(&decoder);
+    else
+        run_destroy(decoder.request);
+    close_decoder(&decoder);
+    if (template)
+        templates_keep(source->templates, place, template);
+}
+
+static Status decode_in_full(const RunSource *source, TemplatePlace place, RunRequest **request,
+                             Error *error) {
+    Decoder decoder;
+    Status status = open_decoder(source, &decoder, error);
+    *request = decoder.request;
+    bool earns_template =
+        status == STATUS_OK && template_is_possible(&decoder) && templates_note_miss(place);
+    close_decoder(&decoder);
+    if (earns_template)
+        make_template(source, place);
+    return status;
+}
+
 Status run_decode(const RunSource *source, RunRequest **request, Error *error) {
     int64_t started_ns = clock_ns();
-    *request = create_request(source);
+    TemplatePlace place;
+    *request = templates_recall(source, &place);
     if (!*request)
-        return FAIL_NO_MEMORY(error);
-    Decoder decoder = {
-        .source = source, .request = *request, .graph = (*request)->job->graph, .error = error};
-    Status status = decode(&decoder);
-    dialect_destroy(&decoder.dialect);
-    document_destroy(&decoder.document);
-    region_destroy(&decoder.scratch);
-    if (status != STATUS_OK) {
-        run_destroy(*request);
-        *request = NULL;
-        return status;
-    }
+        TRY(decode_in_full(source, place, request, error));
     (*request)->decode_ns = clock_ns() - started_ns;
     return STATUS_OK;
 }
@@ -212,7 +248,9 @@ void run_destroy(RunRequest *request) {
     model_release_calls(request->calls);
     Instance *instance = request->instance;
     Model *model = request->model;
+    Template *template = request->template;
     job_destroy(request->job);
+    template_release(template);
     instance_release(instance);
     model_release(model);
 }

@@ -69,7 +69,8 @@ typedef struct Decoder {
     RunRequest *request;
     Graph *graph;
     Document document;
-    Dialect dialect;       /* of a request to /v2 */
+    Dialect dialect; /* of a request to /v2 */
+    size_t json_bytes;
     Span raw;              /* the bytes after the JSON */
     Region scratch;        /* freed when decoding ends */
     const char *algorithm; /* forced by `parameters`; NULL for none */

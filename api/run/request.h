@@ -18,10 +18,11 @@ typedef struct Warning {
 struct RunRequest {
     Job *job;
     const char *model_name;
-    Model *model; /* references, like the two after it */
+    Model *model; /* references, like the three after it */
     struct Instance *instance;
-    ModelCall *calls;       /* those of the request's own nodes */
-    Statistics *statistics; /* where the run counts; may be NULL */
+    struct Template *template; /* if it was made from one, whose graph and strings it shares */
+    ModelCall *calls;          /* those of the request's own nodes */
+    Statistics *statistics;    /* where the run counts; may be NULL */
     bool is_v2;
     RangeMethod method; /* of a request to calibrate */
     const char *id;     /* NULL for none */

@@ -58,6 +58,7 @@ typedef struct JobOutput {
 /* What the scheduler would otherwise work out from a graph's nodes for each job. */
 typedef struct SharedGraph {
     Text identity;        /* stands for the nodes, and the inputs' types, in the plan's key */
+    bool is_models;       /* else the identity is plan_key_add_graph's, as for a job's own graph */
     const bool *deciding; /* by value, from pass_mark_deciding */
     bool needs_cutting;
 } SharedGraph;
@@ -111,7 +112,7 @@ Status job_allocate_ports(Job *job, Error *error);
 /* The inputs' part of that, for a caller who needs them before the outputs are chosen. */
 Status job_allocate_inputs(Job *job, Error *error);
 
-/* Sets all but the identity, in the graph's region. */
+/* Sets all but the identity and its kind, in the graph's region. */
 Status job_study_graph(Graph *graph, SharedGraph *facts, Error *error);
 
 /* Progress never goes back, so the first of several procedures in a job sets its pace. */

@@ -123,6 +123,17 @@ void plan_key_add_graph(Text *key, const Graph *graph) {
     put_constants(key, graph);
 }
 
+static void put_graph(Text *key, const Job *job) {
+    const SharedGraph *shared = job->shared;
+    put(key, shared && shared->is_models);
+    if (!shared)
+        plan_key_add_graph(key, job->graph);
+    else if (shared->is_models)
+        put_text(key, &shared->identity);
+    else
+        text_append(key, shared->identity.data, shared->identity.length);
+}
+
 Status plan_key_write(Job *job, const bool *deciding, Error *error) {
     const Graph *graph = job->graph;
     JobState *state = job->state;
@@ -130,11 +141,7 @@ Status plan_key_write(Job *job, const bool *deciding, Error *error) {
     put_string(key, job->owner);
     put_options(key, &job->parameters.plan);
     put_text(key, &job->models);
-    put(key, job->shared != NULL);
-    if (job->shared)
-        put_text(key, &job->shared->identity);
-    else
-        plan_key_add_graph(key, graph);
+    put_graph(key, job);
     put_inputs(key, job, deciding);
     put(key, state->stores);
     put(key, job->is_step);

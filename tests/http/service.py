@@ -10,6 +10,7 @@ import socket
 import subprocess
 import time
 import urllib.parse
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -118,18 +119,18 @@ class Client:
         return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE_S)
 
     def request(self, method, path, body=None, headers=None):
+        with closing(self.connect()) as connection:
+            return self.request_on(connection, method, path, body, headers)
+
+    def request_on(self, connection, method, path, body, headers):
         """A dict or list is sent as JSON, a str as UTF-8, and an iterator of bytes in chunks."""
         if isinstance(body, dict | list):
             body = json.dumps(body)
         if isinstance(body, str):
             body = body.encode()
         authorization = {"Authorization": f"Bearer {self.key}"} if self.key else {}
-        connection = self.connect()
-        try:
-            connection.request(method, path, body, authorization | (headers or {}))
-            return Response.read(connection.getresponse())
-        finally:
-            connection.close()
+        connection.request(method, path, body, authorization | (headers or {}))
+        return Response.read(connection.getresponse())
 
     def get(self, path, headers=None):
         return self.request("GET", path, None, headers)

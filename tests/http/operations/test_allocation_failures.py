@@ -72,6 +72,23 @@ def test_each_allocation_in_turn(start_faulty_server, name, keeps_failing):
     check_unharmed(server)
 
 
+def test_each_allocation_of_making_and_using_a_template(start_faulty_server):
+    server = start_faulty_server("--threads", 1, devices=DEVICE)
+    server.put("/v1/tensors/w", [1.0, 2.0]).ok()
+    expect = {"outputs": [{"data": [4, 6]}]}
+    for count in itertools.count(1):
+        body = {"id": count, "inputs": [[3, 4], "@w"]}
+        step = {"request": "POST /v1/ops/Add", "json": body, "expect": expect}
+        for _ in range(2):
+            check_step(send_step(server, step), step)
+        with server.armed(countdown=count):
+            run_until_refused(server, [step, step])
+        check_step(send_step(server, step), step)
+        if server.controls.failures == 0:
+            break
+    assert count > 20, "allocations are not being failed"
+
+
 def test_each_place_that_allocates(start_faulty_server):
     server = start_faulty_server(devices=DEVICE)
     novel = itertools.repeat({"wants_novel": 1})
