@@ -3,10 +3,6 @@
 #include "api/metrics/counters.h"
 #include "api/routes.h"
 
-static bool is_run(const Call *call) {
-    return call->step == route_run || call->step == route_model_run || call->step == route_infer;
-}
-
 static bool is_every_queue_full(const Api *api) {
     for (int i = 0; i < scheduler_device_count(api->scheduler); i++) {
         if (scheduler_statistics(api->scheduler, i).jobs_in_flight < api->queue_limit)
@@ -18,7 +14,7 @@ static bool is_every_queue_full(const Api *api) {
 /* A small request is left to the scheduler, which spares it the locks. A job is not: its client
  * would get a 202, and find the 429 only in the result. */
 Status admission_check(const Call *call, bool has_large_body, Error *error) {
-    if (!is_run(call) || !(has_large_body || call->prefers_job))
+    if (!call_is_run(call) || !(has_large_body || call->prefers_job))
         return STATUS_OK;
     if (is_every_queue_full(call->api))
         return REFUSE(REFUSAL_QUEUE, error, STATUS_BUSY,

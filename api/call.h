@@ -85,6 +85,7 @@ struct Call {
 /* `path` is still percent-encoded. */
 Status call_route(Call *call, const char *method, const char *path, Error *error);
 bool call_needs_key(const Call *call);
+bool call_is_run(const Call *call); /* false once it is to be inflated first */
 Status call_add_query(Call *call, const char *key, const char *value, Error *error);
 
 /* The body is compressed, and may inflate to `limit` bytes. */

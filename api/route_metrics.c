@@ -58,6 +58,17 @@ static void write_device_memory(Text *text, const Scheduler *scheduler) {
     }
 }
 
+static void write_pinned_memory(Text *text, const Scheduler *scheduler) {
+    const char *name = "tensorpost_pinned_bytes";
+    exposition_describe(text, name, "Pinned host memory for large bodies and results.");
+    for (int i = 0; i < scheduler_device_count(scheduler); i++) {
+        BufferPool *pool = scheduler_device(scheduler, i)->direct_pool;
+        BufferPoolUse use = pool ? buffer_pool_use(pool) : (BufferPoolUse){0};
+        text_printf(text, "%s{device=\"%d\",state=\"in_use\"} %zu\n", name, i, use.in_use);
+        text_printf(text, "%s{device=\"%d\",state=\"cached\"} %zu\n", name, i, use.kept);
+    }
+}
+
 typedef struct State {
     const char *name;
     size_t value;
@@ -112,6 +123,7 @@ Status route_metrics(Call *call, Error *error) {
     counters_write(text);
     write_device_loads(text, call->api->scheduler);
     write_device_memory(text, call->api->scheduler);
+    write_pinned_memory(text, call->api->scheduler);
     write_holdings(text, call->api);
     process_write_metrics(text);
     return call_reply(call, EXPOSITION_CONTENT_TYPE, error);

@@ -89,6 +89,7 @@ static Status decode(Call *call, Model *model, bool is_v2, Error *error) {
         return detach(call, error);
     Job *job = run_job(request);
     job->client = call->client;
+    job->body = call->body;
     if (scheduler_run_now(call->api->scheduler, job))
         return finish(call, error);
     return call_continue(call, CALL_NEEDS_JOB, finish);
@@ -129,6 +130,10 @@ Status route_model_run(Call *call, Error *error) {
 
 Status route_infer(Call *call, Error *error) {
     return start(call, decode_infer, error);
+}
+
+bool call_is_run(const Call *call) {
+    return call->step == route_run || call->step == route_model_run || call->step == route_infer;
 }
 
 Status route_ops(Call *call, Error *error) {

@@ -173,11 +173,20 @@ static Status check_size(const Rules *rules, size_t bytes, Error *error) {
                   bytes, rules->max_body);
 }
 
+/* Only raw inputs go to the device from where they lie, and a job could hold its body for hours. */
+static Buffer *take_pinned(const Request *request, size_t bytes) {
+    const Call *call = &request->call;
+    bool is_direct = call_is_run(call) && call->header_length && !call->prefers_job &&
+                     !request->head.transfer_encoding;
+    return is_direct ? scheduler_take_pinned(call->api->scheduler, bytes) : NULL;
+}
+
 static Status reserve(Request *request, size_t capacity, Error *error) {
     Call *call = &request->call;
     TRY(uploads_take(&call->share, capacity, error));
-    Buffer *buffer;
-    TRY(buffer_create(capacity + 1, &buffer, error));
+    Buffer *buffer = take_pinned(request, capacity + 1);
+    if (!buffer)
+        TRY(buffer_create(capacity + 1, &buffer, error));
     memcpy(buffer_data(buffer), call_body(call), call->body_bytes + 1);
     buffer_release(call->body);
     call->body = buffer;

@@ -10,7 +10,7 @@
 #include "kernels/core/host.h"
 #include "kernels/core/util.h"
 
-enum { HOST_ALIGNMENT = 64, MOST_IDLE_BUFFERS = 256 };
+enum { HOST_ALIGNMENT = 64, MOST_IDLE_BUFFERS = 256, MISSED_SIZES = 8, MISSES_TO_STOCK = 3 };
 
 #define POOLED_FROM (128 * KIB)
 #define HUGE_PAGE (2 * MIB)
@@ -26,6 +26,11 @@ struct Buffer {
 
 TAILQ_HEAD(BufferList, Buffer);
 
+typedef struct Missed {
+    size_t bytes;
+    int count;
+} Missed;
+
 struct BufferPool {
     BufferSource source;
     size_t limit;
@@ -34,6 +39,8 @@ struct BufferPool {
     BufferPoolUse use;
     int idle_count;
     struct BufferList idle; /* the last used first */
+    Missed missed[MISSED_SIZES];
+    unsigned next_missed; /* the entry that a new size replaces */
 };
 
 /* Sizes round up by at most an eighth, so that nearby ones share blocks. */
@@ -95,18 +102,22 @@ void buffer_pool_destroy(BufferPool *pool) {
     free(pool);
 }
 
+static Buffer *unlink_of_size(BufferPool *pool, size_t bytes) {
+    Buffer *buffer = TAILQ_FIRST(&pool->idle);
+    while (buffer && buffer->bytes != bytes)
+        buffer = TAILQ_NEXT(buffer, link);
+    if (buffer)
+        unlink_idle(pool, buffer);
+    return buffer;
+}
+
 /* Counts `bytes` as in use, if the limit allows, and finds an idle block of that size if any. */
 static bool reserve(BufferPool *pool, size_t bytes, Buffer **found) {
     pthread_mutex_lock(&pool->lock);
     bool fits = bytes <= pool->limit - pool->use.in_use;
     if (fits) {
         pool->use.in_use += bytes;
-        Buffer *buffer = TAILQ_FIRST(&pool->idle);
-        while (buffer && buffer->bytes != bytes)
-            buffer = TAILQ_NEXT(buffer, link);
-        if (buffer)
-            unlink_idle(pool, buffer);
-        *found = buffer;
+        *found = unlink_of_size(pool, bytes);
     }
     pthread_mutex_unlock(&pool->lock);
     return fits;
@@ -130,6 +141,12 @@ static Buffer *allocate_block(BufferPool *pool, size_t bytes) {
     return buffer;
 }
 
+static void unreserve(BufferPool *pool, size_t bytes) {
+    pthread_mutex_lock(&pool->lock);
+    pool->use.in_use -= bytes;
+    pthread_mutex_unlock(&pool->lock);
+}
+
 Buffer *buffer_pool_take(BufferPool *pool, size_t bytes) {
     Buffer *buffer = NULL;
     if (bytes > pool->limit)
@@ -139,14 +156,37 @@ Buffer *buffer_pool_take(BufferPool *pool, size_t bytes) {
         return NULL;
     if (!buffer)
         buffer = allocate_block(pool, bytes);
-    if (buffer) {
+    if (buffer)
         atomic_store(&buffer->references, 1);
-        return buffer;
+    else
+        unreserve(pool, bytes);
+    return buffer;
+}
+
+static void note_miss(BufferPool *pool, size_t bytes) {
+    for (int i = 0; i < MISSED_SIZES; i++) {
+        if (pool->missed[i].bytes == bytes) {
+            pool->missed[i].count += pool->missed[i].count < MISSES_TO_STOCK;
+            return;
+        }
     }
+    pool->missed[pool->next_missed++ % MISSED_SIZES] = (Missed){bytes, 1};
+}
+
+Buffer *buffer_pool_take_idle(BufferPool *pool, size_t bytes) {
+    if (!pool || bytes > pool->limit)
+        return NULL;
+    bytes = buffer_pool_block_bytes(bytes);
     pthread_mutex_lock(&pool->lock);
-    pool->use.in_use -= bytes;
+    Buffer *buffer = unlink_of_size(pool, bytes);
+    if (buffer) {
+        pool->use.in_use += bytes;
+        atomic_store(&buffer->references, 1);
+    } else {
+        note_miss(pool, bytes);
+    }
     pthread_mutex_unlock(&pool->lock);
-    return NULL;
+    return buffer;
 }
 
 static void give_back(BufferPool *pool, Buffer *buffer) {
@@ -158,6 +198,33 @@ static void give_back(BufferPool *pool, Buffer *buffer) {
     TAILQ_INSERT_HEAD(&pool->idle, buffer, link);
     pthread_mutex_unlock(&pool->lock);
     shrink(pool, INT64_MIN);
+}
+
+/* Returns the bytes that it has counted as in use; 0 if no block is due, or none fits. */
+static size_t reserve_missed(BufferPool *pool, Missed *missed) {
+    size_t bytes = 0;
+    pthread_mutex_lock(&pool->lock);
+    if (missed->count == MISSES_TO_STOCK) {
+        if (pool->use.in_use + pool->use.kept + missed->bytes <= pool->limit)
+            bytes = missed->bytes;
+        pool->use.in_use += bytes;
+        *missed = (Missed){0};
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return bytes;
+}
+
+void buffer_pool_stock(BufferPool *pool) {
+    for (int i = 0; pool && i < MISSED_SIZES; i++) {
+        size_t bytes = reserve_missed(pool, &pool->missed[i]);
+        if (bytes == 0)
+            continue;
+        Buffer *buffer = allocate_block(pool, bytes);
+        if (buffer)
+            give_back(pool, buffer);
+        else
+            unreserve(pool, bytes);
+    }
 }
 
 BufferPoolUse buffer_pool_use(BufferPool *pool) {
@@ -219,6 +286,10 @@ void buffer_prefer_pool(BufferPool *pool) {
 
 bool buffer_is_from(const Buffer *buffer, const BufferPool *pool) {
     return buffer && pool && buffer->pool == pool;
+}
+
+bool buffer_holds(const Buffer *buffer, const void *address) {
+    return (uintptr_t)address - (uintptr_t)buffer->data < buffer->bytes;
 }
 
 Status buffer_create(size_t bytes, Buffer **buffer, Error *error) {

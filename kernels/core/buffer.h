@@ -41,6 +41,13 @@ void buffer_pool_destroy(BufferPool *pool);
 /* NULL when the bytes cannot be had, even after giving back all that is idle. */
 Buffer *buffer_pool_take(BufferPool *pool, size_t bytes);
 
+/* For a caller who can do without, and must not wait for the source: a block that is idle, or NULL.
+ * `pool` may be NULL. */
+Buffer *buffer_pool_take_idle(BufferPool *pool, size_t bytes);
+
+/* Adds an idle block of each size that such callers keep missing, where it displaces none. */
+void buffer_pool_stock(BufferPool *pool); /* NULL is fine */
+
 /* What a buffer of this size counts against the limit. */
 size_t buffer_pool_block_bytes(size_t bytes);
 
@@ -49,6 +56,7 @@ size_t buffer_pool_block_bytes(size_t bytes);
 void buffer_prefer_pool(BufferPool *pool);
 
 bool buffer_is_from(const Buffer *buffer, const BufferPool *pool); /* false if either is NULL */
+bool buffer_holds(const Buffer *buffer, const void *address);
 
 void buffer_pool_trim(BufferPool *pool, long long idle_ns); /* NULL is fine */
 BufferPoolUse buffer_pool_use(BufferPool *pool);

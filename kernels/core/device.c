@@ -5,7 +5,7 @@
 
 #include "kernels/core/util.h"
 
-#define HOST_OP_BYTES (256 * MIB)
+#define DIRECT_BYTES (256 * MIB)
 #define MOST_PINNED_BYTES (2 * GIB)
 #define MOST_IDLE_PINNED_BYTES (64 * MIB)
 
@@ -75,7 +75,7 @@ static Status start(Device *device, const DeviceSettings *settings, Error *error
     BufferSource pinned = {allocate_pinned, release_pinned, device};
     device->pinned_pool = buffer_pool_create(pinned, MOST_PINNED_BYTES, MOST_IDLE_PINNED_BYTES);
     if (device->backend->capture_begin) /* without it, uploads are only slower */
-        device->host_op_pool = buffer_pool_create(pinned, HOST_OP_BYTES, HOST_OP_BYTES);
+        device->direct_pool = buffer_pool_create(pinned, DIRECT_BYTES, DIRECT_BYTES);
     device->cache_dir = settings->cache_dir ? strdup(settings->cache_dir) : NULL;
     if (!device->pool || !device->pinned_pool || (settings->cache_dir && !device->cache_dir))
         return FAIL_NO_MEMORY(error);
@@ -100,7 +100,7 @@ void device_close(Device *device) {
         device->backend->stream_destroy(device->transfer_stream);
     buffer_pool_destroy(device->pool);
     buffer_pool_destroy(device->pinned_pool);
-    buffer_pool_destroy(device->host_op_pool);
+    buffer_pool_destroy(device->direct_pool);
     free(device->cache_dir);
     device->backend->close(device);
 }

@@ -42,8 +42,10 @@ typedef struct Device {
     size_t memory_limit;
     BufferPool *pool;
     BufferPool *pinned_pool;
-    BufferPool *host_op_pool; /* pinned too, for their results; NULL on the plain CPU */
-    atomic_bool broken;       /* an error has left it unusable until the process restarts */
+    /* Pinned too: large bodies and results, and those of host ops, which so skip a copy. NULL on
+     * the plain CPU. */
+    BufferPool *direct_pool;
+    atomic_bool broken; /* an error has left it unusable until the process restarts */
     pthread_rwlock_t capture_lock;
     pthread_mutex_t transfer_lock;
     Stream *transfer_stream;

@@ -41,14 +41,16 @@ static Status send(const Execution *run, size_t offset, const void *data, size_t
     return STATUS_OK;
 }
 
+static bool is_pinned(const Device *device, const Buffer *buffer, const void *data) {
+    return buffer_is_from(buffer, device->direct_pool) && buffer_holds(buffer, data);
+}
+
 static Status send_input(const Execution *run, const Job *job, int input, size_t offset,
                          size_t bytes, Error *error) {
     const Plan *plan = run->variant->plan;
-    const Tensor *given = &job->inputs[input].tensor;
+    const Buffer *own = job->inputs[input].tensor.buffer;
     const void *data = job->state->data[input];
-    bool is_pinned =
-        data == given->data && buffer_is_from(given->buffer, plan->device->host_op_pool);
-    if (is_small(plan) || !is_pinned)
+    if (is_small(plan) || !is_pinned(plan->device, own ? own : job->body, data))
         return send(run, offset, data, bytes, error);
     return plan->device->backend->copy(run->lane->stream, run->memory.arena + offset, data, bytes,
                                        error);
@@ -74,20 +76,28 @@ static Status send_inputs(const Execution *run, Error *error) {
     return STATUS_OK;
 }
 
-static Status receive_outputs(const Execution *run, Error *error) {
+static Status receive(const Execution *run, const Tensor *tensor, size_t offset, Error *error) {
     const Plan *plan = run->variant->plan;
     Staging *staging = &run->lane->staging;
+    if (is_small(plan)) {
+        memcpy(tensor->data, staging->halves[1] + (offset - plan->outputs.offset), tensor->bytes);
+        return STATUS_OK;
+    }
+    const char *source = run->memory.arena + offset;
+    if (!is_pinned(plan->device, tensor->buffer, tensor->data))
+        return staging_download(staging, tensor->data, source, tensor->bytes, error);
+    TRY(plan->device->backend->copy(staging->stream, tensor->data, source, tensor->bytes, error));
+    TRY(mark(run, MARK_DOWNLOADED, error));
+    return wait_for(run, MARK_DOWNLOADED, error);
+}
+
+static Status receive_outputs(const Execution *run, Error *error) {
+    const Plan *plan = run->variant->plan;
     for (int i = 0; i < plan->graph->output_count; i++) {
         const Place *place = &plan->places[plan->graph->outputs[i]->id];
         for (int job = 0; place->space == SPACE_ARENA && job < run->count; job++) {
             const Tensor *tensor = &run->jobs[job]->outputs[i].tensor;
-            size_t offset = place->offset + (size_t)job * tensor->bytes;
-            if (is_small(plan))
-                memcpy(tensor->data, staging->halves[1] + (offset - plan->outputs.offset),
-                       tensor->bytes);
-            else
-                TRY(staging_download(staging, tensor->data, run->memory.arena + offset,
-                                     tensor->bytes, error));
+            TRY(receive(run, tensor, place->offset + (size_t)job * tensor->bytes, error));
         }
     }
     return STATUS_OK;

@@ -71,6 +71,18 @@ Status lane_find_stored_inputs(Lane *lane, const Plan *plan, Job *job, void **ex
     return STATUS_OK;
 }
 
+/* A segment's results are not pinned, since they may be kept for good. */
+static Status create_result(const Device *device, const Job *job, DType dtype, const Shape *shape,
+                            Tensor *tensor, Error *error) {
+    size_t bytes = shape_bytes(shape, dtype);
+    bool is_direct = bytes > STAGING_HALF && !job->is_segment;
+    Buffer *pinned = is_direct ? buffer_pool_take_idle(device->direct_pool, bytes) : NULL;
+    if (!pinned)
+        return tensor_create(dtype, shape, tensor, error);
+    *tensor = (Tensor){dtype, *shape, buffer_data(pinned), bytes, pinned};
+    return STATUS_OK;
+}
+
 /* An output that stays on the device gets a new buffer there, which nobody sees before the commit.
  */
 static Status allocate_outputs(const Plan *plan, Job *job, void **externals, Error *error) {
@@ -82,7 +94,7 @@ static Status allocate_outputs(const Plan *plan, Job *job, void **externals, Err
         if (plan->requests > 1)
             shape_remove(&shape, 0);
         if (place->space == SPACE_ARENA) {
-            TRY(tensor_create(output->dtype, &shape, tensor, error));
+            TRY(create_result(plan->device, job, output->dtype, &shape, tensor, error));
             continue;
         }
         *tensor = (Tensor){output->dtype, shape, .bytes = value_bytes(output)};

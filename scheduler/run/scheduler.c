@@ -43,7 +43,8 @@ static void tend_device(Scheduler *scheduler, int index) {
     worker_drop_unwanted(worker);
     worker_evict_plans(worker);
     buffer_pool_trim(worker->device->pool, IDLE_MEMORY_NS);
-    buffer_pool_trim(worker->device->host_op_pool, IDLE_MEMORY_NS);
+    buffer_pool_trim(worker->device->direct_pool, IDLE_MEMORY_NS);
+    buffer_pool_stock(worker->device->direct_pool);
     /* A busy device's jobs meet its faults, and a check could have to wait behind them. */
     if (load_of(scheduler, index) == 0)
         device_check_health(worker->device);
@@ -186,6 +187,13 @@ Status scheduler_run(Scheduler *scheduler, Job *job) {
     job->context = NULL;
     sem_destroy(&done);
     return job->status;
+}
+
+/* With several devices, a request's is not known until its body has been read. */
+Buffer *scheduler_take_pinned(const Scheduler *scheduler, size_t bytes) {
+    if (scheduler->count > 1 || bytes <= STAGING_HALF)
+        return NULL;
+    return buffer_pool_take_idle(scheduler->workers[0]->device->direct_pool, bytes);
 }
 
 bool scheduler_ready(const Scheduler *scheduler) {

@@ -36,6 +36,10 @@ void scheduler_interrupt(Scheduler *scheduler);
 /* Interrupts loops, and finishes the other jobs in flight first. */
 void scheduler_destroy(Scheduler *scheduler);
 
+/* Memory for a job's `body`, from which the device reads large inputs with no copy between. NULL
+ * when none is at hand; a size that keeps being asked for is pinned in the background. */
+Buffer *scheduler_take_pinned(const Scheduler *scheduler, size_t bytes);
+
 /* Runs the job on this thread if it is known to be short and its client is the only one at work,
  * which saves two thread switches. True means that the job is done, with no call of `done`.
  * After false, scheduler_submit must follow. */

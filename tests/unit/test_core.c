@@ -101,6 +101,32 @@ TEST(core, a_pool_reuses_blocks_and_keeps_its_limit) {
     device_close(device);
 }
 
+static size_t stocked_after(BufferPool *pool, size_t bytes, int misses) {
+    for (int i = 0; i < misses; i++)
+        CU_ASSERT_PTR_NULL(buffer_pool_take_idle(pool, bytes));
+    buffer_pool_stock(pool);
+    return buffer_pool_use(pool).kept;
+}
+
+TEST(core, a_pool_stocks_what_is_missed_again_and_displaces_nothing) {
+    Device *device;
+    Error error;
+    REQUIRE_OK(cpu_open(&(DeviceSettings){.memory_limit = 8 * MIB}, &device, &error), error);
+    BufferPool *pool = device->pool;
+    CU_ASSERT_EQUAL(stocked_after(pool, 2 * MIB, 2), 0);
+    CU_ASSERT_EQUAL(stocked_after(pool, 2 * MIB, 1), 2 * MIB);
+    CU_ASSERT_EQUAL(stocked_after(pool, 7 * MIB, 3), 2 * MIB);
+    CU_ASSERT_EQUAL(stocked_after(pool, 9 * MIB, 3), 2 * MIB);
+    Buffer *taken = buffer_pool_take_idle(pool, 2 * MIB - 100);
+    REQUIRE(taken != NULL);
+    const char *data = buffer_data(taken);
+    CU_ASSERT(buffer_holds(taken, data) && !buffer_holds(taken, data + 2 * MIB));
+    CU_ASSERT_EQUAL(stocked_after(pool, 2 * MIB, 1), 0);
+    buffer_release(taken);
+    CU_ASSERT_EQUAL(buffer_pool_use(pool).in_use, 0);
+    device_close(device);
+}
+
 TEST(core, the_gpu_like_mode_defers_work_and_polices_captures) {
     Device *device;
     Error error;

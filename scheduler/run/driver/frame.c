@@ -25,7 +25,7 @@ static Status evaluate_into(Run *run, const Node *node, const Datum *inputs, Ten
         TRY(datum_read(&inputs[i], &tensors[i], error));
     int64_t started_at = clock_ns();
     /* A large result, such as a picture, can then go to the device with no copy on the host. */
-    buffer_prefer_pool(run_device(run)->host_op_pool);
+    buffer_prefer_pool(run_device(run)->direct_pool);
     Status status = evaluate_host_op(node, tensors, tensors + node->input_count, error);
     buffer_prefer_pool(NULL);
     TRY(status);
