@@ -124,13 +124,12 @@ void runner_run(Worker *worker, Batch *batch) {
     int lane = __builtin_ctz(worker->free_lanes);
     worker->free_lanes &= ~(1U << lane);
     worker->running += batch->count;
-    worker_wake_runner(worker);
     Variant *single = batch->entry->variants[0];
     Job *first = batch->jobs[0];
     int slot = first->is_step ? lease_begin(worker, single, first->state) : lane;
     if (first->parameters.cuda_graph && first->parameters.report != REPORT_PROFILE)
         inherit_replay(worker, batch->variant, first->is_step, slot);
-    pthread_mutex_unlock(&worker->lock);
+    worker_unlock_and_wake(worker);
 
     device_attach(worker->device);
     int captures = atomic_load(&batch->variant->captures);
@@ -146,8 +145,7 @@ void runner_run(Worker *worker, Batch *batch) {
     worker->running -= batch->count;
     for (int i = 0; i < batch->count; i++)
         worker_count_out(worker, batch->jobs[i]);
-    worker_wake_runner(worker);
-    pthread_mutex_unlock(&worker->lock);
+    worker_unlock_and_wake(worker);
 }
 
 static void spin(Worker *worker) {
@@ -158,6 +156,13 @@ static void spin(Worker *worker) {
         continue;
     pthread_mutex_lock(&worker->lock);
     worker->has_spinner = false;
+}
+
+static void await_work(Worker *worker) {
+    worker->sleepers++;
+    pthread_cond_wait(&worker->running_wanted, &worker->lock);
+    worker->sleepers--;
+    worker->is_waking = false;
 }
 
 static void run_next(Worker *worker) {
@@ -182,7 +187,7 @@ void *runner_main(void *argument) {
         else if (just_ran && worker->spins && !worker->has_spinner)
             spin(worker);
         else
-            pthread_cond_wait(&worker->running_wanted, &worker->lock);
+            await_work(worker);
         just_ran = runnable;
     }
     pthread_mutex_unlock(&worker->lock);

@@ -121,15 +121,28 @@ void worker_drop_unwanted(Worker *worker) {
     batcher_take_unwanted(&worker->queue, &dropped);
     for (JobState *state = TAILQ_FIRST(&dropped); state; state = TAILQ_NEXT(state, link))
         worker_count_out(worker, state->job);
-    worker_wake_runner(worker);
-    pthread_mutex_unlock(&worker->lock);
+    worker_unlock_and_wake(worker);
     batcher_finish(&dropped);
 }
 
-void worker_wake_runner(Worker *worker) {
+/* True obliges the caller to signal. */
+static bool claim_waking(Worker *worker) {
     bool runnable = !TAILQ_EMPTY(&worker->queue) && worker->free_lanes != 0;
     atomic_store(&worker->runnable, runnable);
-    if (runnable && !worker->has_spinner)
+    bool must_wake = runnable && !worker->has_spinner && !worker->is_waking && worker->sleepers > 0;
+    worker->is_waking |= must_wake;
+    return must_wake;
+}
+
+void worker_wake_runner(Worker *worker) {
+    if (claim_waking(worker))
+        pthread_cond_signal(&worker->running_wanted);
+}
+
+void worker_unlock_and_wake(Worker *worker) {
+    bool must_wake = claim_waking(worker);
+    pthread_mutex_unlock(&worker->lock);
+    if (must_wake)
         pthread_cond_signal(&worker->running_wanted);
 }
 
@@ -187,7 +200,6 @@ static Status admit(Worker *worker, Job *job) {
     worker->last_client = job->client;
     if (entry->variants[0]) {
         batcher_enqueue(&worker->queue, state);
-        worker_wake_runner(worker);
     } else {
         TAILQ_INSERT_TAIL(&entry->waiting, state, link);
         if (job->parameters.plan.autotune == AUTOTUNE_NOW)
@@ -201,7 +213,7 @@ static Status admit(Worker *worker, Job *job) {
 void worker_submit(Worker *worker, Job *job) {
     pthread_mutex_lock(&worker->lock);
     Status status = admit(worker, job);
-    pthread_mutex_unlock(&worker->lock);
+    worker_unlock_and_wake(worker);
     if (status == STATUS_OK)
         return;
     job_settle(job, status);

@@ -38,6 +38,8 @@ typedef struct Worker {
     struct JobList queue;
     atomic_bool runnable; /* the queue has a job and a lane is free; for the spinning runner */
     bool has_spinner;
+    int sleepers;   /* runners that wait for `running_wanted` */
+    bool is_waking; /* one of them has been told, and will tell the next if need be */
     pthread_cond_t running_wanted;
 
     int lane_count;
@@ -59,6 +61,7 @@ bool worker_run_now(Worker *worker, Job *job);
 
 /* With the lock held: */
 void worker_wake_runner(Worker *worker);
+void worker_unlock_and_wake(Worker *worker); /* the runner then does not find the lock taken */
 void worker_count_out(Worker *worker, const Job *job);
 
 /* Counts runs that took `ns` in all, and asks for the variant to be tuned once it has proved hot.
