@@ -15,17 +15,20 @@ static void release_request(Call *call) {
     call->body = NULL;
 }
 
-static Status inflate_body(Call *call, Error *error) {
-    size_t limit = min_size(call->inflated_limit, uploads_most(&call->share));
+static InflateLimit tightest_limit(const Call *call) {
+    size_t budget = uploads_most(&call->share);
+    if (call->inflated_limit <= budget)
+        return (InflateLimit){call->inflated_limit, "--max-body"};
     bool is_keys = call->share.key_limit < call->api->uploads.limit;
+    return (InflateLimit){budget, is_keys ? "--key-uploads" : "--upload-memory"};
+}
+
+static Status inflate_body(Call *call, Error *error) {
     Status status = STATUS_OK;
     if (call->body_bytes > 0)
-        status = compression_inflate(&call->body, &call->body_bytes, limit, error);
+        status = compression_inflate(&call->body, &call->body_bytes, tightest_limit(call), error);
     if (status == STATUS_TOO_LARGE)
         count_refusal(REFUSAL_BODY_SIZE);
-    if (status == STATUS_TOO_LARGE && limit < call->inflated_limit)
-        error_prefix(error, "with %s of %zu bytes, ",
-                     is_keys ? "a --key-uploads" : "an --upload-memory", limit);
     TRY(status);
     TRY(uploads_take(&call->share, call->body_bytes, error));
     return call_continue(call, CALL_NEEDS_NOTHING, call->after_inflating);

@@ -39,27 +39,28 @@ static bool grows_too_much(const z_stream *stream) {
 
 /* Inflates all of `data` into `target`, or with a NULL target only measures it. */
 static Status inflate_all(z_stream *stream, const Bytef *data, size_t bytes, Bytef *target,
-                          size_t limit, size_t *inflated, Error *error) {
+                          InflateLimit limit, size_t *inflated, Error *error) {
     Bytef discarded[16 * KIB];
     inflateReset(stream);
     stream->next_in = data;
     int code = Z_OK;
-    while (code == Z_OK && stream->total_out <= limit && (target || !grows_too_much(stream))) {
+    while (code == Z_OK && stream->total_out <= limit.bytes &&
+           (target || !grows_too_much(stream))) {
         stream->avail_in = (uInt)min_size(bytes - stream->total_in, PIECE_BYTES);
         stream->next_out = target ? target + stream->total_out : discarded;
-        stream->avail_out =
-            (uInt)min_size(limit + 1 - stream->total_out, target ? PIECE_BYTES : sizeof discarded);
+        stream->avail_out = (uInt)min_size(limit.bytes + 1 - stream->total_out,
+                                           target ? PIECE_BYTES : sizeof discarded);
         code = inflate(stream, Z_NO_FLUSH);
     }
     stream->next_out = NULL;
     *inflated = stream->total_out;
     if (code == Z_MEM_ERROR)
         return FAIL_NO_MEMORY(error);
-    if (*inflated > limit)
+    if (*inflated > limit.bytes)
         return FAIL(error, STATUS_TOO_LARGE,
                     "the body inflates to more than the %zu bytes that this server takes; send "
-                    "less at once, or raise its --max-body",
-                    limit);
+                    "less at once, or raise its %s",
+                    limit.bytes, limit.flag);
     if (grows_too_much(stream))
         return FAIL(error, STATUS_TOO_LARGE,
                     "the body inflates to more than %zu MiB and %d times its own size; send it "
@@ -74,14 +75,15 @@ static Status inflate_all(z_stream *stream, const Bytef *data, size_t bytes, Byt
 }
 
 /* Measuring first means that a body which is too large takes no memory. */
-static Status inflate_twice(z_stream *stream, Buffer **body, size_t *bytes, size_t limit,
+static Status inflate_twice(z_stream *stream, Buffer **body, size_t *bytes, InflateLimit limit,
                             Error *error) {
     size_t size;
     TRY(inflate_all(stream, buffer_data(*body), *bytes, NULL, limit, &size, error));
     Buffer *buffer;
     TRY(buffer_create(size + 1, &buffer, error));
     Bytef *target = buffer_data(buffer);
-    Status status = inflate_all(stream, buffer_data(*body), *bytes, target, size, &size, error);
+    limit.bytes = size;
+    Status status = inflate_all(stream, buffer_data(*body), *bytes, target, limit, &size, error);
     if (status != STATUS_OK) {
         buffer_release(buffer);
         return status;
@@ -93,7 +95,7 @@ static Status inflate_twice(z_stream *stream, Buffer **body, size_t *bytes, size
     return STATUS_OK;
 }
 
-Status compression_inflate(Buffer **body, size_t *bytes, size_t limit, Error *error) {
+Status compression_inflate(Buffer **body, size_t *bytes, InflateLimit limit, Error *error) {
     z_stream stream = {0};
     if (inflateInit2(&stream, MAX_WBITS + EITHER_WRAPPER) != Z_OK)
         return FAIL_NO_MEMORY(error);

@@ -12,8 +12,13 @@ Compression compression_of_reply(const char *header);
 
 const char *compression_name(Compression compression);
 
-/* Replaces the body by what it inflates to, and a NUL. Refuses more than `limit` bytes. */
-Status compression_inflate(Buffer **body, size_t *bytes, size_t limit, Error *error);
+typedef struct InflateLimit {
+    size_t bytes;
+    const char *flag; /* the server's, which would raise it */
+} InflateLimit;
+
+/* Replaces the body by what it inflates to, and a NUL. */
+Status compression_inflate(Buffer **body, size_t *bytes, InflateLimit limit, Error *error);
 
 /* Sets the reply's `compressed` to its text and tensors. */
 Status compression_deflate(Reply *reply, Compression compression, Error *error);

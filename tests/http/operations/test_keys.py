@@ -170,7 +170,8 @@ def test_one_keys_uploads_leave_room_for_the_others(start_server, tmp_path):
     ann.post("/v1/ops/relu", too_large).error(413, "--key-uploads")
     ann.post("/v1/ops/relu", iter([too_large])).error(413, "--key-uploads")
     packed = gzip.compress(too_large)
-    ann.post("/v1/ops/relu", packed, {"Content-Encoding": "gzip"}).error(413, "--key-uploads")
+    inflated = ann.post("/v1/ops/relu", packed, {"Content-Encoding": "gzip"})
+    inflated.error(413, "raise its --key-uploads", str(2 * mib))
     ann.post("/v1/ops/relu", body).ok()
 
 
