@@ -80,6 +80,8 @@ def start(bench: Bench, work: str) -> None:
     # One thread each, so that stopping the process stops all of its work. A cache that an earlier
     # run filled would shorten the first call.
     settings = {"TORCHINDUCTOR_COMPILE_THREADS": "1", "TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1"}
+    # Weights become constants, which folds batch norms. As an option, this would come too late.
+    settings["TORCHINDUCTOR_FREEZING"] = "1"
     bench.compilers[work] = subprocess.Popen(
         [sys.executable, __file__, bench.torch_device, work],
         stdin=subprocess.PIPE,
@@ -98,11 +100,13 @@ def start_for(bench: Bench, rows: Iterable[str]) -> None:
 
 def finish(bench: Bench, work: str) -> Compiled:
     """Waits until it has compiled, and then holds the others still while it is timed."""
-    process = bench.compilers.pop(work)
+    process = bench.compilers[work]
     assert process.stdout
     watchdog = threading.Timer(PATIENCE_S, process.kill)
+    watchdog.daemon = True
     watchdog.start()
     printed = "".join(takewhile(lambda line: line != "compiled\n", process.stdout))
+    del bench.compilers[work]
     with bench.alone():
         printed += process.communicate("\n")[0]
     watchdog.cancel()
@@ -119,9 +123,7 @@ def main(device: str, work: str) -> None:
     torch.backends.cudnn.benchmark = True
     function, inputs = WORKS[work](device)
     exact = function(*inputs).float()
-    # Freezing makes the weights constants, and so folds batch norms and joins projections.
-    how: dict[str, Any] = {"options": {"freezing": True}} if on_gpu else {"backend": "eager"}
-    run = partial(torch.compile(function, **how), *inputs)
+    run = partial(torch.compile(function, backend="inductor" if on_gpu else "eager"), *inputs)
     started = time.perf_counter()
     error = float((run().float() - exact).norm() / exact.norm())
     first_call_s = time.perf_counter() - started

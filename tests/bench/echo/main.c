@@ -2,7 +2,8 @@
  *
  *     bench_echo THREADS
  *
- * A thread sees one request through before it turns to another, which suits bench_load alone.
+ * Its threads never sleep, and see one request through before they turn to another, which suits
+ * bench_load alone.
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -58,7 +59,7 @@ static void *serve(void *epoll) {
         errx(1, "out of memory");
     for (;;) {
         struct epoll_event events[EVENTS];
-        int ready = epoll_wait(*(int *)epoll, events, EVENTS, -1);
+        int ready = epoll_wait(*(int *)epoll, events, EVENTS, 0);
         for (int i = 0; i < ready; i++)
             if (!echo(events[i].data.fd, buffer))
                 close(events[i].data.fd);

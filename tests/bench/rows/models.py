@@ -112,7 +112,7 @@ def time_ours(bench: Bench, x: torch.Tensor, exact: torch.Tensor, precision: str
 
 def floor_us(bench: Bench, net: Any, x: torch.Tensor) -> float:
     """Of an embedding's table, a request reads next to nothing."""
-    with FlopCounterMode(display=False) as counter:
+    with bench.alone(), FlopCounterMode(display=False) as counter:
         y = net(x)
     layers = (each for each in net.modules() if not isinstance(each, torch.nn.Embedding))
     weights = [weight for layer in layers for weight in layer.parameters(recurse=False)]
