@@ -69,7 +69,8 @@ struct Job {
     Graph *graph;       /* owned; its region also serves for the arrays and strings below */
     JobInput *inputs;   /* one for each of the graph's inputs */
     JobOutput *outputs; /* one for each of its outputs */
-    const Buffer *body; /* borrowed, and may be NULL: inputs with no buffer may lie in it */
+    /* Of a request whose connection awaits the job, else NULL. Inputs may lie in it. Borrowed. */
+    const Buffer *body;
     Parameters parameters;
     Repeat *repeat; /* NULL to run the graph once */
     Draws draws;

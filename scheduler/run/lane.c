@@ -71,11 +71,11 @@ Status lane_find_stored_inputs(Lane *lane, const Plan *plan, Job *job, void **ex
     return STATUS_OK;
 }
 
-/* A segment's results are not pinned, since they may be kept for good. */
+/* Only results that a connection awaits are pinned: others may be kept for hours, or for good. */
 static Status create_result(const Device *device, const Job *job, DType dtype, const Shape *shape,
                             Tensor *tensor, Error *error) {
     size_t bytes = shape_bytes(shape, dtype);
-    bool is_direct = bytes > STAGING_HALF && !job->is_segment;
+    bool is_direct = bytes > STAGING_HALF && job->body;
     Buffer *pinned = is_direct ? buffer_pool_take_idle(device->direct_pool, bytes) : NULL;
     if (!pinned)
         return tensor_create(dtype, shape, tensor, error);

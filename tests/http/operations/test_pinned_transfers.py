@@ -47,6 +47,16 @@ def test_answers_are_the_same_before_and_after_pinning(pinning):
     wait_for(lambda: pinned(pinning, "in_use") == 0, "the blocks to be given back")
 
 
+def test_a_jobs_result_takes_no_block(pinning):
+    stock(pinning, blocks=1)
+    pinning.put_array("x", np.ones(COUNT, np.float32))
+    body = {"inputs": ["@x"], "parameters": {"binary_data_output": True}}
+    assert pinning.post("/v1/ops/Neg", body, {"Prefer": "respond-async"}).status == 202
+    finished = 'tensorpost_async_jobs{state="finished"}'
+    wait_for(lambda: metrics(pinning)[finished] == 1, "the job to end")
+    assert pinned(pinning, "in_use") == 0
+
+
 def test_only_a_runs_raw_body_takes_a_block(pinning):
     stock(pinning, blocks=1)
     wait_for(lambda: pinned(pinning, "in_use") == 0, "the last reply to be sent")
