@@ -27,6 +27,15 @@ static void read_tensor(const RunSource *source) {
     tensor_release(&tensor);
 }
 
+/* After this the request is made from a template, if it can have one. */
+static void learn_template(RunSource *source) {
+    source->templates = templates_create();
+    RunRequest *request;
+    Error error;
+    for (int i = 0; i < 3 && run_decode(source, &request, &error) == STATUS_OK; i++)
+        run_destroy(request);
+}
+
 /* The first line is the route: "graph", "model", "define", "tensor", or else an op's name. A "2"
  * before it means the Open Inference Protocol. */
 void fuzz_request(char *data, size_t bytes) {
@@ -48,7 +57,10 @@ void fuzz_request(char *data, size_t bytes) {
             !registry_acquire(source.registry, source.owner, "net", NULL, &source.model, &error));
     else if (source.is_v2 || strcmp(route, "graph") != 0)
         source.op = route;
+    if (bytes % 2)
+        learn_template(&source);
     engine_run(&source);
+    templates_destroy(source.templates);
     model_release(source.model);
 }
 
