@@ -44,29 +44,33 @@ static void write_device_loads(Text *text, Scheduler *scheduler) {
     }
 }
 
+static void write_device_state(Text *text, const char *name, int device, const char *state,
+                               size_t bytes) {
+    text_printf(text, "%s{device=\"%d\",state=\"%s\"} %zu\n", name, device, state, bytes);
+}
+
+/* `pool` may be NULL. */
+static void write_pool(Text *text, const char *name, int device, BufferPool *pool) {
+    BufferPoolUse use = pool ? buffer_pool_use(pool) : (BufferPoolUse){0};
+    write_device_state(text, name, device, "in_use", use.in_use);
+    write_device_state(text, name, device, "cached", use.kept);
+}
+
 static void write_device_memory(Text *text, const Scheduler *scheduler) {
-    static const char *const STATES[] = {"in_use", "cached", "limit"};
     const char *name = "tensorpost_device_memory_bytes";
     exposition_describe(text, name, "What a device holds, keeps idle for reuse, and may hold.");
     for (int i = 0; i < scheduler_device_count(scheduler); i++) {
         const Device *device = scheduler_device(scheduler, i);
-        BufferPoolUse use = buffer_pool_use(device->pool);
-        const size_t values[] = {use.in_use, use.kept, device->memory_limit};
-        for (int state = 0; state < COUNT_OF(STATES); state++)
-            text_printf(text, "%s{device=\"%d\",state=\"%s\"} %zu\n", name, i, STATES[state],
-                        values[state]);
+        write_pool(text, name, i, device->pool);
+        write_device_state(text, name, i, "limit", device->memory_limit);
     }
 }
 
 static void write_pinned_memory(Text *text, const Scheduler *scheduler) {
     const char *name = "tensorpost_pinned_bytes";
     exposition_describe(text, name, "Pinned host memory for large bodies and results.");
-    for (int i = 0; i < scheduler_device_count(scheduler); i++) {
-        BufferPool *pool = scheduler_device(scheduler, i)->direct_pool;
-        BufferPoolUse use = pool ? buffer_pool_use(pool) : (BufferPoolUse){0};
-        text_printf(text, "%s{device=\"%d\",state=\"in_use\"} %zu\n", name, i, use.in_use);
-        text_printf(text, "%s{device=\"%d\",state=\"cached\"} %zu\n", name, i, use.kept);
-    }
+    for (int i = 0; i < scheduler_device_count(scheduler); i++)
+        write_pool(text, name, i, scheduler_device(scheduler, i)->direct_pool);
 }
 
 typedef struct State {

@@ -1,15 +1,7 @@
 #include "api/uploads.h"
 
+#include "api/bounded_count.h"
 #include "api/metrics/counters.h"
-
-static bool add_within(atomic_size_t *count, size_t more, size_t limit) {
-    size_t held = *count;
-    do {
-        if (held + more > limit)
-            return false;
-    } while (!atomic_compare_exchange_weak(count, &held, held + more));
-    return true;
-}
 
 size_t uploads_most(const UploadShare *share) {
     return max_size(min_size(share->uploads->limit, share->key_limit), UPLOAD_COUNTED_BYTES);

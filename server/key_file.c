@@ -28,8 +28,24 @@ static const struct Limit {
     {"uploads", offsetof(Quota, uploads), true},
 };
 
+static size_t *limit_in(Quota *quota, const struct Limit *limit) {
+    return (size_t *)((char *)quota + limit->offset);
+}
+
+bool key_file_fill_quota(Quota *quota, const Quota *other) {
+    Quota given = *other;
+    bool agree = true;
+    for (int i = 0; i < COUNT_OF(LIMITS); i++) {
+        size_t *mine = limit_in(quota, &LIMITS[i]);
+        size_t theirs = *limit_in(&given, &LIMITS[i]);
+        agree &= *mine == 0 || theirs == 0 || *mine == theirs;
+        *mine = *mine ? *mine : theirs;
+    }
+    return agree;
+}
+
 static Status read_limit(const struct Limit *limit, const char *value, Quota *quota, Error *error) {
-    size_t *target = (size_t *)((char *)quota + limit->offset);
+    size_t *target = limit_in(quota, limit);
     if (*target != 0)
         return FAIL(error, STATUS_INVALID_ARGUMENT, "%s= comes twice", limit->name);
     *target = QUOTA_UNLIMITED;

@@ -2,6 +2,8 @@
  * any word of it, since any may be a key. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "kernels/core/error.h"
 #include "server/quota.h"
 
@@ -18,3 +20,6 @@ typedef struct KeyLine {
 typedef Status (*KeyLineReader)(void *context, const KeyLine *line, Error *error);
 
 Status key_file_read(const char *path, KeyLineReader reader, void *context, Error *error);
+
+/* Gives `quota` what it lacks. False if the two differ in something that both have. */
+bool key_file_fill_quota(Quota *quota, const Quota *other);

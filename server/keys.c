@@ -111,25 +111,11 @@ static Status name_owner(const KeyLine *line, char owner[OWNER_BYTES], Error *er
     return STATUS_OK;
 }
 
-/* Gives `quota` what it lacks. False if the two differ in something that both have. */
-static bool fill_quota(Quota *quota, const Quota *other) {
-    size_t *mine[] = {&quota->disk, &quota->device_memory, &quota->requests,
-                      &quota->jobs, &quota->results,       &quota->uploads};
-    const size_t theirs[] = {other->disk, other->device_memory, other->requests,
-                             other->jobs, other->results,       other->uploads};
-    bool agree = true;
-    for (int i = 0; i < COUNT_OF(mine); i++) {
-        agree &= *mine[i] == 0 || theirs[i] == 0 || *mine[i] == theirs[i];
-        *mine[i] = *mine[i] ? *mine[i] : theirs[i];
-    }
-    return agree;
-}
-
 static Status share_quota(KeySet *set, Caller *caller, Error *error) {
     for (Caller *other = set->callers; other < set->callers + set->count; other++) {
         if (other->account != caller->account)
             continue;
-        if (!fill_quota(&caller->quota, &other->quota))
+        if (!key_file_fill_quota(&caller->quota, &other->quota))
             return FAIL(error, STATUS_INVALID_ARGUMENT,
                         "an earlier line gives this label another quota; give it once");
         other->quota = caller->quota;
@@ -219,7 +205,7 @@ static Status load(Keys *keys, KeySet *set, Error *error) {
                     keys->sources.path);
     for (int i = 0; i < set->count; i++) {
         TRY(check_label(set, set->callers[i].name, error));
-        fill_quota(&set->callers[i].quota, &keys->sources.quota);
+        key_file_fill_quota(&set->callers[i].quota, &keys->sources.quota);
     }
     return STATUS_OK;
 }

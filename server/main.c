@@ -80,7 +80,7 @@ static Status open_store(Server *server, Error *error) {
     return keys_give_quotas(server->keys, server->api.store, error);
 }
 
-static Status open_engine(Server *server, Error *error) {
+static Status open_engine(Server *server, bool spins, Error *error) {
     const Settings *settings = server->settings;
     char path[PATH_MAX];
     TRY(settings_data_path(settings, "cache", path, error));
@@ -100,7 +100,7 @@ static Status open_engine(Server *server, Error *error) {
         .store = server->api.store,
         .lanes = settings->lanes,
         .queue_limit = settings->queue_limit,
-        .spins = may_spin(settings, host_steady_cores() >= CORES_TO_SPIN),
+        .spins = spins,
     };
     Scheduler *scheduler;
     TRY(scheduler_create(&scheduler_settings, &scheduler, error));
@@ -120,9 +120,10 @@ static Status start(Server *server, const Address *address, Error *error) {
     TRY(load_keys(server, address, error));
     TRY(load_certificate(server, error));
     TRY(open_store(server, error));
-    TRY(open_engine(server, error));
-    size_t least_bytes = min_size(settings->min_rate, GIB) * (size_t)settings->client_timeout;
     int cores = host_steady_cores();
+    bool spins = may_spin(settings, cores >= CORES_TO_SPIN);
+    TRY(open_engine(server, spins, error));
+    size_t least_bytes = min_size(settings->min_rate, GIB) * (size_t)settings->client_timeout;
     bool is_gpu = server->devices.devices[0]->kind == DEVICE_CUDA;
     HttpSettings http = {
         .address = *address,
@@ -134,7 +135,7 @@ static Status start(Server *server, const Address *address, Error *error) {
                  settings->idle_timeout * SECOND_NS},
         .max_connections = settings->max_connections,
         .threads = settings->threads,
-        .spins = may_spin(settings, cores >= CORES_TO_SPIN),
+        .spins = spins,
         .polls = may_spin(settings, is_gpu && cores >= CORES_TO_POLL),
         .access_log = (AccessLogMode)settings->access_log,
     };

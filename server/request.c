@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "api/admission.h"
+#include "api/bounded_count.h"
 #include "api/metrics/counters.h"
 #include "api/routes.h"
 #include "api/v2/compression.h"
@@ -134,13 +135,10 @@ static Status count_against_key(Request *request, Error *error) {
     const Caller *caller = &request->caller;
     if (!caller->account || caller->quota.requests == QUOTA_UNLIMITED)
         return STATUS_OK;
-    size_t count = caller->account->requests;
-    do {
-        if (count >= caller->quota.requests)
-            return REFUSE(REFUSAL_KEY_REQUESTS, error, STATUS_BUSY,
-                          "this key has its quota of %zu requests in flight; wait for one to end",
-                          caller->quota.requests);
-    } while (!atomic_compare_exchange_weak(&caller->account->requests, &count, count + 1));
+    if (!add_within(&caller->account->requests, 1, caller->quota.requests))
+        return REFUSE(REFUSAL_KEY_REQUESTS, error, STATUS_BUSY,
+                      "this key has its quota of %zu requests in flight; wait for one to end",
+                      caller->quota.requests);
     request->is_counted = true;
     return STATUS_OK;
 }

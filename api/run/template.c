@@ -179,8 +179,7 @@ static bool take_others(const Template *template, const RunSource *source, Job *
             input->stored = stored_retain(noted->constant);
         if (noted->from != FROM_JSON && noted->from != FROM_BODY)
             continue;
-        input->tensor = template->pattern->job->inputs[i].tensor;
-        buffer_retain(input->tensor.buffer);
+        input->tensor = tensor_retain(&template->pattern->job->inputs[i].tensor);
         if (noted->from == FROM_JSON)
             continue;
         input->tensor.data = (void *)(source->body + noted->offset);

@@ -17,6 +17,20 @@ class Row:
     headline: str = ""  # its label in the chart, if it is shown there
 
 
+def at_most(
+    work: str,
+    unit: str,
+    ours: float,
+    most: float,
+    notes: list[str] | None = None,
+    peer: float | None = None,
+    floor: float | None = None,
+) -> Row:
+    ratio = peer / ours if ours and peer else None
+    target = f"at most {most:g} {unit}"
+    return Row(work, unit, ours, peer, ratio, target, ours <= most, notes or [], floor)
+
+
 def figure(value: float | None, unit: str) -> str:
     if value is None:
         return "-"

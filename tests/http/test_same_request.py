@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 from binary import Raw, raw_outputs, run_raw
-from model_runs import post_arrays
+from model_runs import post_arrays, put_model
 from service import HEADER_LENGTH, Client
 from test_cases import all_cases, check_step, send_step
 
@@ -92,7 +92,7 @@ def test_it_follows_a_model(client, path):
     for w in ([1, 2, 3], [4, 5, 6]):
         inputs = {"x": {"datatype": "FP32", "shape": [3]}, "w": w}
         graph = {"inputs": inputs, "nodes": ADD, "outputs": ["y"]}
-        assert client.put("/v1/models/same", graph).status in (200, 201)
+        put_model(client, "same", graph)
         assert check_sums(send, np.float32(w))["model_name"] == "same"
     client.delete("/v1/models/same").ok()
     assert send(np.ones(3, np.float32)).status in (400, 404)

@@ -13,7 +13,7 @@ import vision_and_text
 from exported import export
 from kernel_rows import Timed, describe_step, speed_row, time_forms
 from services import Bench, BenchError, Request, Service
-from table import Row
+from table import Row, at_most
 from timing import fetch, time_ours_us
 from torch.utils.flop_counter import FlopCounterMode
 from traffic import run_request, store
@@ -37,10 +37,6 @@ def request(**parameters: Any) -> Request:
         outputs=[{"name": "y", "store": OUTPUT}],
         parameters={"precision": "fp16"} | parameters,
     )
-
-
-def at_most(work: str, unit: str, value: float, most: float, notes: list[str]) -> Row:
-    return Row(work, unit, value, target=f"at most {most:g} {unit}", met=value <= most, notes=notes)
 
 
 @cache

@@ -12,7 +12,7 @@ from pathlib import Path
 import compiled
 import torch
 from services import Bench, BenchError, Request, Service
-from table import Row
+from table import Row, at_most
 from traffic import run_request
 
 IDLE_S = 5
@@ -76,13 +76,6 @@ def context_s(bench: Bench) -> float | None:
     return float(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
-def at_most(
-    work: str, unit: str, most: float, ours: float, peer: float, floor: float | None
-) -> Row:
-    ratio = peer / ours if ours and peer else None
-    return Row(work, unit, ours, peer, ratio, f"at most {most:g} {unit}", ours <= most, [], floor)
-
-
 def start(bench: Bench) -> list[Row]:
     for other in (bench.ours, bench.peer):
         _ = other.port  # so that they are not still starting
@@ -98,9 +91,9 @@ def start(bench: Bench) -> list[Row]:
     compiling = 1000 * compiled.finish(bench, "new_chain").first_call_s
     unseen = "a fused graph never seen before: its first answer, against torch.compile"
     return [
-        at_most("start to ready", "s", 2, ready, peer_ready, context_s(bench)),
-        at_most(unseen, "ms", 300, first, compiling, min(later)),
-        at_most("an idle server: its share of a core", "%", 1, idle[0], idle[1], 0),
+        at_most("start to ready", "s", ready, 2, peer=peer_ready, floor=context_s(bench)),
+        at_most(unseen, "ms", first, 300, peer=compiling, floor=min(later)),
+        at_most("an idle server: its share of a core", "%", idle[0], 1, peer=idle[1], floor=0),
     ]
 
 

@@ -11,7 +11,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 from operating import head, metrics
-from service import Response, wait_for
+from service import wait_for
 
 CLIENTS, ROUNDS = 6, 150
 
@@ -36,8 +36,8 @@ def stay(server, seed):
     with closing(server.connect()) as connection:
         for _ in range(ROUNDS):
             body, answer = addition(rng.randrange(1000), is_long=rng.random() < 0.1)
-            connection.request("POST", "/v1/run", body)
-            assert Response.read(connection.getresponse()).ok()["outputs"][0]["data"] == answer
+            response = server.request_on(connection, "POST", "/v1/run", body, None)
+            assert response.ok()["outputs"][0]["data"] == answer
 
 
 def reset(server, seed):
