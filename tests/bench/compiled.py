@@ -2,7 +2,7 @@
 
     compiled.py DEVICE WORK
 
-Once a line arrives, it checks its answer and prints its figures.
+It checks its answer, prints "compiled", and is timed once a line arrives.
 """
 
 import json

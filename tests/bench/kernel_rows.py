@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import floors
@@ -142,6 +142,10 @@ def bandwidth_row(work: str, ours: Timed, peer: Timed, floor: float, wanted: flo
     notes = [f"{work}: {share:.0%} of a copy's bandwidth", *ours.notes, *peer.notes]
     verdict = f"{wanted:.0%} of a copy", share >= wanted, notes
     return Row(work, "us", ours.us, peer.us, peer.us / ours.us, *verdict, floor)
+
+
+def also_require(row: Row, target: str, is_met: bool) -> Row:
+    return replace(row, target=f"{row.target}, {target}", met=row.met and is_met)
 
 
 def race(

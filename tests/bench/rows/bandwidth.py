@@ -9,6 +9,7 @@ from kernel_rows import (
     Node,
     Ours,
     Timed,
+    also_require,
     bandwidth_row,
     dimensions,
     node,
@@ -100,7 +101,8 @@ def group_norm(bench: Bench) -> list[Row]:
         f"group norm + SiLU, {dimensions(*channels_first.shape)} BF16 NHWC, against torch.compile"
     )
     floor = floors.device_us(bench, [x, answer])
-    return [bandwidth_row(work, timed, peer, floor, GROUP_NORM_SHARE)]
+    row = bandwidth_row(work, timed, peer, floor, GROUP_NORM_SHARE)
+    return [also_require(row, "1 x", peer.us >= timed.us)]
 
 
 ROWS = {

@@ -2,7 +2,7 @@
 
 import floors
 import torch
-from kernel_rows import SHARE_OF_COPY, Timed, bandwidth_row
+from kernel_rows import SHARE_OF_COPY, Timed, also_require, bandwidth_row
 from services import Bench, Request
 from table import Row
 from timing import check_stored, time_ours_us, time_queued_us, time_torch_us
@@ -53,10 +53,8 @@ def fused(bench: Bench) -> list[Row]:
     work = f"Add + layer norm + Gelu, {rows} x {width} BF16"
     floor = floors.device_us(bench, [*tensors.values(), x])
     row = bandwidth_row(work, Timed(ours, [note]), peer, floor, SHARE_OF_COPY)
-    row.target += ", one kernel"
-    row.met &= steps == 1
     row.headline = "Add + layer norm + Gelu; PyTorch"
-    return [row]
+    return [also_require(row, "1.5 x, one kernel", peer.us >= 1.5 * ours and steps == 1)]
 
 
 ROWS = {"fused": fused}
