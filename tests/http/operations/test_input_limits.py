@@ -369,6 +369,15 @@ def test_a_host_op_of_constants_is_refused_before_it_runs(capped):
     check_refusal(capped, request, 413, "32 MiB")
 
 
+@pytest.mark.skipif(not os.environ.get("TEST_ALL_LIMITS"), reason="it compares 2^32 pairs first")
+def test_boxes_are_compared_only_so_often(capped):
+    """No two overlap, so each meets all those before it."""
+    count = 93000
+    boxes = [[2 * i, 0, 2 * i + 1, 1] for i in range(count)]
+    request = op("NonMaxSuppression", [boxes], [[[1] * count]], count, 0.5)
+    capped.request(*request).error(400, "4294967296 pairs")
+
+
 def test_a_plan_with_more_values_than_are_packed_greedily_is_right(capped):
     """Each rotation is a step of its own."""
     count = 20000 if ALL else 8500
