@@ -37,6 +37,7 @@ static Status take_ports(Model *model, const OnnxModel *onnx, Store *store, Erro
     for (int i = 0; i < onnx->input_count; i++) {
         const OnnxPort *port = &onnx->inputs[i];
         model->inputs[i].declared = declare(port);
+        model->inputs[i].free_axes = declaration_free_axes(&model->inputs[i].declared);
         if (port->fallback.dtype != DTYPE_NONE)
             TRY(store_add_constant(store, &port->fallback, &model->inputs[i].constant, error));
     }

@@ -86,6 +86,13 @@ Status model_index(Model *model, Error *error) {
     return STATUS_OK;
 }
 
+unsigned declaration_free_axes(const Declaration *declared) {
+    unsigned axes = declared->has_shape ? 0 : ~0U;
+    for (int axis = 0; declared->has_shape && axis < declared->shape.rank; axis++)
+        axes |= (unsigned)(declared->shape.dims[axis] == AXIS_FREE) << axis;
+    return axes;
+}
+
 bool model_input_is_required(const ModelInput *input) {
     return !input->constant && !input->stored && !input->form;
 }

@@ -32,6 +32,7 @@ typedef struct ModelInput {
     const Document *document; /* holds `form`, a short form whose type only a run can tell */
     const TensorForm *form;   /* with `stored`: how a loop uses it */
     bool is_index;            /* it is `repeat.index` */
+    unsigned free_axes;       /* a bit for each axis of the default that a feed may change */
 } ModelInput;
 
 typedef struct ModelOutput {
@@ -98,6 +99,9 @@ Status model_set_graph(Model *model, Graph *graph, Error *error);
 
 /* Once those are filled: builds the tables of names. */
 Status model_index(Model *model, Error *error);
+
+/* A bit for each axis that may have any size. */
+unsigned declaration_free_axes(const Declaration *declared);
 
 bool model_input_is_required(const ModelInput *input);
 

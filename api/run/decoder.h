@@ -212,8 +212,12 @@ bool repeat_is_wanted(const Decoder *decoder);
 bool repeat_is_index(const char *name);
 Status repeat_index(Decoder *decoder, const Value **value);
 
-/* Says that a model takes `value`, which may be NULL, for an input so declared. */
-Status repeat_note_free_axes(Decoder *decoder, const Value *value, const Declaration *declared);
+/* Says that a model takes `value`, which may be NULL, for an input with these free axes. */
+Status repeat_note_free_axes(Decoder *decoder, const Value *value, unsigned axes);
+
+/* By value id; NULL without memory. What leads to a model's free axis through other nodes may
+ * change along any axis. */
+unsigned *repeat_find_free_axes(Decoder *decoder);
 
 /* Once the nodes are in the graph: finds what feeds, updates and `until` name. */
 Status repeat_connect(Decoder *decoder, const Scope *scope);

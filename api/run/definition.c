@@ -163,6 +163,9 @@ Status definition_decode(Decoder *decoder, json_t *inputs, json_t *nodes, Model 
     TRY(keep_outputs(decoder));
     if (types_are_fixed(decoder))
         TRY(inputs_settle_types(decoder));
+    const unsigned *free_axes = repeat_find_free_axes(decoder);
+    if (!free_axes)
+        return FAIL_NO_MEMORY(decoder->error);
 
     /* The model takes the graph, in whose region the request lives, and with it the calls. */
     RunRequest *request = decoder->request;
@@ -172,7 +175,9 @@ Status definition_decode(Decoder *decoder, json_t *inputs, json_t *nodes, Model 
     request->job->graph = NULL;
     TRY(model_set_graph(model, decoder->graph, decoder->error));
     ModelInput *kept = model->inputs;
-    for (const PendingInput *input = decoder->first_input; input; input = input->next)
+    for (const PendingInput *input = decoder->first_input; input; input = input->next) {
+        kept->free_axes = free_axes[input->value->id];
         TRY(inputs_blame(input, keep_input(decoder, model, input, kept++), decoder->error));
+    }
     return describe_outputs(decoder, model);
 }

@@ -24,6 +24,7 @@ Status model_call_add_defaults(Decoder *decoder, const Model *model, const Value
         if (keeps_names)
             input->value->name = model->graph->inputs[i]->name;
         bound[i] = input->value;
+        TRY(repeat_note_free_axes(decoder, input->value, source->free_axes));
     }
     return STATUS_OK;
 }
@@ -137,7 +138,7 @@ static Status bind_operands(Decoder *decoder, const Model *model, const NodeForm
         TRY_WITHIN(find_port(model, port, &value, &declared, decoder->error), decoder->error,
                    "inputs.%s", port);
         mapped[value->id] = operands[i];
-        TRY(repeat_note_free_axes(decoder, operands[i], &declared));
+        TRY(repeat_note_free_axes(decoder, operands[i], declaration_free_axes(&declared)));
         if (operands[i] && operands[i]->kind == VALUE_REQUEST && operands[i]->dtype == DTYPE_NONE)
             decoder->graph->values[operands[i]->id]->dtype = declared.dtype;
     }

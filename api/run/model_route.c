@@ -50,7 +50,7 @@ static Status bind(void *context, PendingInput *input) {
     input->label = input->value->name = declared->name;
     if (input->value->dtype == DTYPE_NONE)
         input->value->dtype = declared->dtype;
-    return repeat_note_free_axes(binder->decoder, input->value, declared);
+    return repeat_note_free_axes(binder->decoder, input->value, declaration_free_axes(declared));
 }
 
 /* Leaves the model's own value in each output; for a gradient, the value that it belongs to. */

@@ -64,11 +64,8 @@ Status repeat_index(Decoder *decoder, const Value **value) {
     return STATUS_OK;
 }
 
-Status repeat_note_free_axes(Decoder *decoder, const Value *value, const Declaration *declared) {
-    unsigned axes = declared->has_shape ? 0 : ~0U;
-    for (int axis = 0; declared->has_shape && axis < declared->shape.rank; axis++)
-        axes |= (unsigned)(declared->shape.dims[axis] == AXIS_FREE) << axis;
-    if (!decoder->repeat.given || !value || axes == 0)
+Status repeat_note_free_axes(Decoder *decoder, const Value *value, unsigned axes) {
+    if (!(decoder->repeat.given || decoder->defines) || !value || axes == 0)
         return STATUS_OK;
     FreeValue *noted = REGION_NEW(&decoder->scratch, FreeValue, 1);
     if (!noted)
@@ -162,8 +159,7 @@ Status repeat_connect(Decoder *decoder, const Scope *scope) {
     return STATUS_OK;
 }
 
-/* By value id. What leads to a model's free axis through other nodes may change along any axis. */
-static unsigned *find_free_axes(Decoder *decoder) {
+unsigned *repeat_find_free_axes(Decoder *decoder) {
     const Graph *graph = decoder->graph;
     unsigned *axes = REGION_NEW(&decoder->scratch, unsigned, graph->value_count);
     for (FreeValue *noted = decoder->repeat.free_values; axes && noted; noted = noted->next)
@@ -241,7 +237,7 @@ Status repeat_attach(Decoder *decoder) {
         .until = UNTIL_NEVER,
     };
     Repeat *repeat = region_copy(region, &draft, sizeof draft);
-    const unsigned *free_axes = find_free_axes(decoder);
+    const unsigned *free_axes = repeat_find_free_axes(decoder);
     if (!repeat || !repeat->inputs || !repeat->outputs || !free_axes)
         return FAIL_NO_MEMORY(decoder->error);
     retain_outputs(decoder, repeat);

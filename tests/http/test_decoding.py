@@ -124,6 +124,16 @@ def test_until_leaves_the_presents_of_its_step(server, last):
     assert outputs["next_mask"].tolist() == np.hstack([mask, np.ones((2, last + 1))]).tolist()
 
 
+def test_a_stored_graph_keeps_the_loop_and_its_empty_pasts(server):
+    request = SmallDecoder(server).request(draw_prompt(1)[0], 8)
+    wanted = server.post("/v1/run", request).ok()["outputs"]
+    prompt, request["inputs"]["input_ids"] = request["inputs"]["input_ids"], {"shape": [1, -1]}
+    server.put("/v1/models/generator", request).ok()
+    reply = server.post("/v1/models/generator/run", {"inputs": {"input_ids": prompt}}).ok()
+    assert reply["outputs"] == wanted
+    assert_cached(reply, 1)
+
+
 def test_stored_presents_continue_a_text(server):
     decoder = SmallDecoder(server)
     whole = by_item(server.post("/v1/run", decoder.request([[5, 6]], 12)).ok())[0]

@@ -186,6 +186,17 @@ def test_a_feed_may_change_a_models_free_axis(run, server):
     assert arrays(run(request).ok())["y"].tolist() == [[12], [24], [48], [96]]
 
 
+def test_a_default_that_reaches_no_free_axis_keeps_its_shape(server):
+    graph = {
+        "inputs": {"x": [1]},
+        "nodes": [node("Concat", "x x", "y", axis=0)],
+        "outputs": [last("y")],
+        "repeat": {"count": 3, "feed": {"x": "y"}},
+    }
+    server.put("/v1/models/repeat_grows", graph).ok()
+    server.post("/v1/models/repeat_grows/run", {}).error(400, "repeat.feed.x", "[1]", "[2]")
+
+
 def test_the_index_may_decide_a_shape(server):
     request = {
         "inputs": {"start": 0, "delta": 1},
