@@ -17,6 +17,37 @@ static bool has_folder(const Tuned *tuned) {
     return false;
 }
 
+static int compare_name(const void *name, const void *entry) {
+    return strcmp(name, stored_info(*(StoredTensor *const *)entry)->name);
+}
+
+static StoredTensor *look_up(const Tuned *tuned, const char *full) {
+    StoredTensor **entry = tuned->count == 0
+                               ? NULL
+                               : bsearch(full, (void *)tuned->pinned, (size_t)tuned->count,
+                                         sizeof(void *), compare_name);
+    return entry ? *entry : NULL;
+}
+
+/* An exporter writes a weight that equals another as an Identity of it. The folder's tensor of that
+ * name would be passed over. */
+static Status check_ties(const Tuned *tuned, const Graph *graph, Region *scratch, Error *error) {
+    const Op *identity = op_named("Identity");
+    for (int i = 0; i < graph->node_count; i++) {
+        const Node *node = graph->nodes[i];
+        if (node->op != identity || !node->outputs[0] || !node->outputs[0]->name)
+            continue;
+        const char *full;
+        TRY(tuned_name(tuned, "", node->outputs[0]->name, scratch, &full, error));
+        if (look_up(tuned, full))
+            return INVALID(error, "weights",
+                           "\"@%.200s\" cannot be used, since the file has that weight only as a "
+                           "copy of another; export it with keep_initializers_as_inputs=True",
+                           full);
+    }
+    return STATUS_OK;
+}
+
 Status tuned_open(Store *store, const char *owner, const json_t *weights, const Model *model,
                   Tuned *tuned, Error *error) {
     *tuned = (Tuned){0};
@@ -31,12 +62,16 @@ Status tuned_open(Store *store, const char *owner, const json_t *weights, const 
                        model->name);
     tuned->folder = text + 1;
     TRY(store_list(store, owner, &tuned->pinned, &tuned->count, error));
-    if (has_folder(tuned))
-        return STATUS_OK;
-    tuned_close(tuned);
-    store_look(store); /* another replica may have just stored it */
-    tuned->folder = text + 1;
-    return store_list(store, owner, &tuned->pinned, &tuned->count, error);
+    if (!has_folder(tuned)) {
+        tuned_close(tuned);
+        store_look(store); /* another replica may have just stored it */
+        tuned->folder = text + 1;
+        TRY(store_list(store, owner, &tuned->pinned, &tuned->count, error));
+    }
+    Region scratch = {0};
+    Status status = check_ties(tuned, model->graph, &scratch, error);
+    region_destroy(&scratch);
+    return status;
 }
 
 void tuned_close(Tuned *tuned) {
@@ -55,18 +90,10 @@ Status tuned_name(const Tuned *tuned, const char *part, const char *name, Region
     return *full ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
-static int compare_name(const void *name, const void *entry) {
-    return strcmp(name, stored_info(*(StoredTensor *const *)entry)->name);
-}
-
 Status tuned_find(const Tuned *tuned, const char *full, const ValueType *type, StoredTensor **found,
                   Error *error) {
-    StoredTensor **entry = tuned->count == 0
-                               ? NULL
-                               : bsearch(full, (void *)tuned->pinned, (size_t)tuned->count,
-                                         sizeof(void *), compare_name);
-    *found = entry ? *entry : NULL;
-    const StoredInfo *info = entry ? stored_info(*entry) : NULL;
+    *found = look_up(tuned, full);
+    const StoredInfo *info = *found ? stored_info(*found) : NULL;
     if (!info || (info->dtype == type->dtype && shape_equal(&info->shape, &type->shape)))
         return STATUS_OK;
     return INVALID(error, "weights",

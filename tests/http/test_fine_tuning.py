@@ -190,6 +190,19 @@ def test_a_bad_recipe_is_refused(server, recipe, mentions):
     assert not stored_in(server, "refused")
 
 
+def test_a_tuned_weight_that_the_file_ties_to_another_is_refused(server):
+    node = onnx.helper.make_node
+    nodes = [node("Mul", ["x", "a"], ["z"]), node("Mul", ["z", "b"], ["y"])]
+    tie = node("Identity", ["a"], ["b"])
+    put_model(server, "tied", model_file([tie, *nodes], {"a": np.ones(2, np.float32)}, 2))
+    tried = {"inputs": {"x": [[1, 1]]}, "nodes": [call("tied", weights="@tied")]}
+    server.put_array("tied/a", np.float32([2, 3]))
+    assert server.post("/v1/run", tried).ok()["outputs"][0]["data"] == [4, 9]
+    server.put_array("tied/b", np.float32([5, 7]))
+    server.post("/v1/run", tried).error(400, "@tied/b", "copy")
+    server.put("/v1/models/untied", {"model": "tied", "weights": "@tied"}).error(400, "@tied/b")
+
+
 def test_other_mistakes(server):
     request = body("mistaken")
     server.post("/v1/run", request | {"outputs": []}).error(400, "outputs")
