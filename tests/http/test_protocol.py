@@ -1,12 +1,16 @@
 """The Open Inference Protocol at /v2: by hand, and through Triton's and KServe's own clients."""
 
 import asyncio
+import csv
 import gzip
 import json
+import shutil
+import subprocess
 import zlib
 
 import numpy as np
 import pytest
+from service import PATIENCE_S
 
 X = np.array([[1, -2], [3, 4]], np.float32)
 W = np.array([[1, 2], [3, 4], [5, 6]], np.float32)
@@ -205,3 +209,17 @@ def test_kserves_client(net, binary):
         return response
 
     np.testing.assert_array_equal(asyncio.run(use()).outputs[0].as_numpy(), Y)
+
+
+@pytest.mark.skipif(not shutil.which("perf_analyzer"), reason="needs perf_analyzer")
+@pytest.mark.parametrize("mode", ["--sync", "--async"])
+def test_perf_analyzer(net, tmp_path, mode):
+    """It reads the metadata, the configuration and the statistics, and fails if one is amiss."""
+    table = tmp_path / "table.csv"
+    command = ["perf_analyzer", "-u", f"127.0.0.1:{net.port}", "-m", "net", "--shape", "x:4,2"]
+    command += [mode, "--concurrency-range", "2", "--measurement-mode", "count_windows"]
+    command += ["--stability-percentage", "999", "-f", table]
+    subprocess.run(command, check=True, timeout=PATIENCE_S)
+    (row,) = csv.DictReader(table.read_text().splitlines())
+    assert float(row["Inferences/Second"]) > 0
+    assert int(row["Server Queue"]) + int(row["Server Compute Infer"]) > 0
