@@ -134,8 +134,8 @@ static Status calibrate(Calibrator *calibrator) {
     Error *error = calibrator->error;
     if (calibrator->model->is_shared)
         return FAIL(error, STATUS_FORBIDDEN,
-                    "\"%.200s\" comes from --models, for every key, and is read-only; PUT its file "
-                    "under another name, and calibrate that",
+                    "\"%.200s\" comes from --models, for every key, and is read-only; PUT a "
+                    "stored graph whose one node calls it, and calibrate that",
                     call->name);
     TRY(calibration_create(calibrator->model, &calibrator->calibration, error));
     TRY(run_samples(calibrator, PRECISION_NATIVE, &calibrator->native));

@@ -244,3 +244,14 @@ def test_an_onnx_file_is_calibrated_unless_it_is_shared(start_server, tmp_path):
     put(server, "own", file)
     calibrate(server, "own", np.full((1, 16), 2)).ok()
     assert_scale(server, "own", 2)
+
+    model, path = onnx.load_from_string(file), tmp_path / "apart.onnx"
+    onnx.save(model, path, save_as_external_data=True, location="w.bin", size_threshold=0)
+    server.post("/v2/repository/models/apart/load", None).ok()
+    server.put("/v1/models/copy", path.read_bytes()).error(400, "external")
+    calibrate(server, "apart", draw(2, 16)).error(403, "stored graph whose one node calls it")
+    call = {"model": "apart", "inputs": {"x": "x"}, "outputs": {"y": "y"}}
+    put(server, "caller", {"inputs": {"x": {}}, "nodes": [call]})
+    calibrate(server, "caller", np.full((1, 16), 2)).ok()
+    assert_scale(server, "caller", 2)
+    assert_scale(server, "apart", None)
