@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "api/formats/onnx.h"
+#include "api/models/check.h"
 #include "api/models/from_onnx.h"
 #include "api/models/registry_internal.h"
 #include "api/run.h"
@@ -62,8 +63,9 @@ static Status finish(Model *built, Status status, const char *name, Model **mode
     return status;
 }
 
-Status build_uploaded(Registry *registry, const char *owner, const Lineage *lineage,
-                      const Tensor *file, Model **model, Error *error) {
+/* A saved model is not checked again, so that one which an older server took still opens. */
+static Status build_file(Registry *registry, const char *owner, const Lineage *lineage,
+                         const Tensor *file, bool is_new, Model **model, Error *error) {
     Model *built = model_create();
     if (!built)
         return FAIL_NO_MEMORY(error);
@@ -73,7 +75,14 @@ Status build_uploaded(Registry *registry, const char *owner, const Lineage *line
     Status status = is_json(file)
                         ? build_graph(registry, owner, lineage, file, built, error)
                         : from_onnx_build(built, registry->settings.store, file, NULL, error);
+    if (status == STATUS_OK && is_new)
+        status = check_model(built, error);
     return finish(built, status, lineage->name, model, error);
+}
+
+Status build_uploaded(Registry *registry, const char *owner, const Lineage *lineage,
+                      const Tensor *file, Model **model, Error *error) {
+    return build_file(registry, owner, lineage, file, true, model, error);
 }
 
 static Status restore_ranges(const Saved *saved, Model *model, Error *error) {
@@ -89,7 +98,7 @@ static Status build_pinned(Registry *registry, const char *owner, const Lineage 
     Tensor file;
     TRY(stored_read(saved->file, &file, error));
     Model *built;
-    Status status = build_uploaded(registry, owner, lineage, &file, &built, error);
+    Status status = build_file(registry, owner, lineage, &file, false, &built, error);
     tensor_release(&file);
     TRY(status);
     built->file_sequence = stored_sequence(saved->file);
@@ -122,6 +131,8 @@ Status build_shared(Registry *registry, const ModelFile *file, Model **model, Er
     Status status = directory_read(file->path, &bytes, error);
     if (status == STATUS_OK)
         status = from_onnx_build(built, registry->settings.store, &bytes, file->folder, error);
+    if (status == STATUS_OK)
+        status = check_model(built, error);
     built->version = file->version;
     built->file_bytes = bytes.bytes;
     built->is_shared = true;

@@ -83,6 +83,16 @@ def run_case(server, folder):
     return result
 
 
+def put_without_shapes(server, name):
+    """The check at a PUT then has to find each type without the op's shape rule."""
+    model = onnx.load(FOLDER / name / "model.onnx")
+    for port in model.graph.input:
+        port.type.tensor_type.ClearField("shape")
+    response = server.put(f"/v1/models/{name}", model.SerializeToString())
+    assert response.status == 200, (name, response.body)
+    server.delete(f"/v1/models/{name}").ok()
+
+
 def print_refusals(refused):
     causes = defaultdict(list)
     for name, words in refused.items():
@@ -111,3 +121,6 @@ def test_node_tests(server):
     whole = len(folders) - len(verdicts["left out"]) == TOTAL
     assert not list(verdicts["wrong"])
     assert len(verdicts["passed"]) >= (FLOOR if whole else 1)
+    names = list(verdicts["passed"])
+    with ThreadPoolExecutor(min(2 * os.cpu_count(), 16)) as pool:
+        list(pool.map(lambda name: put_without_shapes(server, name), names))
