@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "kernels/core/builder.h"
+#include "kernels/core/watch.h"
 
 static void copy_input(Rewrite *rewrite, const Value *old) {
     Builder *builder = &rewrite->builder;
@@ -67,6 +68,8 @@ static void carry_over(Rewrite *rewrite, const Node *old, RewriteRule rule, void
 
 void rewrite_node(Rewrite *rewrite, const Node *old, RewriteRule rule, void *context) {
     Builder *builder = &rewrite->builder;
+    if (builder->status == STATUS_OK)
+        builder->status = watch_check(builder->error);
     if (builder->status != STATUS_OK)
         return;
     const Value **ports = calloc((size_t)old->input_count + old->output_count + 1, sizeof *ports);

@@ -14,6 +14,10 @@ Watch *watch_set(Watch *watch) {
     return before;
 }
 
+Status watch_check(Error *error) {
+    return current ? current->check(current->context, error) : STATUS_OK;
+}
+
 static int64_t next_stride(int64_t stride, int64_t took_ns) {
     if (took_ns < PACE_NS / 2)
         return min_i64(2 * stride, LONGEST_STRIDE);
@@ -57,7 +61,6 @@ Status watch_lock(pthread_mutex_t *lock, Error *error) {
     if (pthread_mutex_trylock(lock) == 0)
         return STATUS_OK;
     while (!lock_soon(lock))
-        if (current)
-            TRY(current->check(current->context, error));
+        TRY(watch_check(error));
     return STATUS_OK;
 }

@@ -1,4 +1,4 @@
-/* A watch lets one long step of a plan, such as a circuit or a contraction, end early once nobody
+/* A watch lets long work, such as a circuit, a host op or planning, end early once nobody
  * wants its result. It belongs to a thread. With none set, the calls below cost next to nothing. */
 #pragma once
 
@@ -6,7 +6,7 @@
 
 /* Start from {0}, with the first two fields set. It serves one stream. */
 typedef struct Watch {
-    Status (*check)(void *context, Error *error); /* fails to end the step */
+    Status (*check)(void *context, Error *error); /* fails to end the work */
     void *context;
     int64_t stride; /* a GPU's stream is marked after so many passes; 0 before the first mark */
     int64_t passes; /* since the last mark */
@@ -15,6 +15,9 @@ typedef struct Watch {
 
 /* Returns the one before. A capture must have none, which is NULL. */
 Watch *watch_set(Watch *watch);
+
+/* For work on the host, between two pieces of it. */
+Status watch_check(Error *error);
 
 /* For a candidate's `launch`, between two pieces of its work. On a GPU it also keeps the host from
  * getting far ahead of the stream, or all would be enqueued before anyone cancels. For that it uses

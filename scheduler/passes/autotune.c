@@ -7,6 +7,7 @@
 
 #include "kernels/core/log.h"
 #include "kernels/core/util.h"
+#include "kernels/core/watch.h"
 #include "scheduler/passes/choose.h"
 #include "scheduler/passes/stopwatch.h"
 
@@ -69,7 +70,9 @@ typedef struct Contest {
 } Contest;
 
 static bool is_abandoned(const Contest *contest) {
+    Error ignored;
     return contest->starved || atomic_load(&contest->problem->device->broken) ||
+           watch_check(&ignored) != STATUS_OK ||
            (contest->target->abandon_tuning && atomic_load(contest->target->abandon_tuning));
 }
 
@@ -141,7 +144,9 @@ static void try_candidate(Contest *contest, const Candidate *candidate, int posi
         if (contest->tuning->count == TUNING_MAX_MEASUREMENTS || is_abandoned(contest) ||
             prepare_choice(contest->problem, candidate, choice, &kernel) != STATUS_OK)
             return;
+        Watch *watch = watch_set(NULL); /* the stopwatch captures */
         enter(contest, &kernel, position, choice);
+        watch_set(watch);
     }
 }
 

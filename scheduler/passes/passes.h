@@ -1,5 +1,6 @@
 /* The passes that take a request's graph towards a Plan, in the order in which they run. Each
- * leaves its input alone and makes a new graph, which the caller owns. */
+ * leaves its input alone and makes a new graph, which the caller owns. The thread's watch
+ * (kernels/core/watch.h) can end any of them between two nodes. */
 #pragma once
 
 #include "kernels/core/builder.h"

@@ -81,6 +81,7 @@ static bool borrow_step(Plan *plan, const Node *node) {
 }
 
 static Status prepare_step(Plan *plan, const Node *node, const Target *target, Error *error) {
+    TRY(watch_check(error));
     TRY(check_sizes(node, target->device, error));
     plan->draws |= (node->op->flags & OP_RANDOM) != 0;
     if (borrow_step(plan, node))

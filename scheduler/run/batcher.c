@@ -79,12 +79,12 @@ void batcher_take(struct JobList *queue, Batch *batch) {
         TAILQ_REMOVE(queue, batch->jobs[i]->state, link);
 }
 
-void batcher_take_unwanted(struct JobList *queue, struct JobList *dropped) {
+void batcher_take_unwanted(struct JobList *queue, const Job *spared, struct JobList *dropped) {
     for (JobState *state = TAILQ_FIRST(queue), *next; state; state = next) {
         next = TAILQ_NEXT(state, link);
-        job_settle(state->job, job_check_wanted(state->job));
-        if (state->job->status == STATUS_OK)
+        if (state->job == spared || job_is_wanted(state->job))
             continue;
+        job_settle(state->job, job_check_wanted(state->job));
         TAILQ_REMOVE(queue, state, link);
         TAILQ_INSERT_TAIL(dropped, state, link);
     }

@@ -19,8 +19,8 @@ void batcher_enqueue(struct JobList *queue, JobState *state);
  * entry->wanted when a variant that is not built yet keeps being missed. */
 void batcher_take(struct JobList *queue, Batch *batch);
 
-/* Fails the jobs that are cancelled or late, and moves them to `dropped`. */
-void batcher_take_unwanted(struct JobList *queue, struct JobList *dropped);
+/* Fails the jobs that are cancelled or late, and moves them to `dropped`. `spared` may be NULL. */
+void batcher_take_unwanted(struct JobList *queue, const Job *spared, struct JobList *dropped);
 
 /* With no lock held: tells the jobs' creators that they are done. */
 void batcher_finish(struct JobList *settled);

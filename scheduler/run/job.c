@@ -157,10 +157,18 @@ Status job_prepare(Job *job) {
     return plan_key_write(job, deciding, &job->error);
 }
 
+static bool is_late(const Job *job) {
+    return job->parameters.deadline_ns && clock_ns() > job->parameters.deadline_ns;
+}
+
+bool job_is_wanted(const Job *job) {
+    return !atomic_load(&job->cancelled) && !is_late(job);
+}
+
 Status job_check_wanted(Job *job) {
     if (atomic_load(&job->cancelled))
         return FAIL(&job->error, STATUS_UNAVAILABLE, "the request was cancelled");
-    if (job->parameters.deadline_ns && clock_ns() > job->parameters.deadline_ns)
+    if (is_late(job))
         return FAIL_AT(&job->error, STATUS_DEADLINE_EXCEEDED, "parameters.timeout_ms",
                        "the request did not finish within its timeout_ms; allow it longer");
     return STATUS_OK;

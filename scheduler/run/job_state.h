@@ -41,7 +41,10 @@ TAILQ_HEAD(JobList, JobState);
 /* Creates job->state, with the key of the job's plan. Does nothing the second time. */
 Status job_prepare(Job *job);
 
-/* Fails a job that is cancelled or past its deadline. */
+/* False, and for good, once the job is cancelled or past its deadline. */
+bool job_is_wanted(const Job *job);
+
+/* Fails a job that is not wanted. */
 Status job_check_wanted(Job *job);
 
 /* Sets the outcome. A failure's error must already be in job->error. */

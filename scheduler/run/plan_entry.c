@@ -35,10 +35,21 @@ void plan_entry_release(PlanEntry *entry) {
         return;
     for (int bucket = 0; bucket < BUCKETS; bucket++)
         variant_destroy(entry->variants[bucket]);
-    conversions_destroy(&entry->conversions);
-    graph_destroy(entry->expanded);
+    plan_entry_clear(entry);
     text_destroy(&entry->key);
     free(entry);
+}
+
+bool plan_entry_is_awaited(const PlanEntry *entry) {
+    return plan_entry_priority(entry) != PRIORITY_UNAWAITED;
+}
+
+int64_t plan_entry_priority(const PlanEntry *entry) {
+    int64_t priority = PRIORITY_UNAWAITED;
+    for (JobState *state = TAILQ_FIRST(&entry->waiting); state; state = TAILQ_NEXT(state, link))
+        if (state->job->parameters.priority < priority && job_is_wanted(state->job))
+            priority = state->job->parameters.priority;
+    return priority;
 }
 
 static Status optimise(Graph **graph, const Job *job, const Target *target, Error *error) {
@@ -52,8 +63,7 @@ static Status optimise(Graph **graph, const Job *job, const Target *target, Erro
     return status;
 }
 
-Status plan_entry_build_first(PlanEntry *entry, const Job *job, const Target *target,
-                              Variant **variant, Error *error) {
+Status plan_entry_expand(PlanEntry *entry, const Job *job, const Target *target, Error *error) {
     const Graph *graph = job->graph;
     Graph *inferred;
     TRY(pass_infer(graph, job->state->data, target, &inferred, error));
@@ -75,7 +85,15 @@ Status plan_entry_build_first(PlanEntry *entry, const Job *job, const Target *ta
             (job->state->stores || job->is_step || value_bytes(output) >= LEAST_STAYING_BYTES);
     }
     entry->kept = kept;
-    return plan_entry_build(entry, 0, target, variant, error);
+    return STATUS_OK;
+}
+
+void plan_entry_clear(PlanEntry *entry) {
+    conversions_destroy(&entry->conversions);
+    graph_destroy(entry->expanded);
+    entry->conversions = (Conversions){0};
+    entry->expanded = NULL;
+    entry->kept = NULL;
 }
 
 Status plan_entry_build(const PlanEntry *entry, int bucket, const Target *target, Variant **variant,

@@ -15,6 +15,9 @@ enum { BUCKETS = 7, BATCH_MAX = 1 << (BUCKETS - 1) };
 /* A smaller value between segments goes through the host, which lets both segments batch. */
 #define LEAST_STAYING_BYTES MIB
 
+/* Less urgent than any job. */
+#define PRIORITY_UNAWAITED ((int64_t)INT32_MAX + 1)
+
 typedef struct PlanEntry {
     atomic_int references;
     Text key;
@@ -29,6 +32,7 @@ typedef struct PlanEntry {
     unsigned wanted;            /* a bit for each bucket that waits to be built */
     int demand;                 /* jobs that a missing bucket would have served, less lone ones */
     struct JobList waiting;     /* for the first variant */
+    const Job *lent; /* the one of them that a planner reads with no lock held, so it must stay */
 
     unsigned hot; /* a bit for each bucket that waits to be tuned */
     Errand planning;
@@ -48,10 +52,16 @@ PlanEntry *plan_entry_create(const Job *job, Device *device);
 PlanEntry *plan_entry_retain(PlanEntry *entry);
 void plan_entry_release(PlanEntry *entry); /* NULL is fine */
 
-/* These run with no lock held. The first comes once, before any other. `target` is the entry's own,
- * or that with a tuning stream. The caller publishes the variant. */
-Status plan_entry_build_first(PlanEntry *entry, const Job *job, const Target *target,
-                              Variant **variant, Error *error);
+/* These count only the waiting jobs that are still wanted. The priority is the most urgent one's.
+ */
+bool plan_entry_is_awaited(const PlanEntry *entry);
+int64_t plan_entry_priority(const PlanEntry *entry);
+
+/* These run with no lock held. Expanding comes first, and is all that needs a job. Clearing undoes
+ * it, while there is no variant yet. `target` is the entry's own, or that with a tuning stream. The
+ * caller publishes the variant. */
+Status plan_entry_expand(PlanEntry *entry, const Job *job, const Target *target, Error *error);
+void plan_entry_clear(PlanEntry *entry);
 Status plan_entry_build(const PlanEntry *entry, int bucket, const Target *target, Variant **variant,
                         Error *error);
 

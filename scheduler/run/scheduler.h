@@ -29,8 +29,8 @@ typedef struct DeviceStatistics {
 
 Status scheduler_create(const SchedulerSettings *settings, Scheduler **scheduler, Error *error);
 
-/* Makes loops, fits, circuits and contractions fail from now on, since one may never end. For
- * shutting down. */
+/* Makes loops, fits, circuits, contractions and long planning fail from now on, since one may
+ * never end. For shutting down. */
 void scheduler_interrupt(Scheduler *scheduler);
 
 /* Interrupts loops, and finishes the other jobs in flight first. */

@@ -41,10 +41,9 @@ static bool tune(Worker *worker, PlanEntry *entry) {
     target.tuning_stream = worker->tuning_stream;
     target.scratch_lock = &worker->scratch_lock;
     target.abandon_tuning = &worker->stopping;
-    if (entry->variants[0])
-        tune_variant(worker, entry, &target);
-    else
-        planner_build_first(worker, entry, &target);
+    if (!entry->variants[0])
+        return planner_build_first(worker, &worker->untuned, entry, &target);
+    tune_variant(worker, entry, &target);
     return entry->hot != 0;
 }
 

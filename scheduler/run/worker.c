@@ -1,6 +1,5 @@
 #include "scheduler/run/worker.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 #include "kernels/core/host.h"
@@ -42,6 +41,10 @@ static Status start_threads(Worker *worker, int count, void *(*loop)(void *), co
     return STATUS_OK;
 }
 
+int worker_planner_count(void) {
+    return (int)min_i64(max_i64(host_core_count() / 2, 2), PLANNERS_MAX);
+}
+
 static Status start(Worker *worker, int lanes, Error *error) {
     if (lanes > LANES_MAX)
         return FAIL(error, STATUS_INVALID_ARGUMENT, "a device has at most %d lanes", LANES_MAX);
@@ -55,8 +58,7 @@ static Status start(Worker *worker, int lanes, Error *error) {
     TRY(worker->device->backend->stream_create(worker->device, STREAM_BACKGROUND,
                                                &worker->tuning_stream, error));
     TRY(start_threads(worker, 1, tuner_main, "tuner", error));
-    int planners = (int)min_i64(max_i64(host_core_count() / 2, 2), PLANNERS_MAX);
-    TRY(start_threads(worker, planners, planner_main, "planner", error));
+    TRY(start_threads(worker, worker_planner_count(), planner_main, "planner", error));
     /* One more than the lanes, since a runner gives its lane up before it wakes its clients. */
     return start_threads(worker, lanes + 1, runner_main, "runner", error);
 }
@@ -115,14 +117,43 @@ void worker_evict_plans(Worker *worker) {
     } while (entry);
 }
 
+void worker_finish(Worker *worker, struct JobList *settled) {
+    if (TAILQ_EMPTY(settled))
+        return;
+    for (JobState *state = TAILQ_FIRST(settled); state; state = TAILQ_NEXT(state, link))
+        worker_count_out(worker, state->job);
+    worker_unlock_and_wake(worker);
+    batcher_finish(settled);
+    pthread_mutex_lock(&worker->lock);
+}
+
+/* An entry that is left with no job goes too, or such would pile up behind busy planners. It has
+ * nothing built, so it can be freed under the lock. */
+static void sweep_backlog(Worker *worker, Backlog *backlog, struct JobList *dropped) {
+    for (Errand *errand = TAILQ_FIRST(&backlog->errands), *next; errand; errand = next) {
+        next = TAILQ_NEXT(errand, link);
+        PlanEntry *entry = errand->entry;
+        batcher_take_unwanted(&entry->waiting, entry->lent, dropped);
+        if (errand->is_taken || entry->variants[0] || !TAILQ_EMPTY(&entry->waiting))
+            continue;
+        worker_forget(worker, entry);
+        plan_entry_release(backlog_remove(backlog, errand));
+    }
+}
+
 void worker_drop_unwanted(Worker *worker) {
     struct JobList dropped = TAILQ_HEAD_INITIALIZER(dropped);
     pthread_mutex_lock(&worker->lock);
-    batcher_take_unwanted(&worker->queue, &dropped);
-    for (JobState *state = TAILQ_FIRST(&dropped); state; state = TAILQ_NEXT(state, link))
-        worker_count_out(worker, state->job);
-    worker_unlock_and_wake(worker);
-    batcher_finish(&dropped);
+    batcher_take_unwanted(&worker->queue, NULL, &dropped);
+    sweep_backlog(worker, &worker->unplanned, &dropped);
+    sweep_backlog(worker, &worker->untuned, &dropped);
+    worker_finish(worker, &dropped);
+    pthread_mutex_unlock(&worker->lock);
+}
+
+void worker_forget(Worker *worker, PlanEntry *entry) {
+    plan_cache_remove(&worker->cache, entry);
+    plan_entry_release(entry);
 }
 
 /* True obliges the caller to signal. */
@@ -149,18 +180,15 @@ void worker_unlock_and_wake(Worker *worker) {
 void worker_serve_backlog(Worker *worker, Backlog *backlog,
                           bool (*work)(Worker *worker, PlanEntry *entry)) {
     pthread_mutex_lock(&worker->lock);
-    while (!worker->stopping || !TAILQ_EMPTY(&backlog->errands)) {
-        Errand *errand = TAILQ_FIRST(&backlog->errands);
+    for (Errand *errand; (errand = backlog_take(backlog)) || !worker->stopping;) {
         if (!errand) {
             pthread_cond_wait(&backlog->changed, &worker->lock);
             continue;
         }
-        TAILQ_REMOVE(&backlog->errands, errand, link);
         PlanEntry *entry = errand->entry;
-        assert(entry);
         bool is_useful = !entry->variants[0] || (entry->cached && !worker->stopping);
         bool needs_more = is_useful && work(worker, entry);
-        errand->entry = NULL;
+        backlog_remove(backlog, errand);
         if (needs_more)
             backlog_add(backlog, errand, entry);
 

@@ -20,7 +20,7 @@ typedef struct Worker {
 
     pthread_mutex_t lock;
     atomic_bool stopping;
-    atomic_bool interrupted; /* a step that passes a watch fails */
+    atomic_bool interrupted; /* a step or a plan that passes a watch fails */
     atomic_int in_flight;
     atomic_int requests; /* those of them that are not segments of the driver's jobs */
     int running;         /* those of them that are on a lane */
@@ -55,6 +55,8 @@ Status worker_create(Device *device, const SchedulerSettings *settings, Worker *
                      Error *error);
 void worker_destroy(Worker *worker);
 
+int worker_planner_count(void);
+
 /* The scheduler's calls of the same names, for a prepared job. */
 void worker_submit(Worker *worker, Job *job);
 bool worker_run_now(Worker *worker, Job *job);
@@ -63,19 +65,25 @@ bool worker_run_now(Worker *worker, Job *job);
 void worker_wake_runner(Worker *worker);
 void worker_unlock_and_wake(Worker *worker); /* the runner then does not find the lock taken */
 void worker_count_out(Worker *worker, const Job *job);
+void worker_forget(Worker *worker, PlanEntry *entry); /* uncaches one that an errand still holds */
+
+/* Counts out jobs that never ran, and tells their creators, without the lock meanwhile. */
+void worker_finish(Worker *worker, struct JobList *settled);
 
 /* Counts runs that took `ns` in all, and asks for the variant to be tuned once it has proved hot.
  */
 void tuner_note_runs(Worker *worker, PlanEntry *entry, Variant *variant, int64_t runs, int64_t ns);
 
-/* Builds an entry's first variant, without the lock meanwhile, and lets its jobs go on or fail. */
-void planner_build_first(Worker *worker, PlanEntry *entry, const Target *target);
+/* Builds an entry's first variant, without the lock meanwhile, and lets its jobs go on or fail.
+ * True if it gave up, and yet jobs wait: the entry must then return to `backlog`. */
+bool planner_build_first(Worker *worker, const Backlog *backlog, PlanEntry *entry,
+                         const Target *target);
 
 /* With no lock held: frees the plans that are over the cache's bounds. */
 void worker_evict_plans(Worker *worker);
 
-/* With no lock held: fails the queued jobs that are cancelled or late, without waiting for a lane.
- */
+/* With no lock held: fails the jobs that are cancelled or late, without waiting for a planner or
+ * a lane. */
 void worker_drop_unwanted(Worker *worker);
 
 /* The loop of a planner or the tuner. `work` is called, and returns, with the lock held, and says

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "kernels/core/util.h"
+#include "kernels/core/watch.h"
 
 enum {
     MOST_TRIES = 2,      /* the shapes after the prompt, and after one more step */
@@ -120,8 +121,11 @@ static Status look_up(DecoderLoop *decoder, const bool *deciding) {
                                job->repeat->capacity};
     Target target = {run_device(loop->run), job->parameters.plan};
     decodings_release(decoder->known);
-    return decodings_find(loop->run->decodings, job->owner, &request, &target, &decoder->known,
-                          &job->error);
+    watch_set(&(Watch){run_check_wanted, loop->run});
+    Status status = decodings_find(loop->run->decodings, job->owner, &request, &target,
+                                   &decoder->known, &job->error);
+    watch_set(NULL);
+    return status;
 }
 
 static bool stacks_what_grows(const Repetition *loop, const Decoding *decoding) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/core/util.h"
+#include "kernels/core/watch.h"
 #include "scheduler/run/plan_key.h"
 
 /* The key holds the graph's constants, so it also measures the entry. */
@@ -48,10 +49,14 @@ Status decodings_find(Recents *decodings, const char *owner, const DecodingReque
     KnownDecoding *made = (KnownDecoding *)keyed_create(sizeof *made, &key, destroy);
     if (!made)
         return FAIL_NO_MEMORY(error);
-    if (pass_decoding(request, target, &made->decoding, &made->refusal) == STATUS_OUT_OF_MEMORY) {
+    Status status = pass_decoding(request, target, &made->decoding, &made->refusal);
+    if (status == STATUS_OUT_OF_MEMORY)
         *error = made->refusal;
+    else /* a refusal is remembered, but a pass that was cut short says nothing about the graph */
+        status = watch_check(error);
+    if (status != STATUS_OK) {
         decodings_release(made);
-        return STATUS_OUT_OF_MEMORY;
+        return status;
     }
     if (key.length <= MOST_KEY_BYTES)
         recents_keep(decodings, &made->keyed);

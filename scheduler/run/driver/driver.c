@@ -73,11 +73,19 @@ static Status become_long(Run *run) {
                 MOST_LONG_JOBS);
 }
 
-Status run_checkpoint(Run *run, double progress) {
+Status run_check_wanted(void *context, Error *error) {
+    const Run *run = context;
     if (atomic_load(&run->driver->interrupted))
-        return FAIL(&run->job->error, STATUS_UNAVAILABLE, "the server is stopping");
+        return FAIL(error, STATUS_UNAVAILABLE, "the server is stopping");
+    Status status = job_check_wanted(run->job);
+    if (status != STATUS_OK)
+        *error = run->job->error;
+    return status;
+}
+
+Status run_checkpoint(Run *run, double progress) {
     job_note_progress(run->job, run->progress.done + run->progress.share * progress);
-    TRY(job_check_wanted(run->job));
+    TRY(run_check_wanted(run, &run->job->error));
     return run->is_long || clock_ns() - run->started_at < LONG_JOB_NS ? STATUS_OK
                                                                       : become_long(run);
 }
@@ -300,7 +308,7 @@ int driver_count_queued(Driver *driver, int device) {
 void driver_drop_unwanted(Driver *driver) {
     struct JobList dropped = TAILQ_HEAD_INITIALIZER(dropped);
     pthread_mutex_lock(&driver->lock);
-    batcher_take_unwanted(&driver->queue, &dropped);
+    batcher_take_unwanted(&driver->queue, NULL, &dropped);
     for (JobState *state = TAILQ_FIRST(&dropped); state; state = TAILQ_NEXT(state, link)) {
         driver->queued[device_of(state->job)]--;
         count_out(driver, state->job);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "kernels/core/util.h"
+#include "kernels/core/watch.h"
 #include "scheduler/passes/evaluate.h"
 #include "scheduler/run/job_state.h"
 #include "scheduler/run/split/split.h"
@@ -26,7 +27,9 @@ static Status evaluate_into(Run *run, const Node *node, const Datum *inputs, Ten
     int64_t started_at = clock_ns();
     /* A large result, such as a picture, can then go to the device with no copy on the host. */
     buffer_prefer_pool(run_device(run)->direct_pool);
+    watch_set(&(Watch){run_check_wanted, run});
     Status status = evaluate_host_op(node, tensors, tensors + node->input_count, error);
+    watch_set(NULL);
     buffer_prefer_pool(NULL);
     TRY(status);
     return account_add_host_op(&run->account, node, clock_ns() - started_at, error);

@@ -40,6 +40,9 @@ static inline Device *run_device(const Run *run) {
  * job is cancelled or late, or the server is stopping. */
 Status run_checkpoint(Run *run, double progress);
 
+/* Fails likewise, as the check of a Watch whose context is the Run. */
+Status run_check_wanted(void *context, Error *error);
+
 /* Fails if the device is broken. */
 Status run_check_device(const Device *device, Error *error);
 

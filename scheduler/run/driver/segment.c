@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "kernels/core/watch.h"
 #include "scheduler/passes/passes.h"
 #include "scheduler/run/driver/cut.h"
 #include "scheduler/run/plan_entry.h"
@@ -276,7 +277,9 @@ Status segment_infer(Run *run, const Graph *graph, const Datum *inputs, ValueTyp
     Job *child;
     Status status = segment_make_job(run, graph, inputs, &all, &child);
     if (status == STATUS_OK) {
+        watch_set(&(Watch){run_check_wanted, run});
         status = infer_job(run, child, outputs);
+        watch_set(NULL);
         run->job->error = child->error;
     }
     job_destroy(child);
