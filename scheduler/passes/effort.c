@@ -1,6 +1,8 @@
 #include "scheduler/passes/effort.h"
 
 #include "kernels/core/util.h"
+#include "kernels/ops/quantum/circuit.h"
+#include "kernels/ops/quantum/circuit_op.h"
 
 #define SECOND_NS 1000000000LL
 
@@ -39,6 +41,17 @@ bool effort_check_ports(Builder *builder, const Node *node) {
         builder_fail(builder, STATUS_TOO_LARGE, NULL,
                      "a node may have at most %d inputs, and as many outputs; use several nodes",
                      EFFORT_MOST_PORTS);
+    return builder->status == STATUS_OK;
+}
+
+/* A graph's programs share the allowance that one has alone. */
+bool effort_check_circuit(Builder *builder, Effort *effort, const Node *checked) {
+    effort->circuit_steps += circuit_extra_steps(checked);
+    if (effort->circuit_steps > CIRCUIT_MAX_EXTRA_STEPS)
+        builder_fail(builder, STATUS_TOO_LARGE, "attributes.qasm",
+                     "the graph's circuits up to here take more than %d steps to expand; split it "
+                     "into several requests",
+                     CIRCUIT_MAX_EXTRA_STEPS);
     return builder->status == STATUS_OK;
 }
 

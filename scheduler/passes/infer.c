@@ -176,8 +176,10 @@ static bool infer_node(Builder *builder, const Node *old, const Value **results,
     }
     build_like(builder, old, (Inputs){old->input_count, old->inputs}, NULL, results);
     const Node *node = producer_of(results, old->output_count);
+    if (!node || !effort_check_circuit(builder, &folding->effort, node))
+        return true;
     bool reads_any = false;
-    if (!node || !reads_only_constants(node, &reads_any))
+    if (!reads_only_constants(node, &reads_any))
         return true;
     if (!reads_any && expands_to_constant(builder, node, results))
         return true;

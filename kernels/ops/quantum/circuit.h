@@ -15,6 +15,7 @@ enum {
     CIRCUIT_MAX_BITS = 1 << 16,
     CIRCUIT_MAX_INPUTS = 1 << 20,
     CIRCUIT_MAX_INSTRUCTIONS = 1 << 20,
+    CIRCUIT_MAX_EXTRA_STEPS = 1 << 23,
 };
 
 typedef enum InstructionKind {
@@ -60,6 +61,7 @@ typedef struct Circuit {
     int bit_count;   /* the program's own, which start as 0 */
     int flag_count;  /* scratch bits for conditions, numbered from bit_count on */
     int input_count; /* P of `angles` */
+    int extra_steps; /* that reading it took, beyond those that its length allows for */
     int instruction_count, control_count, token_count;
     Instruction *instructions;
     Control *controls;

@@ -171,3 +171,11 @@ static const Op op_circuit = {
     .split = split,
 };
 OP_REGISTER(op_circuit);
+
+int circuit_extra_steps(const Node *node) {
+    StateSizes sizes;
+    Error ignored;
+    if (node->op != &op_circuit || state_measure_circuit(node, &sizes, &ignored) != STATUS_OK)
+        return 0;
+    return sizes.extra_steps;
+}

@@ -13,7 +13,6 @@ enum {
     MAX_TEXT_BYTES = 1 << 28,
     MAX_LIST_ITEMS = 1 << 23,
     /* A step is a byte read, a call expanded, or a token or control copied. */
-    STEPS_AT_LEAST = 1 << 23,
     STEPS_FOR_A_BYTE = 16,
 };
 
@@ -149,13 +148,16 @@ static Status read_program(Reader *reader, const char *text, size_t length) {
     if (!reader->buckets)
         return FAIL_NO_MEMORY(reader->error);
     reader->hash_seed = (uint64_t)clock_ns();
-    reader->budget = STEPS_AT_LEAST + STEPS_FOR_A_BYTE * (int64_t)length;
+    reader->budget = CIRCUIT_MAX_EXTRA_STEPS + STEPS_FOR_A_BYTE * (int64_t)length;
     reader->condition = -1;
 
     TRY(qasm_declare_primitives(reader));
     TRY(read_text(reader, qasm_library));
     qasm_open_scope(reader); /* so the program's own gates may take the library's names */
-    return read_text(reader, text);
+    int64_t paid_down_to = reader->budget - STEPS_FOR_A_BYTE * (int64_t)length;
+    TRY(read_text(reader, text));
+    reader->circuit.extra_steps = (int)max_i64(paid_down_to - reader->budget, 0);
+    return STATUS_OK;
 }
 
 static void reader_destroy(Reader *reader) {

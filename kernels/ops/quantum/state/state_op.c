@@ -66,6 +66,7 @@ static Status measure_text(const char *qasm, StateSizes *sizes, Error *error) {
         Circuit circuit;
         TRY(circuit_read(qasm, &circuit, error));
         StateSizes found = {circuit.qubit_count, circuit.input_count, program_columns(&circuit)};
+        found.extra_steps = circuit.extra_steps;
         Status status = circuit_drop_idle_qubits(&circuit, error);
         found.sampled_qubits = circuit.qubit_count;
         circuit_destroy(&circuit);

@@ -15,6 +15,7 @@ typedef struct StateSizes {
     int32_t qubits, inputs, columns, observables;
     int32_t sampled_qubits; /* how many it takes to find only the samples */
     int32_t collapses;      /* whether it measures or resets in mid-circuit */
+    int32_t extra_steps;    /* the Circuit's */
 } StateSizes;
 
 extern const Op op_state_vector;
