@@ -88,6 +88,23 @@ def test_a_job_is_cancelled_and_one_with_the_same_plan_keeps_its_own_deadline(ho
     wait_for(lambda: host.get(path).ok()["state"] == "cancelled", "the job to end")
 
 
+def test_a_deadline_or_a_client_that_leaves_ends_the_suppression_of_boxes(host):
+    """Left alone, it is refused after 2^32 comparisons."""
+    count = 100000
+    host.put_array("boxes", np.tile(np.float32([0, 0, 1, 1]), (1, count, 1)))
+    host.put_array("scores", np.ones((1, 1, count), np.float32))
+    request = {
+        "inputs": {"boxes": "@boxes", "scores": "@scores", "most": count, "threshold": 1.0},
+        "nodes": [node("NonMaxSuppression", "boxes scores most threshold", "y")],
+        "parameters": {},
+    }
+    with running(host, request):
+        pass
+    await_running(host, 0)
+    error = host.post("/v1/run", within(200, request)).error(504)
+    assert error["field"] == "parameters.timeout_ms"
+
+
 def test_the_server_stops_cleanly_in_the_middle_of_one(start_server):
     server = start_server("--drain-timeout", 0, devices=DEVICES)
     put_inputs(server)

@@ -6,23 +6,38 @@
 
 #include "kernels/core/graph.h"
 #include "kernels/core/util.h"
+#include "kernels/core/watch.h"
 
 enum { BOXES, SCORES, MOST_KEPT, IOU_THRESHOLD, SCORE_THRESHOLD };
 
-/* Each candidate meets each kept box, so this bounds the time of one request. */
+/* Where all boxes intersect, each candidate meets each kept one. This bounds the time for that. */
 #define MOST_COMPARISONS ((int64_t)1 << 32)
+
+/* With no more than FEW_KEPT boxes to meet, sorting them into strips would not pay. */
+enum { FEW_KEPT = 1024, CANDIDATES_BETWEEN_CHECKS = 64 };
 
 typedef struct Box {
     float low[2], high[2];
     float score;
+    int strip;
     int64_t index;
 } Box;
+
+/* Candidates that are neighbours along the first axis. One comparison with the bounds can stand for
+ * those with all that it has kept. */
+typedef struct Strip {
+    Box bounds; /* of the kept ones */
+    Box *kept;
+    int64_t kept_count;
+} Strip;
 
 typedef struct Search {
     const Tensor *inputs;
     bool centered;
     int64_t most_kept, comparisons;
-    Box *boxes;        /* room for one class's */
+    Box *boxes, *kept; /* room for one class's */
+    Strip *strips;
+    int strip_count;
     int64_t *selected; /* batch, class and box of each that is kept */
     int64_t selected_count;
 } Search;
@@ -56,11 +71,22 @@ static bool overlaps(const Box *a, const Box *b, float threshold) {
     return shared / (area_of(a) + area_of(b) - shared) > threshold;
 }
 
-static int compare_boxes(const void *first, const void *second) {
+static int compare_scores(const void *first, const void *second) {
     const Box *a = first, *b = second;
     if (a->score != b->score)
         return a->score > b->score ? -1 : 1;
     return (a->index > b->index) - (a->index < b->index);
+}
+
+static int compare_places(const void *first, const void *second) {
+    const Box *a = first, *b = second;
+    for (int i = 0; i < 2; i++) {
+        if (isnan(a->low[i]) || isnan(b->low[i]))
+            return !isnan(b->low[i]) - !isnan(a->low[i]);
+        if (a->low[i] != b->low[i])
+            return a->low[i] < b->low[i] ? -1 : 1;
+    }
+    return 0;
 }
 
 /* A threshold that is left out, or empty. */
@@ -72,7 +98,7 @@ static double number_or(const Tensor *tensor, double otherwise) {
     return is_absent(tensor) ? otherwise : dtype_load(tensor->dtype, tensor->data, 0);
 }
 
-/* Lists the boxes whose scores pass, the best first. Returns how many. */
+/* Lists the boxes whose scores pass. Returns how many. */
 static int64_t list_candidates(Search *search, int64_t batch, int64_t class) {
     const Tensor *scores = &search->inputs[SCORES], *least = &search->inputs[SCORE_THRESHOLD];
     int64_t count = 0, boxes = scores->shape.dims[2];
@@ -87,29 +113,77 @@ static int64_t list_candidates(Search *search, int64_t batch, int64_t class) {
         box.index = i;
         search->boxes[count++] = box;
     }
-    qsort(search->boxes, (size_t)count, sizeof(Box), compare_boxes);
     return count;
+}
+
+/* As many strips as each has candidates, which makes for the fewest comparisons. */
+static int most_strips(int64_t candidates) {
+    return (int)sqrt((double)candidates) + 1;
+}
+
+static void deal_into_strips(Search *search, int64_t count) {
+    search->strip_count = min_i64(count, search->most_kept) > FEW_KEPT ? most_strips(count) : 1;
+    int64_t size = count / search->strip_count + 1;
+    for (int i = 0; i < search->strip_count; i++)
+        search->strips[i] = (Strip){{{INFINITY, INFINITY}, {-INFINITY, -INFINITY}},
+                                    search->kept + min_i64(i * size, count)};
+    if (search->strip_count == 1)
+        return;
+    qsort(search->boxes, (size_t)count, sizeof(Box), compare_places);
+    for (int64_t i = 0; i < count; i++)
+        search->boxes[i].strip = (int)(i / size);
+}
+
+static void keep(Strip *strip, const Box *box) {
+    strip->kept[strip->kept_count++] = *box;
+    for (int i = 0; i < 2; i++) {
+        strip->bounds.low[i] = fminf(strip->bounds.low[i], box->low[i]);
+        strip->bounds.high[i] = fmaxf(strip->bounds.high[i], box->high[i]);
+    }
+}
+
+static bool are_apart(const Box *a, const Box *b) {
+    return a->high[0] <= b->low[0] || b->high[0] <= a->low[0] || a->high[1] <= b->low[1] ||
+           b->high[1] <= a->low[1];
+}
+
+static bool is_suppressed(Search *search, const Box *box, float threshold) {
+    for (const Strip *strip = search->strips; strip < search->strips + search->strip_count;
+         strip++) {
+        int64_t rivals = are_apart(box, &strip->bounds) ? 0 : strip->kept_count, rival = 0;
+        while (rival < rivals && !overlaps(box, &strip->kept[rival], threshold))
+            rival++;
+        search->comparisons += 1 + rival;
+        if (rival < rivals)
+            return true;
+    }
+    return false;
+}
+
+static Status check_effort(const Search *search, Error *error) {
+    if (search->comparisons > MOST_COMPARISONS)
+        return FAIL_AT(error, STATUS_UNSUPPORTED, "inputs.max_output_boxes_per_class",
+                       "it would compare more than %" PRId64
+                       " pairs of boxes; keep fewer, or raise score_threshold",
+                       MOST_COMPARISONS);
+    return watch_check(error);
 }
 
 static Status search_class(Search *search, int64_t batch, int64_t class, Error *error) {
     float threshold = (float)number_or(&search->inputs[IOU_THRESHOLD], 0);
     int64_t count = list_candidates(search, batch, class), kept = 0;
-    Box *boxes = search->boxes; /* the kept ones move to the front */
+    deal_into_strips(search, count);
+    qsort(search->boxes, (size_t)count, sizeof(Box), compare_scores);
     for (int64_t i = 0; i < count && kept < search->most_kept; i++) {
-        int64_t rival = 0;
-        while (rival < kept && !overlaps(&boxes[i], &boxes[rival], threshold))
-            rival++;
-        search->comparisons += rival;
-        if (search->comparisons > MOST_COMPARISONS)
-            return FAIL_AT(error, STATUS_UNSUPPORTED, "inputs.max_output_boxes_per_class",
-                           "it would compare more than %" PRId64
-                           " pairs of boxes; keep fewer, or raise score_threshold",
-                           MOST_COMPARISONS);
-        if (rival < kept)
+        const Box *box = &search->boxes[i];
+        if (i % CANDIDATES_BETWEEN_CHECKS == 0)
+            TRY(check_effort(search, error));
+        if (is_suppressed(search, box, threshold))
             continue;
-        int64_t entry[] = {batch, class, boxes[i].index};
+        int64_t entry[] = {batch, class, box->index};
         memcpy(search->selected + 3 * search->selected_count++, entry, sizeof entry);
-        boxes[kept++] = boxes[i];
+        keep(&search->strips[box->strip], box);
+        kept++;
     }
     return STATUS_OK;
 }
@@ -137,7 +211,7 @@ static Status check(const Node *node, const Tensor *inputs, Error *error) {
 }
 
 static Status search_all(Search *search, int64_t lists, Tensor *output, Error *error) {
-    if (!search->boxes || !search->selected)
+    if (!search->boxes || !search->kept || !search->strips || !search->selected)
         return FAIL_NO_MEMORY(error);
     int64_t classes = search->inputs[SCORES].shape.dims[1];
     for (int64_t list = 0; list < lists; list++)
@@ -159,9 +233,13 @@ static Status evaluate(const Node *node, const Tensor *inputs, Tensor *outputs, 
     };
     int64_t lists = search.most_kept > 0 ? shape_span(scores, 0, 2) : 0;
     search.boxes = calloc((size_t)boxes + 1, sizeof(Box));
+    search.kept = calloc((size_t)boxes + 1, sizeof(Box));
+    search.strips = calloc((size_t)most_strips(boxes), sizeof(Strip));
     search.selected = calloc((size_t)(lists * search.most_kept) + 1, 3 * sizeof(int64_t));
     Status status = search_all(&search, lists, &outputs[0], error);
     free(search.boxes);
+    free(search.kept);
+    free(search.strips);
     free(search.selected);
     return status;
 }
