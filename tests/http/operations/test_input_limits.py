@@ -178,9 +178,18 @@ def chain(name, count, first="a", last="b", **attributes):
     return [node(name, [a], b, **attributes) for a, b in zip(names, names[1:], strict=False)]
 
 
-def doubling_gates(depth, body):
+def doubling_program(depth, body):
     gates = "".join(f"gate g{i + 1} a {{ g{i} a; g{i} a; }}" for i in range(depth))
-    return circuit(f"qubit q; gate g0 a {{ {body} }} {gates} g{depth} q;")
+    return f"qubit q; gate g0 a {{ {body} }} {gates} g{depth} q;"
+
+
+def doubling_gates(depth, body):
+    return circuit(doubling_program(depth, body))
+
+
+def circuits(count, program):
+    nodes = (node("Circuit", [], f"y{i}", qasm=f"{program} rx({i}) q;") for i in range(count))
+    return run({}, *nodes)
 
 
 def light_cones(steps, observables):
@@ -280,6 +289,7 @@ PAST = {
     "a state's memory": (lambda: circuit("qubit[35] q; h q;"), 507, "35 qubits"),
     "gates": (lambda: doubling_gates(21, "h a;"), 400, "1048576 gates"),
     "steps of expansion": (lambda: doubling_gates(60, ""), 400, "expands into too much"),
+    "those of a graph": (lambda: circuits(40, doubling_program(21, "")), 413, "8388608 steps"),
     "a program's nesting": (lambda: circuit("gphase(" + "(" * MIB), 400, "100"),
     "a circuit's inputs": (lambda: circuit("input array[float, 1048577] w;"), 400, "1048576"),
     "waiting operands": (
@@ -371,11 +381,22 @@ def test_a_host_op_of_constants_is_refused_before_it_runs(capped):
 
 @pytest.mark.skipif(not os.environ.get("TEST_ALL_LIMITS"), reason="it compares 2^32 pairs first")
 def test_boxes_are_compared_only_so_often(capped):
-    """No two overlap, so each meets all those before it."""
+    """All intersect and none is suppressed, so each meets all those before it."""
+    count = 93000
+    request = op("NonMaxSuppression", [[[0, 0, 1, 1]] * count], [[[1] * count]], count, 1)
+    capped.request(*request).error(400, "4294967296 pairs")
+
+
+def test_boxes_that_lie_apart_are_not_all_compared(capped):
     count = 93000
     boxes = [[2 * i, 0, 2 * i + 1, 1] for i in range(count)]
     request = op("NonMaxSuppression", [boxes], [[[1] * count]], count, 0.5)
-    capped.request(*request).error(400, "4294967296 pairs")
+    assert capped.request(*request).ok()["outputs"][0]["shape"] == [count, 3]
+
+
+@pytest.mark.skipif(not ALL, reason="it is slow with a sanitizer")
+def test_many_short_circuits_do_not_use_up_a_graphs_steps(capped):
+    assert len(capped.request(*circuits(2000, "qubit q;")).ok()["outputs"]) == 2000
 
 
 def test_a_plan_with_more_values_than_are_packed_greedily_is_right(capped):
