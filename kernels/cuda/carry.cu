@@ -2,7 +2,7 @@
 // microseconds to start and to hand over to a kernel, where one kernel follows another in about
 // one. The stamps stand in for timing events, and for asking the driver whether the work is done.
 #include "kernels/cuda/carry.h"
-#include "kernels/cuda/common.cuh"
+#include "kernels/cuda/overlap.cuh"
 
 static __device__ void write_clock(int64_t *stamp) {
     int64_t now;
@@ -13,12 +13,14 @@ static __device__ void write_clock(int64_t *stamp) {
 static __global__ void carry_in(uint4 *target, const uint4 *source, int64_t count, int64_t *stamp) {
     if (blockIdx.x == 0 && threadIdx.x == 0)
         write_clock(stamp);
+    overlap_allow();
     FOR_EACH_INDEX (i, count)
         target[i] = __ldcv(source + i); // the host has rewritten it since the last run
 }
 
 static __global__ void carry_out(uint4 *target, const uint4 *source, int64_t count, int64_t *stamp,
                                  unsigned *counter) {
+    overlap_wait();
     FOR_EACH_INDEX (i, count)
         target[i] = source[i];
     __syncthreads();
@@ -42,8 +44,8 @@ cudaError_t carry_launch(void *target, const void *source, size_t bytes, int64_t
     const auto *from = static_cast<const uint4 *>(source);
     auto count = static_cast<int64_t>(bytes / sizeof(uint4));
     if (counter)
-        carry_out<<<grid_for(count), BLOCK_THREADS, 0, stream>>>(to, from, count, stamp, counter);
-    else
-        carry_in<<<grid_for(count), BLOCK_THREADS, 0, stream>>>(to, from, count, stamp);
+        return overlap_launch(carry_out, {grid_for(count), BLOCK_THREADS, 0, stream, true}, to,
+                              from, count, stamp, counter);
+    carry_in<<<grid_for(count), BLOCK_THREADS, 0, stream>>>(to, from, count, stamp);
     return cudaGetLastError();
 }

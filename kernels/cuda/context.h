@@ -36,6 +36,14 @@ static inline CudaStream *cuda_stream(Stream *stream) {
     return (CudaStream *)stream;
 }
 
+/* Whether a kernel that starts early (overlap.cuh) may read an input, which may be absent. A
+ * request's own tensors are not settled, since a kernel carries them in. */
+static inline bool value_is_settled(const Value *value) {
+    while (value && value->producer && value->producer->op->flags & OP_VIEW)
+        value = value->producer->inputs[0];
+    return !value || (!value->producer && value->kind != VALUE_REQUEST);
+}
+
 /* Turns a CUDA result into a Status; `doing` completes "CUDA failed while ...". Marks the device
  * broken after an error that only a new process can clear. */
 Status cuda_check(Device *device, cudaError_t result, const char *doing, Error *error);

@@ -1,7 +1,7 @@
 // Programmatic dependent launch: from Hopper on, a kernel may start while those before it still
 // run, and fetch its weights meanwhile. In a chain of short kernels that hides the launch and the
 // latency of memory. Until overlap_wait returns, a kernel writes nothing, and trusts only memory
-// that no step writes.
+// that the run does not write: see value_is_settled.
 #pragma once
 
 #include "kernels/cuda/common.cuh"
@@ -28,7 +28,7 @@ __device__ inline void overlap_prefetch([[maybe_unused]] const void *address) {
 }
 
 struct OverlapLaunch {
-    unsigned blocks, threads;
+    dim3 blocks, threads;
     size_t shared_bytes;
     cudaStream_t stream;
     bool overlaps;
@@ -46,8 +46,8 @@ cudaError_t overlap_launch(void (*kernel)(Parameters...), OverlapLaunch launch,
     cudaLaunchAttribute early = {};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config = {
-        dim3(launch.blocks), dim3(launch.threads), launch.shared_bytes, launch.stream, &early, 0};
+    cudaLaunchConfig_t config = {launch.blocks, launch.threads, launch.shared_bytes, launch.stream};
+    config.attrs = &early;
     config.numAttrs = launch.overlaps && compiled.ptxVersion >= 90 ? 1 : 0;
     return cudaLaunchKernelEx(&config, kernel, arguments...);
 #else

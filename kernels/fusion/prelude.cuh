@@ -239,6 +239,15 @@ typedef Float8<2, 15, 0x7b> FP8E5M2;
 
 // ---- Memory ----
 
+// From Hopper on, a kernel is launched while the one before it still runs. This waits for that
+// one's results, and then lets the next be launched.
+INLINE void take_turn() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 template <bool WHOLE_WORDS, class Stored> struct WordOf { typedef Stored Type; };
 template <class Stored> struct WordOf<true, Stored> { typedef unsigned Type; };
 

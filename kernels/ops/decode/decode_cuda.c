@@ -37,12 +37,6 @@ static Status launch_attention(const Kernel *kernel, const Launch *launch, Error
 OWN_CANDIDATE(cached_attention_op, DEVICE_CUDA, "kv_cache", cached_attention_prepare,
               launch_attention);
 
-static bool is_computed(const Value *value) {
-    while (value && value->producer && value->producer->op->flags & OP_VIEW)
-        value = value->producer->inputs[0];
-    return value && value->producer;
-}
-
 /* For both ops, whose first inputs are alike. */
 static ThinLayout thin_layout(const Node *node) {
     const Value *const *inputs = node->inputs;
@@ -61,8 +55,9 @@ static ThinLayout thin_layout(const Node *node) {
         return layout;
     layout.norm = (ThinNorm)node_int(node, "norm");
     layout.epsilon = (float)node_real(node, "epsilon");
-    layout.starts_early = !is_computed(inputs[THIN_W]) && !is_computed(inputs[THIN_SCALE]) &&
-                          !is_computed(inputs[THIN_SHIFT]);
+    layout.starts_early = value_is_settled(inputs[THIN_W]) &&
+                          value_is_settled(inputs[THIN_SCALE]) &&
+                          value_is_settled(inputs[THIN_SHIFT]);
     return layout;
 }
 

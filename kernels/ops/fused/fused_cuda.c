@@ -53,13 +53,20 @@ static Status launch(const Kernel *kernel, const Launch *call, Error *error) {
     KernelArguments arguments = state->arguments;
     emit_bind(kernel->node->payload, call, &arguments);
     void *parameters[] = {&arguments};
+    cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                                 .val.programmaticStreamSerializationAllowed = 1};
+    /* See take_turn in the prelude. */
+    bool takes_turns = cuda_device(call->stream->device)->architecture >= 90;
     for (int i = 0; i < schedule_launch_count(&state->schedule); i++) {
         Grid grid = schedule_grid(&state->schedule, i);
-        dim3 blocks = {grid.blocks[0], grid.blocks[1], 1};
-        dim3 threads = {grid.threads[0], grid.threads[1], 1};
+        cudaLaunchConfig_t config = {.gridDim = {grid.blocks[0], grid.blocks[1], 1},
+                                     .blockDim = {grid.threads[0], grid.threads[1], 1},
+                                     .stream = cuda_stream(call->stream)->handle,
+                                     .attrs = &early,
+                                     .numAttrs = takes_turns};
         arguments.launch = i;
-        cudaError_t result = cudaLaunchKernel(nvrtc_module_kernel(state->module), blocks, threads,
-                                              parameters, 0, cuda_stream(call->stream)->handle);
+        cudaError_t result =
+            cudaLaunchKernelExC(&config, nvrtc_module_kernel(state->module), parameters);
         TRY(cuda_check(call->stream->device, result, "launching a generated kernel", error));
     }
     return STATUS_OK;

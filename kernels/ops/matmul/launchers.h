@@ -15,6 +15,7 @@ typedef struct ProductData {
     const void *a, *b;
     EpilogueData addends;
     void *y;
+    bool b_is_settled; /* it may be read early: see overlap.cuh */
 } ProductData;
 
 /* Takes any layout, with a thread for each result. */

@@ -2,6 +2,7 @@
 // anything.
 #include <cuda_fp8.h>
 
+#include "kernels/cuda/overlap.cuh"
 #include "kernels/ops/matmul/result.cuh"
 
 namespace {
@@ -38,7 +39,7 @@ constexpr int LOADS_IN_FLIGHT = 8; // with these a warp covers 4 KiB of a row at
 
 // Past the end of the row it gives zeros, which keeps branches out of the way of the loads.
 __device__ uint4 load_chunk(const uint4 *row, int chunk, int chunks) {
-    return chunk < chunks ? __ldg(row + chunk) : uint4{};
+    return chunk < chunks ? row[chunk] : uint4{};
 }
 
 template <typename T> __device__ float add_products(float sum, uint4 a, uint4 b) {
@@ -73,6 +74,22 @@ __global__ void __launch_bounds__(GEMV_THREADS, 1)
         return static_cast<const uint4 *>(matrix) + (row < rows ? row : rows - 1) * chunks;
     };
 
+    uint4 weights[LOADS_IN_FLIGHT][FEATURES];
+    auto load_weights = [&](int start) {
+#pragma unroll
+        for (int load = 0; load < LOADS_IN_FLIGHT; load++) {
+#pragma unroll
+            for (int feature = 0; feature < FEATURES; feature++)
+                weights[load][feature] = load_chunk(row_of(data.b, first + feature, layout.n),
+                                                    start + load * WARP, chunks);
+        }
+    };
+    if (!data.b_is_settled)
+        overlap_wait();
+    load_weights(lane);
+    overlap_wait();
+    overlap_allow();
+
     int own_row = lane / FEATURES;
     int64_t own_feature = first + lane % FEATURES;
     bool stores = own_row < layout.m && own_feature < layout.n;
@@ -81,14 +98,8 @@ __global__ void __launch_bounds__(GEMV_THREADS, 1)
 
     float sums[ROWS][FEATURES] = {};
     for (int start = lane; start < chunks; start += LOADS_IN_FLIGHT * WARP) {
-        uint4 weights[LOADS_IN_FLIGHT][FEATURES];
-#pragma unroll
-        for (int load = 0; load < LOADS_IN_FLIGHT; load++) {
-#pragma unroll
-            for (int feature = 0; feature < FEATURES; feature++)
-                weights[load][feature] = load_chunk(row_of(data.b, first + feature, layout.n),
-                                                    start + load * WARP, chunks);
-        }
+        if (start > lane)
+            load_weights(start);
 #pragma unroll
         for (int load = 0; load < LOADS_IN_FLIGHT; load++) {
 #pragma unroll
@@ -114,14 +125,15 @@ __global__ void __launch_bounds__(GEMV_THREADS, 1)
 
 // From four rows on, reading A again for each feature costs more than having half the warps.
 template <typename T, int ROWS>
-void launch_few_rows(const ProductLayout &layout, ProductData data, cudaStream_t stream) {
+cudaError_t launch_few_rows(const ProductLayout &layout, ProductData data, cudaStream_t stream) {
     if constexpr (ROWS > 1) {
         if (layout.m <= ROWS / 2)
             return launch_few_rows<T, ROWS / 2>(layout, data, stream);
     }
     constexpr int features = ROWS >= 4 ? 2 : 1, per_block = GEMV_WARPS * features;
     unsigned blocks = unsigned((layout.n + per_block - 1) / per_block);
-    multiply_few_rows<T, ROWS, features><<<blocks, GEMV_THREADS, 0, stream>>>(layout, data);
+    return overlap_launch(multiply_few_rows<T, ROWS, features>,
+                          {blocks, GEMV_THREADS, 0, stream, true}, layout, data);
 }
 
 } // namespace
@@ -148,10 +160,8 @@ cudaError_t product_plain_launch(const ProductLayout *layout, ProductData data,
 cudaError_t product_gemv_launch(const ProductLayout *layout, ProductData data,
                                 cudaStream_t stream) {
     if (layout->operand == DTYPE_FP32)
-        launch_few_rows<float, GEMV_MAX_ROWS>(*layout, data, stream);
-    else if (layout->operand == DTYPE_FP16)
-        launch_few_rows<__half, GEMV_MAX_ROWS>(*layout, data, stream);
-    else
-        launch_few_rows<__nv_bfloat16, GEMV_MAX_ROWS>(*layout, data, stream);
-    return cudaGetLastError();
+        return launch_few_rows<float, GEMV_MAX_ROWS>(*layout, data, stream);
+    if (layout->operand == DTYPE_FP16)
+        return launch_few_rows<__half, GEMV_MAX_ROWS>(*layout, data, stream);
+    return launch_few_rows<__nv_bfloat16, GEMV_MAX_ROWS>(*layout, data, stream);
 }

@@ -14,7 +14,8 @@ static Status launch_ours(ProductLauncher launcher, const char *doing, const Ker
     ProductData data = {launch->inputs[0],
                         launch->inputs[1],
                         {launch->inputs[2], launch->inputs[3]},
-                        launch->outputs[0]};
+                        launch->outputs[0],
+                        value_is_settled(kernel->node->inputs[1])};
     cudaError_t result = launcher(&layout, data, cuda_stream(launch->stream)->handle);
     return cuda_check(launch->stream->device, result, doing, error);
 }
