@@ -12,6 +12,7 @@ enum {
     FEW_ROWS = 16,      /* with fewer, a summary of each column would rival the tensor in size */
     THREAD_VECTORS = 8, /* the least that a thread should take */
     ENOUGH_BLOCKS = 1024,
+    ENOUGH_LEAN_BLOCKS = 2048, /* where a strip leaves only one summary */
     SUMMARY_NUMBERS = 4,
 };
 
@@ -51,10 +52,11 @@ StatisticsPlan statistics_plan(const Shape *shape, DType dtype) {
     int64_t depth = shape->dims[STATISTICS_DEPTH];
     int64_t width = shape->dims[STATISTICS_GROUPS] * depth;
     StatisticsPlan plan = {dtype, VECTOR_BYTES / (int)dtype_size(dtype),
-                           shape->dims[STATISTICS_ROWS]};
+                           .rows = shape->dims[STATISTICS_ROWS]};
     bool by_groups = depth >= LONG_DEPTH || plan.rows < FEW_ROWS;
     if ((by_groups ? depth : width) % plan.lanes != 0)
         plan.lanes = 1;
+    plan.parts = depth % plan.lanes == 0 ? 1 : plan.lanes;
     plan.row_vectors = width / plan.lanes;
     plan.strip_vectors = by_groups ? depth / plan.lanes : 1;
     plan.strips = images * (plan.row_vectors / plan.strip_vectors);
@@ -63,9 +65,10 @@ StatisticsPlan statistics_plan(const Shape *shape, DType dtype) {
     plan.teams = by_groups ? 1 : power_of_two_from(plan.row_vectors, 1, WARP);
     plan.team = power_of_two_from(useful, WARP / plan.teams, STATISTICS_BLOCK / plan.teams);
     int64_t blocks = divide_up(plan.strips, plan.teams);
-    plan.splits = (int)max_i64(1, min_i64(ENOUGH_BLOCKS / blocks, useful / plan.team));
+    int64_t enough = plan.parts == 1 ? ENOUGH_LEAN_BLOCKS : ENOUGH_BLOCKS;
+    plan.splits = (int)max_i64(1, min_i64(enough / blocks, useful / plan.team));
 
-    int64_t summaries = plan.strips * plan.lanes * plan.splits;
+    int64_t summaries = plan.strips * plan.parts * plan.splits;
     plan.groups = images * shape->dims[STATISTICS_GROUPS];
     plan.summaries = summaries / plan.groups;
     plan.workspace_bytes = (size_t)summaries * SUMMARY_NUMBERS * dtype_size(dtype_widened(dtype));

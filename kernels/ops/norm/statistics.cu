@@ -1,5 +1,6 @@
 // Means and variances in one pass. Each thread runs Welford's update on distances from its first
 // element, and the threads' summaries are merged in a fixed order.
+#include "kernels/cuda/overlap.cuh"
 #include "kernels/cuda/vectors.cuh"
 
 extern "C" {
@@ -74,28 +75,48 @@ struct Cursor {
     }
 };
 
+// Adds RUN neighbouring numbers to a summary. They are `share` of all that it then holds.
+template <int RUN, typename T, typename Wide>
+__device__ void take_run(Summary<Wide> &own, const T *numbers, Wide share) {
+    Wide distances[RUN];
+#pragma unroll
+    for (int i = 0; i < RUN; i++)
+        distances[i] = Wide(numbers[i]) - own.mean;
+    Wide centre = distances[0];
+    if constexpr (RUN > 1) {
+#pragma unroll
+        for (int i = 1; i < RUN; i++)
+            centre += distances[i];
+        centre /= RUN;
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            own.squares += (distances[i] - centre) * (distances[i] - centre);
+    }
+    Wide gap = centre - own.drift;
+    own.drift += gap * share;
+    own.squares += RUN * gap * (centre - own.drift);
+}
+
 // `count` includes the new vector.
-template <typename T, typename Wide, int LANES>
-__device__ void take(Summary<Wide> (&own)[LANES], Pack<T, LANES> vector, Wide count) {
+template <typename T, typename Wide, int LANES, int PARTS>
+__device__ void take(Summary<Wide> (&own)[PARTS], Pack<T, LANES> vector, Wide count) {
+    constexpr int run = LANES / PARTS;
     Wide share = 1 / count;
 #pragma unroll
-    for (int lane = 0; lane < LANES; lane++) {
-        Wide distance = Wide(vector.lanes[lane]) - own[lane].mean;
-        Wide gap = distance - own[lane].drift;
-        own[lane].drift += gap * share;
-        own[lane].squares += gap * (distance - own[lane].drift);
-    }
+    for (int part = 0; part < PARTS; part++)
+        take_run<run>(own[part], vector.lanes + part * run, share);
 }
 
 // Summarises the `count` vectors, at least one, from the cursor on.
-template <typename T, typename Wide, int LANES>
-__device__ void walk(const StatisticsPlan &plan, const Bits<Pack<T, LANES>> *__restrict__ x,
-                     Cursor cursor, int count, Summary<Wide> (&own)[LANES]) {
+template <typename T, int LANES, typename Wide, int PARTS>
+__device__ void walk(const StatisticsPlan &plan, const Bits<Pack<T, LANES>> *x, Cursor cursor,
+                     int count, Summary<Wide> (&own)[PARTS]) {
     using Vector = Pack<T, LANES>;
+    constexpr int run = LANES / PARTS;
     Vector first = same_bits<Vector>(x[cursor.offset]);
 #pragma unroll
-    for (int lane = 0; lane < LANES; lane++)
-        own[lane] = {Wide(count), Wide(first.lanes[lane]), 0, 0};
+    for (int part = 0; part < PARTS; part++)
+        own[part] = {Wide(count) * run, Wide(first.lanes[part * run]), 0, 0};
     int done = 0;
     for (; done + LOADS_IN_FLIGHT <= count; done += LOADS_IN_FLIGHT) {
         Bits<Vector> loaded[LOADS_IN_FLIGHT];
@@ -110,34 +131,41 @@ __device__ void walk(const StatisticsPlan &plan, const Bits<Pack<T, LANES>> *__r
     for (; done < count; done++, cursor.advance(plan))
         take(own, same_bits<Vector>(x[cursor.offset]), Wide(done + 1));
 #pragma unroll
-    for (int lane = 0; lane < LANES; lane++)
-        own[lane] = settled(own[lane]);
+    for (int part = 0; part < PARTS; part++)
+        own[part] = settled(own[part]);
 }
 
-template <typename T, typename Wide, int LANES>
-__global__ void __launch_bounds__(STATISTICS_BLOCK, 3)
-    summarise(StatisticsPlan plan, const Bits<Pack<T, LANES>> *__restrict__ x,
-              Summary<Wide> *summaries) {
-    int64_t strip = blockIdx.x * int64_t(blockDim.x) + threadIdx.x;
-    unsigned first = blockIdx.y * blockDim.y + threadIdx.y;
-    unsigned stride = gridDim.y * blockDim.y;
+// Blocks go through the tensor backwards. The cache holds its end, if a kernel has just written it,
+// and is left with its start for the kernel that normalises it.
+template <typename T, typename Wide, int LANES, int PARTS>
+__global__ void __launch_bounds__(STATISTICS_BLOCK, PARTS == 1 ? 4 : 3)
+    summarise(StatisticsPlan plan, const Bits<Pack<T, LANES>> *x, Summary<Wide> *summaries) {
+    unsigned block = gridDim.x - 1 - blockIdx.x, split = block % plan.splits;
+    int64_t strip = block / plan.splits * int64_t(blockDim.x) + threadIdx.x;
+    unsigned first = split * blockDim.y + threadIdx.y;
+    unsigned stride = plan.splits * blockDim.y;
     int64_t left = plan.rows * plan.strip_vectors - first;
-    Summary<Wide> own[LANES] = {};
+    Summary<Wide> own[PARTS] = {};
+    overlap_wait();
+    overlap_allow();
     if (strip < plan.strips && left > 0)
-        walk<T>(plan, x, Cursor(plan, strip, first, stride), int((left - 1) / stride + 1), own);
+        walk<T, LANES>(plan, x, Cursor(plan, strip, first, stride), int((left - 1) / stride + 1),
+                       own);
     merge_team(own);
     if (strip >= plan.strips || threadIdx.y != 0)
         return;
 #pragma unroll
-    for (int lane = 0; lane < LANES; lane++)
-        summaries[(strip * LANES + lane) * gridDim.y + blockIdx.y] = own[lane];
+    for (int part = 0; part < PARTS; part++)
+        summaries[(strip * PARTS + part) * plan.splits + split] = own[part];
 }
 
 // A block merges the `count` summaries of one group.
 template <typename Wide>
-__global__ void conclude(const Summary<Wide> *__restrict__ summaries, int64_t count, Wide *means,
-                         Wide *drifts, Wide *variances) {
+__global__ void conclude(const Summary<Wide> *summaries, int64_t count, Wide *means, Wide *drifts,
+                         Wide *variances) {
     Summary<Wide> own[1] = {};
+    overlap_wait();
+    overlap_allow();
     for (int64_t i = threadIdx.y; i < count; i += blockDim.y)
         own[0] = merged(own[0], summaries[blockIdx.x * count + i]);
     merge_team(own);
@@ -151,31 +179,36 @@ __global__ void conclude(const Summary<Wide> *__restrict__ summaries, int64_t co
         variances[blockIdx.x] = own[0].squares / own[0].count;
 }
 
-template <typename T, int LANES>
-void launch(const StatisticsPlan &plan, const void *x, void *const *outputs, void *workspace,
-            cudaStream_t stream) {
+template <typename T, int LANES, int PARTS>
+cudaError_t launch(const StatisticsPlan &plan, const void *x, void *const *outputs, void *workspace,
+                   cudaStream_t stream) {
     using Wide = typename Widened<T>::Type;
     auto *summaries = static_cast<Summary<Wide> *>(workspace);
-    dim3 blocks(unsigned((plan.strips + plan.teams - 1) / plan.teams), plan.splits);
-    dim3 threads(plan.teams, plan.team);
-    summarise<T, Wide, LANES><<<blocks, threads, 0, stream>>>(
+    auto blocks = unsigned((plan.strips + plan.teams - 1) / plan.teams * plan.splits);
+    cudaError_t result = overlap_launch(
+        summarise<T, Wide, LANES, PARTS>, {blocks, dim3(plan.teams, plan.team), 0, stream, true},
         plan, static_cast<const Bits<Pack<T, LANES>> *>(x), summaries);
+    if (result != cudaSuccess)
+        return result;
 
     dim3 mergers(1, plan.summaries < STATISTICS_BLOCK ? 32 : STATISTICS_BLOCK);
-    conclude<Wide><<<unsigned(plan.groups), mergers, 0, stream>>>(
-        summaries, plan.summaries, static_cast<Wide *>(outputs[0]), static_cast<Wide *>(outputs[1]),
-        static_cast<Wide *>(outputs[2]));
+    return overlap_launch(conclude<Wide>, {unsigned(plan.groups), mergers, 0, stream, true},
+                          summaries, plan.summaries, static_cast<Wide *>(outputs[0]),
+                          static_cast<Wide *>(outputs[1]), static_cast<Wide *>(outputs[2]));
 }
 
 } // namespace
 
 cudaError_t statistics_launch(const StatisticsPlan *plan, const void *x, void *const *outputs,
                               void *workspace, cudaStream_t stream) {
-    return with_float_type(plan->dtype, [&](auto zero) {
+    cudaError_t result = cudaSuccess;
+    cudaError_t typed = with_float_type(plan->dtype, [&](auto zero) {
         using T = decltype(zero);
-        if (plan->lanes == 1)
-            launch<T, 1>(*plan, x, outputs, workspace, stream);
-        else
-            launch<T, VECTOR_BYTES / sizeof(T)>(*plan, x, outputs, workspace, stream);
+        constexpr int lanes = VECTOR_BYTES / sizeof(T);
+        auto *launcher = plan->lanes == 1   ? launch<T, 1, 1>
+                         : plan->parts == 1 ? launch<T, lanes, 1>
+                                            : launch<T, lanes, lanes>;
+        result = launcher(*plan, x, outputs, workspace, stream);
     });
+    return result != cudaSuccess ? result : typed;
 }

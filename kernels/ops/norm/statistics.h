@@ -13,11 +13,13 @@ enum {
 };
 
 /* How a GPU shares out the work. Each row is cut into strips, which are a whole group's depth if
- * that is long, and else one vector. A team of threads goes down a strip, and leaves a summary for
- * each lane of its vectors. Either way, a group's summaries are neighbours in the workspace. */
+ * that is long, and else one vector. A team of threads goes down a strip, and leaves a summary, or
+ * one for each lane if a vector spans groups. Either way, a group's summaries are neighbours in the
+ * workspace. */
 typedef struct StatisticsPlan {
     DType dtype;
     int lanes;
+    int parts; /* the summaries of a strip: 1, or `lanes` */
     int64_t rows;
     int64_t row_vectors;
     int64_t strip_vectors; /* in one row */
