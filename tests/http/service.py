@@ -15,12 +15,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = os.environ.get("TENSORPOSTD", str(ROOT / "build/bin/tensorpostd"))
 DEVICES = os.environ.get("TEST_DEVICES", "cpu")
 PATIENCE_S = 120
 HEADER_LENGTH = "Inference-Header-Content-Length"
+needs_sources = pytest.mark.skipif(not (ROOT / "api").exists(), reason="a bundle has no sources")
 
 
 def wait_for(condition, what):

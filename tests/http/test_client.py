@@ -17,7 +17,7 @@ from typing import ClassVar
 import numpy as np
 import pytest
 from mock_server import serving
-from service import DEVICES, HEADER_LENGTH, PATIENCE_S, PROGRAM, ROOT, environment
+from service import DEVICES, HEADER_LENGTH, PATIENCE_S, PROGRAM, ROOT, environment, needs_sources
 
 PROGRAMS = Path(PROGRAM).parent
 RESNET18_DIR = os.environ.get("RESNET18_DIR")
@@ -232,6 +232,7 @@ bool on_step(void *context, int64_t step, const tp_result *outputs);
 """
 
 
+@needs_sources
 def test_the_manuals_snippets_compile(tmp_path):
     page = (ROOT / "docs/client.md").read_text("utf-8")
     snippets = re.findall(r"^```c\n(.*?)^```", page, re.M | re.S)

@@ -11,7 +11,7 @@ import pytest
 from browser import CONTROL
 from console_page import OUTCOME, console_of, started_browser
 from mock_server import serving
-from service import ROOT
+from service import ROOT, needs_sources
 
 MARKUP = "<img src=x onerror=\"throw 'run'\"> & 100% #?/é"
 DOUBLER = {
@@ -41,6 +41,7 @@ def numbers(text):
     return np.array(re.split(r",\s|\n", text), float)
 
 
+@needs_sources
 def test_every_file_is_served_as_it_is_written(server):
     types = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
     for file in (ROOT / "api/console").iterdir():

@@ -11,7 +11,7 @@ import sys
 from urllib.parse import quote
 
 import pytest
-from service import ROOT
+from service import ROOT, needs_sources
 
 EXAMPLES = int(os.environ.get("SCHEMATHESIS_EXAMPLES", 0))
 CHECKS = [
@@ -92,6 +92,7 @@ def test_the_validator_accepts_it(document):
     assert document["openapi"].startswith("3.1.")
 
 
+@needs_sources
 def test_it_has_every_route_of_the_table_and_no_other(document):
     table = re.findall(r'\{"([A-Z]+)", "(/[^"]*)", ([^}]*)\}', (ROOT / "api/routes.c").read_text())
     routes = {(method, path) for method, path, _ in table}
@@ -130,6 +131,7 @@ def test_each_op_has_its_declaration_and_an_example_that_fits(server, document):
         checker.validate(op["example"], body["schema"])
 
 
+@needs_sources
 def test_it_has_every_parameter_that_the_server_takes(document):
     source = (ROOT / "api/run/parameters.c").read_text()
     taken = re.findall(r'\[\w+\] = \{"(\w+)"', source)
