@@ -9,7 +9,7 @@ import floors
 import torch
 from services import Bench, BenchError, Request
 from table import Row
-from timing import fetch, time_ours_us, time_torch_us
+from timing import fetch, time_ours_us, time_queued_us, time_torch_us
 from traffic import run_request, store
 
 # Of the norm. Both sides round, so these are wider than a comparison with exact answers needs.
@@ -38,6 +38,7 @@ class Timed:
     notes: list[str]
     answers: Sequence[torch.Tensor] = ()
     report: Any = None
+    request: Request | None = None
 
 
 def time_forms(bench: Bench, forms: Mapping[str, Form]) -> Timed:
@@ -96,7 +97,7 @@ class Ours:
             us, report = time_ours_us(self.bench, request("summary"))
         heading = f"ours{parameters or ''}: {us:,.1f} us, cuda_graph {report['cuda_graph']}"
         steps = map(describe_step, profiles[-1][0]["report"]["steps"])
-        return Timed(us, [heading, *steps], report=report)
+        return Timed(us, [heading, *steps], report=report, request=request("none"))
 
     def checked(
         self, nodes: list[Node], outputs: str, answers: Sequence[torch.Tensor], **parameters: Any
@@ -163,4 +164,9 @@ def race(
     bits = 8 * next(iter(tensors.values())).element_size()
     floor = floors.device_us(bench, [*tensors.values(), *peer.answers], operations, bits)
     with stored(bench, tensors) as ours:
-        return [speed_row(work, ours.checked(nodes, outputs, peer.answers), peer, wanted, floor)]
+        timed = ours.checked(nodes, outputs, peer.answers)
+        assert timed.request
+        with bench.alone():
+            queued_us = time_queued_us(bench, timed.request)
+    timed.notes.append(f"ours with its queue kept full, by the wall's clock: {queued_us:,.1f} us")
+    return [speed_row(work, timed, peer, wanted, floor)]

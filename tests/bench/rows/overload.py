@@ -1,7 +1,7 @@
 """Mixed requests from many clients at twice the server's capacity, for two minutes."""
 
 import torch
-from layer import NODES
+from kernel_rows import node, normal
 from services import Bench, Request, Service
 from table import Row
 from traffic import Figures, Script, run_request, store
@@ -16,24 +16,45 @@ LEAST_SHARE = 0.8
 PACE = 2.5  # of the peak; clients that wait for a reply fall behind it
 
 
-def exchange(index: int, weight: torch.Tensor, bias: torch.Tensor) -> tuple[Request, torch.Tensor]:
+class Network:
+    """So deep that the device sets the capacity. If HTTP did, none could offer twice as much."""
+
+    def __init__(self, bench: Bench) -> None:
+        hidden, self.depth = bench.size(gpu=8192, cpu=1024), bench.size(gpu=32, cpu=1)
+        self.up = normal(bench, torch.float32, hidden, WIDTH, scale=WIDTH**-0.5)
+        self.down = normal(bench, torch.float32, WIDTH, hidden, scale=hidden**-0.5)
+
+    def request(self, x: torch.Tensor) -> Request:
+        nodes = []
+        for i in range(self.depth):
+            nodes.append(node("Linear", f"x{i} up", f"wide{i}"))
+            nodes.append(node("Tanh", f"wide{i}", f"bent{i}"))
+            nodes.append(node("Linear", f"bent{i} down", f"x{i + 1}"))
+        return run_request("/v1/run", {"x0": x, "up": "@up", "down": "@down"}, nodes=nodes)
+
+    def answer(self, x: torch.Tensor) -> torch.Tensor:
+        x, up, down = x.to(self.up.device).double(), self.up.double(), self.down.double()
+        for _ in range(self.depth):
+            x = (x @ up.T).tanh() @ down.T
+        return x
+
+
+def exchange(index: int, network: Network) -> tuple[Request, torch.Tensor]:
     """Bodies stay under 64 KiB, past which a 429 also closes the connection."""
     x = torch.randn([1, 4, 12][index % 3], WIDTH)
-    functional = torch.nn.functional
     if index % 4 == 0:
         return run_request("/v1/ops/Softmax", {"x": x}), x.double().softmax(-1)
     if index % 4 == 1:
-        return run_request("/v1/ops/Gelu", {"x": x}), functional.gelu(x.double())
-    request = run_request("/v1/run", {"x": x, "w": "@mixed/w", "b": "@mixed/b"}, nodes=NODES)
-    return request, functional.gelu(functional.linear(x.double(), weight.double(), bias.double()))
+        return run_request("/v1/ops/Gelu", {"x": x}), torch.nn.functional.gelu(x.double())
+    return network.request(x), network.answer(x)
 
 
 def mixed_script(bench: Bench, servers: list[Service]) -> Script:
-    weight, bias = torch.randn(WIDTH, WIDTH) / WIDTH**0.5, torch.randn(WIDTH)
+    network = Network(bench)
     for server in servers:
-        store(server, "mixed/w", weight)
-        store(server, "mixed/b", bias)
-    return Script(bench, (exchange(index, weight, bias) for index in range(EXCHANGES)))
+        store(server, "up", network.up)
+        store(server, "down", network.down)
+    return Script(bench, (exchange(index, network) for index in range(EXCHANGES)))
 
 
 def find_peak(bench: Bench, script: Script) -> float:
@@ -49,6 +70,7 @@ def overload(bench: Bench) -> list[Row]:
     try:
         script = mixed_script(bench, [bench.ours, limited])
         peak = find_peak(bench, script)
+        script.play(limited, QUEUE_LIMIT // 2, bench.size(gpu=2, cpu=1))  # compiles
         samples = [readings(bench, limited)]
         for _ in range(LEGS):
             legs.append(script.play(limited, CLIENTS, bench.size(gpu=12, cpu=1), rate=PACE * peak))
