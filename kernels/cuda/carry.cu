@@ -26,10 +26,9 @@ static __global__ void carry_out(uint4 *target, const uint4 *source, int64_t cou
     __syncthreads();
     if (threadIdx.x != 0)
         return;
-    // The host must see every block's data before the stamp, which the last block writes.
-    // atomicInc wraps, and so leaves the counter at zero for the next run.
-    if (count > 0)
-        __threadfence_system();
+    // The host must see every block's data, and any step's fault, before the stamp, which the last
+    // block writes. atomicInc wraps, and so leaves the counter at zero for the next run.
+    __threadfence_system();
     if (gridDim.x > 1) {
         if (atomicInc(counter, gridDim.x - 1) != gridDim.x - 1)
             return;

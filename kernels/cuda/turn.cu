@@ -85,6 +85,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS) take_turn(Turn *turn) {
     for (int64_t piece = moves[range.first].first_piece + blockIdx.x; piece < end;
          piece += gridDim.x)
         copy_piece(moves, range, piece);
+    __threadfence(); // to the next step these are settled, so it may read them without a wait
     if (!is_last_block(turn))
         return;
     for (int i = range.first + threadIdx.x; i < range.end; i += BLOCK_THREADS)

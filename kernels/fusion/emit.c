@@ -229,7 +229,7 @@ static void emit_body(Emitter *emitter) {
     const Walk *walk = emitter->walk;
     emit_place(emitter);
     emit_addresses(emitter);
-    emit_line(emitter, "take_turn();");
+    emit_line(emitter, "await_earlier_kernels();");
     Needs known = {0};
     for (int pass = 0; pass <= walk->rounds; pass++)
         if (pass < walk->rounds || walk_pass_has_stores(walk, pass))

@@ -241,7 +241,7 @@ typedef Float8<2, 15, 0x7b> FP8E5M2;
 
 // From Hopper on, a kernel is launched while the one before it still runs. This waits for that
 // one's results, and then lets the next be launched.
-INLINE void take_turn() {
+INLINE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
     asm volatile("griddepcontrol.launch_dependents;");

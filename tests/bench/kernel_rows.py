@@ -158,6 +158,7 @@ def race(
     forms: Mapping[str, Form],
     operations: float,
     wanted: float = PARITY,
+    also_queued: bool = False,
 ) -> list[Row]:
     """Our graph against the fastest of PyTorch's forms. The first tensor is an operand."""
     peer = time_forms(bench, forms)
@@ -165,8 +166,8 @@ def race(
     floor = floors.device_us(bench, [*tensors.values(), *peer.answers], operations, bits)
     with stored(bench, tensors) as ours:
         timed = ours.checked(nodes, outputs, peer.answers)
-        assert timed.request
-        with bench.alone():
-            queued_us = time_queued_us(bench, timed.request)
-    timed.notes.append(f"ours with its queue kept full, by the wall's clock: {queued_us:,.1f} us")
+        if also_queued and timed.request:
+            with bench.alone():
+                us = time_queued_us(bench, timed.request)
+            timed.notes.append(f"wall time a run, with the lanes kept full: {us:,.1f} us")
     return [speed_row(work, timed, peer, wanted, floor)]

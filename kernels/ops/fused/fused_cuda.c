@@ -55,7 +55,7 @@ static Status launch(const Kernel *kernel, const Launch *call, Error *error) {
     void *parameters[] = {&arguments};
     cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
                                  .val.programmaticStreamSerializationAllowed = 1};
-    /* See take_turn in the prelude. */
+    /* See await_earlier_kernels in the prelude. */
     bool takes_turns = cuda_device(call->stream->device)->architecture >= 90;
     for (int i = 0; i < schedule_launch_count(&state->schedule); i++) {
         Grid grid = schedule_grid(&state->schedule, i);

@@ -12,7 +12,8 @@ def forward(
     bench: Bench, name: str, x: torch.Tensor, w: torch.Tensor, forms: dict[str, Form]
 ) -> list[Row]:
     work = f"product {len(x)}^3 {name}"
-    return race(bench, work, {"x": x, "w": w}, NODES, "y", forms, operations=2 * len(x) ** 3)
+    operations = 2 * len(x) ** 3
+    return race(bench, work, {"x": x, "w": w}, NODES, "y", forms, operations, also_queued=True)
 
 
 def operands(bench: Bench, dtype: torch.dtype, scale: float = 1) -> tuple[torch.Tensor, ...]:
