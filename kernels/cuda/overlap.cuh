@@ -46,9 +46,9 @@ cudaError_t overlap_launch(void (*kernel)(Parameters...), OverlapLaunch launch,
     cudaLaunchAttribute early = {};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config = {launch.blocks, launch.threads, launch.shared_bytes, launch.stream};
-    config.attrs = &early;
-    config.numAttrs = launch.overlaps && compiled.ptxVersion >= 90 ? 1 : 0;
+    auto [blocks, threads, shared_bytes, stream, overlaps] = launch;
+    unsigned attribute_count = overlaps && compiled.ptxVersion >= 90 ? 1 : 0;
+    cudaLaunchConfig_t config = {blocks, threads, shared_bytes, stream, &early, attribute_count};
     return cudaLaunchKernelEx(&config, kernel, arguments...);
 #else
     kernel<<<launch.blocks, launch.threads, launch.shared_bytes, launch.stream>>>(arguments...);
