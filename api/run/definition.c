@@ -1,5 +1,6 @@
 /* The body of a PUT that stores a graph. It is read like a request for that graph, but some inputs
  * are only declared, and the result is a Model. */
+#include "api/models/output_type.h"
 #include "api/run/decoder.h"
 #include "kernels/core/typing.h"
 
@@ -129,8 +130,9 @@ static void type_outputs(Model *model, Graph *graph, const Value **mapped) {
         if (!types || typing_check_node(node, types, &ignored) != STATUS_OK)
             break;
         for (int j = 0; j < node->output_count; j++)
-            if (node->outputs[j] && !(op_port_at(node->op->outputs, j)->flags & PORT_TYPED_BY_DATA))
-                graph->values[node->outputs[j]->id]->dtype = types[j].dtype;
+            if (node->outputs[j])
+                graph->values[node->outputs[j]->id]->dtype =
+                    output_type_without_shapes(node, j, types[j].dtype);
     }
     for (int i = 0; i < model->graph->output_count; i++)
         model->outputs[i].declared.dtype = mapped[model->graph->outputs[i]->id]->dtype;

@@ -252,3 +252,19 @@ def test_models_stored_before_the_check_still_open(start_server, tmp_path):
     assert result(server, "misdeclared") == [0, 2]
     server.post("/v2/repository/models/misdeclared/load", None).ok()
     server.put(PATH, server.get("/v1/models/misdeclared?format=onnx").body).error(400, "declared")
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "datatype"),
+    [
+        ("ConstantOfShape", {"value": {"datatype": "INT64", "data": [7]}}, "INT64"),
+        ("RandomNormalLike", {"dtype": "FP16"}, "FP16"),
+    ],
+)
+def test_a_stored_graph_is_described_with_the_types_that_it_gives(server, op, attributes, datatype):
+    x = {"datatype": "INT64", "shape": [1]}
+    nodes = [{"op": op, "inputs": ["x"], "outputs": ["y"], "attributes": attributes}]
+    server.put(PATH, {"inputs": {"x": x}, "nodes": nodes}).ok()
+    [given] = server.post(f"{PATH}/run", {"inputs": {"x": [2]}}).ok()["outputs"]
+    [described] = server.get(PATH).ok()["outputs"]
+    assert described["datatype"] == given["datatype"] == datatype

@@ -1,8 +1,7 @@
 /* A node goes as far as what is known allows: its types, then its shapes, then its data. The ops'
  * own rules decide, so the words are those that a run would give. */
-#include <string.h>
-
 #include "api/models/check/checker.h"
+#include "api/models/output_type.h"
 #include "kernels/core/typing.h"
 #include "kernels/core/util.h"
 #include "scheduler/passes/evaluate.h"
@@ -10,43 +9,6 @@
 /* Lists of sizes are far smaller. */
 enum { MOST_RESULT_BYTES = 1024 };
 #define MOST_COMPUTED_BYTES MIB
-
-/* Ops whose shape rule overrides the type that their ports give. The result has the type that the
- * attribute names, else that of the input, else the port's. */
-static const struct {
-    const char *op;
-    const char *attribute;
-    const char *input;
-} own_types[] = {
-    {"Bernoulli", "dtype", "input"},         {"DequantizeLinear", "output_dtype", "x_scale"},
-    {"EyeLike", "dtype", "input"},           {"QuantizeLinear", "output_dtype", NULL},
-    {"RMSNormalization", NULL, "scale"},     {"RandomNormalLike", "dtype", "input"},
-    {"RandomUniformLike", "dtype", "input"},
-};
-
-static DType own_type(const Node *node, const char *attribute, const char *input, DType of_port) {
-    const Attribute *named = attribute ? node_attribute(node, attribute) : NULL;
-    if (named && named->given && named->integer != DTYPE_NONE)
-        return named->integer > 0 && named->integer < DTYPE_END ? (DType)named->integer
-                                                                : DTYPE_NONE;
-    const Value *like = input ? node->inputs[op_input_index(node->op, input)] : NULL;
-    return like ? like->dtype : of_port;
-}
-
-/* An output's type, where the shape rule cannot be asked. */
-static DType type_without_shapes(const Node *node, int output, DType of_port) {
-    const Op *op = node->op;
-    if (op->flags & OP_CONTROL || op_port_at(op->outputs, output)->flags & PORT_TYPED_BY_DATA)
-        return DTYPE_NONE;
-    if (strcmp(op->name, "ConstantOfShape") == 0) {
-        const AttributeTensor *value = node_attribute(node, "value")->tensor;
-        return value ? value->dtype : DTYPE_FP32;
-    }
-    for (int i = 0; i < COUNT_OF(own_types); i++)
-        if (strcmp(op->name, own_types[i].op) == 0)
-            return own_type(node, own_types[i].attribute, own_types[i].input, of_port);
-    return of_port;
-}
 
 static bool has_flag(const Node *node, int input, unsigned flag) {
     return op_port_at(node->op->inputs, input)->flags & flag;
@@ -147,7 +109,7 @@ Status check_node(Checker *checker, const Visit *visit, Region *scratch) {
     TRY(typing_check_node(&typed, types, checker->error));
     if (!can_infer(visit)) {
         for (int i = 0; i < typed.output_count; i++)
-            visit->outputs[i].value.dtype = type_without_shapes(&typed, i, types[i].dtype);
+            visit->outputs[i].value.dtype = output_type_without_shapes(&typed, i, types[i].dtype);
         return STATUS_OK;
     }
     TRY(infer_shapes(visit, &typed, types, checker->error));
