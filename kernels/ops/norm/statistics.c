@@ -12,7 +12,7 @@ enum {
     FEW_ROWS = 16,      /* with fewer, a summary of each column would rival the tensor in size */
     THREAD_VECTORS = 8, /* the least that a thread should take */
     ENOUGH_BLOCKS = 1024,
-    ENOUGH_LEAN_BLOCKS = 2048, /* where a strip leaves only one summary */
+    ENOUGH_LEAN_BLOCKS = 512, /* with one summary a strip: about as many as run at once */
     SUMMARY_NUMBERS = 4,
 };
 
