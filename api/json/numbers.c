@@ -10,7 +10,7 @@
 #include "kernels/core/parallel.h"
 #include "kernels/core/util.h"
 
-enum { MOST_THREADS = 16, MOST_PARTS = 64, LEAST_PART_BYTES = 256 << 10 };
+enum { MOST_THREADS = 8, MOST_PARTS = 64, LEAST_PART_BYTES = 256 << 10 };
 enum { PIECE_ELEMENTS = 1 << 15, PIECES_AT_ONCE = 16, ELEMENT_ROOM = CHARS_MAX + 1 };
 
 typedef struct Reading {
