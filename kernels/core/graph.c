@@ -197,6 +197,25 @@ bool node_set_range(Graph *graph, Node *node, double range) {
     return true;
 }
 
+bool node_has_marked_output(const Node *node, const bool *marks) {
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i] && marks[node->outputs[i]->id])
+            return true;
+    return false;
+}
+
+void graph_mark_needed(const Graph *graph, bool *needed) {
+    for (int i = 0; i < graph->output_count; i++)
+        needed[graph->outputs[i]->id] = true;
+    for (int index = graph->node_count - 1; index >= 0; index--) {
+        const Node *node = graph->nodes[index];
+        int count = node_has_marked_output(node, needed) ? node->input_count : 0;
+        for (int i = 0; i < count; i++)
+            if (node->inputs[i])
+                needed[node->inputs[i]->id] = true;
+    }
+}
+
 const Origin *node_algorithm_origin(const Node *node) {
     for (int i = 0; i < node->origin_count; i++)
         if (node->origins[i].algorithm)

@@ -132,6 +132,12 @@ const char *node_string(const Node *node, const char *name); /* "" unless given 
 bool attribute_set_string(Graph *graph, Attribute *attribute, const char *bytes, size_t length);
 bool attribute_set_tensor(Graph *graph, Attribute *attribute, const Tensor *tensor);
 
+/* `marks` is by value id. */
+bool node_has_marked_output(const Node *node, const bool *marks);
+
+/* Marks the graph's outputs, and every value that they are made from. */
+void graph_mark_needed(const Graph *graph, bool *needed);
+
 /* The first of the node's origins that has an algorithm; NULL when none has. */
 const Origin *node_algorithm_origin(const Node *node);
 

@@ -18,18 +18,11 @@ static bool is_shape_only(const Node *node, int input) {
     return port && port->flags & PORT_SHAPE_ONLY;
 }
 
-static bool has_deciding_output(const Node *node, const bool *deciding) {
-    for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i] && deciding[node->outputs[i]->id])
-            return true;
-    return false;
-}
-
 void pass_mark_deciding(const Graph *graph, bool *deciding) {
     for (int index = graph->node_count - 1; index >= 0; index--) {
         const Node *node = graph->nodes[index];
         /* A host op in a plan is always folded; the driver takes out those that must not be. */
-        bool folds = node->op->evaluate || has_deciding_output(node, deciding);
+        bool folds = node->op->evaluate || node_has_marked_output(node, deciding);
         for (int i = 0; i < node->input_count; i++) {
             const Port *port = op_port_at(node->op->inputs, i);
             bool read = folds ? !is_shape_only(node, i) : port && port->flags & PORT_HOST;
@@ -183,7 +176,7 @@ static bool infer_node(Builder *builder, const Node *old, const Value **results,
         return true;
     if (!reads_any && expands_to_constant(builder, node, results))
         return true;
-    if (has_deciding_output(old, folding->deciding)) {
+    if (node_has_marked_output(old, folding->deciding)) {
         fold_deciding(builder, folding, node, results);
     } else if (reads_any && is_worth_folding(folding, node)) {
         Error ignored; /* the node stays, and fails when it runs, if anything needs it */

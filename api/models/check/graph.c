@@ -11,25 +11,6 @@ typedef struct Walk {
     bool *needed;
 } Walk;
 
-static bool has_marked_output(const Node *node, const bool *marks) {
-    for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i] && marks[node->outputs[i]->id])
-            return true;
-    return false;
-}
-
-static void mark_needed(const Graph *graph, bool *needed) {
-    for (int i = 0; i < graph->output_count; i++)
-        needed[graph->outputs[i]->id] = true;
-    for (int index = graph->node_count - 1; index >= 0; index--) {
-        const Node *node = graph->nodes[index];
-        int count = has_marked_output(node, needed) ? node->input_count : 0;
-        for (int i = 0; i < count; i++)
-            if (node->inputs[i])
-                needed[node->inputs[i]->id] = true;
-    }
-}
-
 /* Conditions and trip counts are the ports of control flow that come before the variadic one. */
 static void mark_conditions(const Graph *graph, bool *deciding) {
     for (int index = 0; index < graph->node_count; index++) {
@@ -53,7 +34,7 @@ static Status walk_begin(Checker *checker, const Graph *graph, Walk *walk) {
             walk->known[id] = (Known){*graph->values[id], true};
     mark_conditions(graph, walk->deciding);
     pass_mark_deciding(graph, walk->deciding);
-    mark_needed(graph, walk->needed);
+    graph_mark_needed(graph, walk->needed);
     return STATUS_OK;
 }
 
@@ -66,7 +47,7 @@ static bool can_afford(const Checker *checker, const Node *node) {
 static Status visit_node(Checker *checker, Walk *walk, const Node *node, Region *scratch) {
     Visit visit = {node, REGION_NEW(scratch, Known, (size_t)node->input_count),
                    REGION_NEW(scratch, Known, (size_t)node->output_count),
-                   has_marked_output(node, walk->deciding)};
+                   node_has_marked_output(node, walk->deciding)};
     if (!visit.inputs || !visit.outputs)
         return FAIL_NO_MEMORY(checker->error);
     for (int i = 0; i < node->input_count; i++) {
@@ -88,7 +69,8 @@ static Status visit_node(Checker *checker, Walk *walk, const Node *node, Region 
 static Status walk_nodes(Checker *checker, Walk *walk, bool in_segments) {
     for (int i = 0; i < walk->graph->node_count; i++) {
         const Node *node = walk->graph->nodes[i];
-        if ((in_segments && !has_marked_output(node, walk->needed)) || !can_afford(checker, node))
+        if ((in_segments && !node_has_marked_output(node, walk->needed)) ||
+            !can_afford(checker, node))
             continue;
         Region scratch = {0};
         Status status = visit_node(checker, walk, node, &scratch);

@@ -18,7 +18,6 @@ typedef struct ValueNotes {
     Source source;
     int earliest; /* the turn that makes it */
     int latest;   /* the last turn that could make it */
-    bool needed;
     bool is_veiled;
     bool varies, reaches; /* a gradient could flow from it to an asked value; to it from a seed */
 } ValueNotes;
@@ -31,10 +30,7 @@ typedef struct Cutter {
 } Cutter;
 
 static bool draws_a_shape(const Node *node, const bool *deciding) {
-    for (int i = 0; node->op->flags & OP_RANDOM && i < node->output_count; i++)
-        if (node->outputs[i] && deciding[node->outputs[i]->id])
-            return true;
-    return false;
+    return node->op->flags & OP_RANDOM && node_has_marked_output(node, deciding);
 }
 
 bool cut_is_needed(const Graph *graph, const bool *deciding) {
@@ -58,20 +54,12 @@ static bool reads_data(const Node *node, int input) {
     return node->inputs[input] && !(port_flags(node, input) & PORT_SHAPE_ONLY);
 }
 
-static void drop_unneeded(Cutter *cutter) {
+/* `needed` is by value id, and starts all false. */
+static void drop_unneeded(Cutter *cutter, bool *needed) {
     const Graph *graph = cutter->graph;
-    for (int i = 0; i < graph->output_count; i++)
-        cutter->values[graph->outputs[i]->id].needed = true;
-    for (int index = graph->node_count - 1; index >= 0; index--) {
-        const Node *node = graph->nodes[index];
-        bool needed = false;
-        for (int i = 0; i < node->output_count; i++)
-            needed |= node->outputs[i] && cutter->values[node->outputs[i]->id].needed;
-        for (int i = 0; needed && i < node->input_count; i++)
-            if (node->inputs[i])
-                cutter->values[node->inputs[i]->id].needed = true;
-        cutter->turns[index] = needed ? 0 : NEVER;
-    }
+    graph_mark_needed(graph, needed);
+    for (int i = 0; i < graph->node_count; i++)
+        cutter->turns[i] = node_has_marked_output(graph->nodes[i], needed) ? 0 : NEVER;
 }
 
 static bool is_random(const Op *op) {
@@ -262,12 +250,13 @@ static Status list_turns(const Cutter *cutter, Region *region, Cut *cut, Error *
 Status cut_graph(const Graph *graph, const Datum *inputs, Region *region, Cut *cut, Error *error) {
     Cutter cutter = {graph, REGION_NEW(region, ValueNotes, graph->value_count),
                      REGION_NEW(region, int, graph->node_count)};
-    if (!cutter.values || !cutter.turns)
+    bool *needed = REGION_NEW(region, bool, graph->value_count);
+    if (!cutter.values || !cutter.turns || !needed)
         return FAIL_NO_MEMORY(error);
     for (int i = 0; i < graph->input_count; i++)
         cutter.values[graph->inputs[i]->id].source =
             inputs[i].tensor.bytes > CUT_KEYED_BYTES ? SOURCE_DATA : SOURCE_KEY;
-    drop_unneeded(&cutter);
+    drop_unneeded(&cutter, needed);
     for (int i = 0; i < graph->node_count; i++)
         if (cutter.turns[i] != NEVER)
             place_early(&cutter, graph->nodes[i]);
