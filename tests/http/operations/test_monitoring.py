@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from loops import ASYNC, FOREVER, counting, last
 from operating import RELU, metrics, relu, serving
-from service import wait_for
+from service import ROOT, needs_sources, wait_for
 
 LATE = counting(FOREVER, [last("y")]) | {"parameters": {"timeout_ms": 1}}
 
@@ -109,10 +109,9 @@ def test_promtool_accepts_the_metrics(watched):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+@needs_sources
 def test_the_manual_lists_every_metric_and_reason(watched):
-    page = Path(__file__).resolve().parents[3] / "docs/monitoring.md"
-    if not page.exists():
-        pytest.skip("a bundle has no docs")
+    page = ROOT / "docs/monitoring.md"
     text = watched.get("/metrics").body.decode()
     names = re.findall(r"^# TYPE (\S+)", text, re.MULTILINE) + re.findall(r'reason="(\w+)"', text)
     assert [name for name in names if f"`{name}" not in page.read_text()] == []

@@ -11,7 +11,7 @@ pd = pytest.importorskip("pandas")
 
 import joblib
 from scipy import sparse
-from service import ROOT
+from service import ROOT, needs_sources
 from sklearn import cluster, datasets, decomposition, linear_model, manifold, tree
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -146,10 +146,9 @@ def test_a_bad_setting_is_named(name, setting, value):
 
 
 @pytest.mark.parametrize("name", ours.__all__)
+@needs_sources
 def test_the_page_says_what_differs(name):
     page = ROOT / "docs/python-sklearn.md"
-    if not page.exists():
-        pytest.skip("a bundle has no docs")
     mine, theirs = getattr(ours, name), dict(all_estimators())[name]
     missing = [key for key in dir(theirs) if key[0] != "_" and not hasattr(mine, key)]
     methods = [key for key in missing if callable(getattr(theirs, key))]
