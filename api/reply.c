@@ -25,12 +25,16 @@ static const int HTTP_STATUSES[] = {
 };
 
 Status reply_reserve_text(Reply *reply, size_t bytes, Error *error) {
-    if (bytes >= MIB && buffer_create(bytes, &reply->allowance, error) != STATUS_OK)
+    if (bytes < MIB)
+        return text_reserve(&reply->text, bytes) ? STATUS_OK : FAIL_NO_MEMORY(error);
+    if (buffer_create(bytes, &reply->allowance, error) != STATUS_OK)
         return FAIL(error, STATUS_OUT_OF_MEMORY,
                     "the reply would take about %zu bytes as JSON, which the server cannot spare; "
                     "ask for raw bytes (binary_data_output, or ?format=binary)",
                     bytes);
-    return text_reserve(&reply->text, bytes) ? STATUS_OK : FAIL_NO_MEMORY(error);
+    if (reply->text.length < bytes)
+        text_borrow(&reply->text, buffer_data(reply->allowance), bytes);
+    return reply->text.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }
 
 Status reply_add_tensor(Reply *reply, const Tensor *tensor, Error *error) {

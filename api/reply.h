@@ -11,7 +11,7 @@ typedef struct Reply {
     int http_status;
     const char *content_type; /* static */
     Text text;
-    Buffer *allowance; /* never touched: it counts a long text against the host's limit */
+    Buffer *allowance; /* pooled pages for a long text, which count against the host's limit */
     int tensor_count;
     Tensor *tensors;      /* from malloc; each holds a reference */
     bool names_text_size; /* send Inference-Header-Content-Length */

@@ -2,10 +2,23 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "kernels/core/util.h"
 
 enum { FIRST_CAPACITY = 1000 }; /* within malloc's per-thread cache */
+
+static char *reallocate(Text *text, size_t capacity) {
+    if (!text->is_borrowed)
+        return realloc(text->data, capacity);
+    char *own = malloc(capacity);
+    if (!own)
+        return NULL;
+    memcpy(own, text->data, text->length);
+    madvise(text->data, text->capacity, MADV_DONTNEED);
+    text->is_borrowed = false;
+    return own;
+}
 
 char *text_grow(Text *text, size_t length) {
     if (text->failed || length >= SIZE_MAX / 2 - text->length) {
@@ -15,7 +28,7 @@ char *text_grow(Text *text, size_t length) {
     size_t needed = text->length + length + 1;
     if (needed > text->capacity) {
         size_t capacity = max_size(max_size(needed, FIRST_CAPACITY), text->capacity * 2);
-        char *grown = realloc(text->data, capacity);
+        char *grown = reallocate(text, capacity);
         if (!grown) {
             text->failed = true;
             return NULL;
@@ -48,11 +61,20 @@ void text_printf(Text *text, const char *format, ...) {
     va_end(arguments);
 }
 
+void text_borrow(Text *text, void *pages, size_t bytes) {
+    Text moved = {pages, text->length, bytes, text->failed, true};
+    memcpy(pages, text_string(text), text->length);
+    moved.data[moved.length] = '\0';
+    text_destroy(text);
+    *text = moved;
+}
+
 const char *text_string(const Text *text) {
     return text->data ? text->data : "";
 }
 
 void text_destroy(Text *text) {
-    free(text->data);
+    if (!text->is_borrowed)
+        free(text->data);
     *text = (Text){0};
 }

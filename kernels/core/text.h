@@ -9,10 +9,11 @@
 #include "kernels/core/error.h"
 
 typedef struct Text {
-    char *data; /* from malloc; NUL-terminated after any append; NULL while nothing is written */
+    char *data; /* NUL-terminated after any append; NULL while nothing is written */
     size_t length;
     size_t capacity;
     bool failed;
+    bool is_borrowed; /* else the data is from malloc */
 } Text;
 
 void text_printf(Text *text, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -41,6 +42,10 @@ static inline void text_append(Text *text, const void *bytes, size_t length) {
 static inline void text_add(Text *text, const char *string) {
     text_append(text, string, strlen(string));
 }
+
+/* Moves the text into mapped pages that outlive it, and have room for it. Should it outgrow them,
+ * it goes back to malloc's memory, and has the kernel take back what it had touched. */
+void text_borrow(Text *text, void *pages, size_t bytes);
 
 /* The string so far; "" when there is none. */
 const char *text_string(const Text *text);
