@@ -1,6 +1,6 @@
-/* Parsing a tensor's data. A quick count of commas gives the lengths of the first list at each
- * depth; the tensor is allocated from those. numbers.c fills it, or else the strict pass here,
- * which also takes text and says what is wrong. */
+/* Parsing a tensor's data. Well-formed lists of numbers get their shape from their outline, and
+ * numbers_read fills the tensor. The rest is left to the strict pass here, which also takes text,
+ * and says what is wrong by the lengths of the first list at each depth. */
 #include "api/json/data.h"
 
 #include <inttypes.h>
@@ -27,6 +27,13 @@ bool data_is_bool(Span data) {
     return first == 't' || first == 'f';
 }
 
+static int64_t count_commas(const char *at, size_t length) {
+    int64_t count = 0;
+    for (size_t i = 0; i < length; i++)
+        count += at[i] == ',';
+    return count;
+}
+
 static Status measure(Parser *parser) {
     Nesting *nesting = &parser->nesting;
     const char *at = parser->data.start;
@@ -45,7 +52,7 @@ static Status measure(Parser *parser) {
     for (int64_t open = first_open; open > 0;) {
         size_t run = strcspn(at, "[]\"");
         if (open == first_open)
-            nesting->lengths[open - 1] += numbers_count_commas(at, run);
+            nesting->lengths[open - 1] += count_commas(at, run);
         at += run;
         if (*at == '"') {
             at = json_skip_string(at, end);
@@ -261,8 +268,8 @@ static Status allocate(Span data, DType dtype, const Shape *shape, Tensor *tenso
     return STATUS_OK;
 }
 
-Status data_read(Span text, Span data, DType dtype, const Shape *shape, Tensor *tensor,
-                 Error *error) {
+static Status read_strictly(Span text, Span data, DType dtype, const Shape *shape, Tensor *tensor,
+                            Error *error) {
     Parser parser = {.text = text, .data = data, .dtype = element_part_type(dtype), .error = error};
     TRY(measure(&parser));
     if (promised_count(&parser) < 0) {
@@ -277,12 +284,43 @@ Status data_read(Span text, Span data, DType dtype, const Shape *shape, Tensor *
         return status;
     }
     TRY(allocate(data, dtype, &chosen, tensor, error));
-    if (dtype != DTYPE_BYTES &&
-        numbers_read(data, &parser.nesting, promised_count(&parser), parser.dtype, tensor->data))
-        return STATUS_OK;
     parser.tensor = tensor;
     status = parse(&parser);
     if (status != STATUS_OK)
         tensor_release(tensor);
     return status;
+}
+
+static bool read_by_outline(Span data, const Outline *outline, DType dtype, const Shape *given,
+                            Tensor *tensor) {
+    Nesting nesting;
+    Shape shape;
+    Error unused;
+    if (!outline_nesting(outline, &nesting) ||
+        choose_shape(nesting, dtype, given, &shape, &unused) != STATUS_OK ||
+        tensor_create(dtype, &shape, tensor, &unused) != STATUS_OK)
+        return false;
+    if (numbers_read(data, outline, &nesting, element_part_type(dtype), tensor->data))
+        return true;
+    tensor_release(tensor);
+    return false;
+}
+
+static bool read_quickly(Span data, const Outline *kept, DType dtype, const Shape *shape,
+                         Tensor *tensor) {
+    if (dtype == DTYPE_BYTES || *data.start != '[')
+        return false;
+    if (kept)
+        return read_by_outline(data, kept, dtype, shape, tensor);
+    Outline outline;
+    const char *at = data.start;
+    return outline_trace(&at, data.end, &outline) &&
+           read_by_outline(data, &outline, dtype, shape, tensor);
+}
+
+Status data_read(Span text, Span data, const Outline *outline, DType dtype, const Shape *shape,
+                 Tensor *tensor, Error *error) {
+    if (read_quickly(data, outline, dtype, shape, tensor))
+        return STATUS_OK;
+    return read_strictly(text, data, dtype, shape, tensor, error);
 }

@@ -49,11 +49,10 @@ Status document_read(Span body, const Layout *layout, Document *document, Error 
     return STATUS_OK;
 }
 
-bool document_data(const Document *document, const json_t *value, Span *data) {
+const Cut *document_data(const Document *document, const json_t *value) {
     if (!json_is_integer(value) || (size_t)json_integer_value(value) >= document->scan.cut_count)
-        return false;
-    *data = document->scan.cuts[json_integer_value(value)].text;
-    return true;
+        return NULL;
+    return &document->scan.cuts[json_integer_value(value)];
 }
 
 void document_destroy(Document *document) {

@@ -15,7 +15,7 @@ typedef struct Document {
 /* Borrows the body. Whatever happens, document_destroy must follow. */
 Status document_read(Span body, const Layout *layout, Document *document, Error *error);
 
-/* For a value that stands where a tensor or its `data` does: whether it is data, and its text. */
-bool document_data(const Document *document, const json_t *value, Span *data);
+/* For a value that stands where a tensor or its `data` does: its cut, if it is data. */
+const Cut *document_data(const Document *document, const json_t *value);
 
 void document_destroy(Document *document);

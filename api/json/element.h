@@ -19,6 +19,9 @@ DType element_part_type(DType dtype);
 ElementResult element_read(const char **at, const char *end, DType dtype, void *array,
                            int64_t index);
 
-/* Prints array[index], in at most CHARS_MAX bytes and with no NUL, and returns the end. The array
- * need not be aligned. */
+/* The longest text of an element of this type. */
+size_t element_most_chars(DType dtype);
+
+/* Prints array[index], with no NUL, and returns the end. It needs CHARS_MAX bytes of room. The
+ * array need not be aligned. */
 char *element_print(char *at, DType dtype, const void *array, int64_t index);

@@ -59,6 +59,31 @@ static char *print_real(char *at, DType dtype, double value) {
     return chars_print_double(at, dtype == DTYPE_FP64 ? value : shortest_decimal(dtype, value));
 }
 
+size_t element_most_chars(DType dtype) {
+    switch (dtype) {
+    case DTYPE_BOOL:
+        return strlen("false");
+    case DTYPE_INT8:
+    case DTYPE_UINT8:
+        return strlen("-128");
+    case DTYPE_INT16:
+    case DTYPE_UINT16:
+        return strlen("-32768");
+    case DTYPE_INT32:
+    case DTYPE_UINT32:
+        return strlen("-2147483648");
+    case DTYPE_FP8E4M3:
+    case DTYPE_FP8E5M2:
+    case DTYPE_FP16:
+    case DTYPE_BF16:
+        return strlen("\"-Infinity\"");
+    case DTYPE_FP32:
+        return strlen("-1.00000335e-36");
+    default:
+        return strlen("-2.2250738585072014e-308");
+    }
+}
+
 char *element_print(char *at, DType dtype, const void *array, int64_t index) {
     if (dtype_in(dtype, TYPES_FLOAT | TYPES_FP8))
         return print_real(at, dtype, dtype_load(dtype, array, index));

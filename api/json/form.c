@@ -55,6 +55,15 @@ static Status check_binary(const TensorForm *form, const json_t *data, Error *er
     return STATUS_OK;
 }
 
+static bool find_data(const Document *document, const json_t *value, TensorForm *form) {
+    const Cut *cut = document_data(document, value);
+    if (!cut)
+        return false;
+    form->data = cut->text;
+    form->outline = cut->outline;
+    return true;
+}
+
 static Status read_full_form(const Document *document, json_t *value, TensorForm *form,
                              Error *error) {
     json_t *members[MEMBER_COUNT];
@@ -67,7 +76,7 @@ static Status read_full_form(const Document *document, json_t *value, TensorForm
     TRY_WITHIN(read_parameters(members[PARAMETERS], form, error), error, "parameters");
     if (form->kind == FORM_BINARY)
         return check_binary(form, members[DATA], error);
-    if (!document_data(document, members[DATA], &form->data))
+    if (!find_data(document, members[DATA], form))
         return FIELD_WRONG(members[DATA], "data", "a list of elements, flat or nested", error);
     return STATUS_OK;
 }
@@ -110,7 +119,7 @@ Status form_read(const Document *document, json_t *value, TensorForm *form, Erro
         return read_from_form(value, form, error);
     if (json_is_object(value))
         TRY(read_full_form(document, value, form, error));
-    else if (!document_data(document, value, &form->data))
+    else if (!find_data(document, value, form))
         return read_stored(value, form, error);
     if (form->kind == FORM_DATA && form->dtype == DTYPE_NONE && data_is_bool(form->data))
         form->dtype = DTYPE_BOOL;
@@ -128,6 +137,6 @@ Status form_read_head(const Document *document, size_t bytes, TensorForm *form, 
 
 Status form_parse(const Document *document, const TensorForm *form, DType dtype, Tensor *tensor,
                   Error *error) {
-    return data_read(document->text, form->data, dtype, form->has_shape ? &form->shape : NULL,
-                     tensor, error);
+    return data_read(document->text, form->data, form->outline, dtype,
+                     form->has_shape ? &form->shape : NULL, tensor, error);
 }

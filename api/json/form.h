@@ -7,16 +7,17 @@
 
 typedef enum FormKind { FORM_DATA, FORM_BINARY, FORM_STORED } FormKind;
 
-/* Its strings are the document's. */
+/* Its strings and outline are the document's. */
 typedef struct TensorForm {
     FormKind kind;
     const char *name; /* NULL when it has none */
     DType dtype;      /* DTYPE_NONE when it does not say */
     bool has_shape;
     Shape shape;
-    Span data;           /* of FORM_DATA */
-    size_t binary_bytes; /* of FORM_BINARY, which has a type and a shape */
-    const char *stored;  /* of FORM_STORED, without the @ */
+    Span data;              /* of FORM_DATA */
+    const Outline *outline; /* of that data; may be NULL */
+    size_t binary_bytes;    /* of FORM_BINARY, which has a type and a shape */
+    const char *stored;     /* of FORM_STORED, without the @ */
     /* Of FORM_STORED in a loop, else 0. */
     const char *update; /* the value that feeds it, and that replaces it in the store */
     bool persist;       /* and on the disk */

@@ -97,24 +97,28 @@ static Status skip_string(Scanner *scanner) {
     return STATUS_OK;
 }
 
-/* Goes from bracket to bracket, without looking at the numbers between them. */
-static Status skip_data_array(Scanner *scanner) {
-    size_t open = 0;
-    do {
-        scanner->at += strcspn(scanner->at, "[]\"{}:");
-        if (scanner->at >= scanner->text.end) {
-            scanner->at = scanner->text.end;
-            return expected(scanner, "']'");
-        }
-        if (*scanner->at == '"')
-            TRY(skip_string(scanner));
-        else if (take(scanner, '['))
-            open++;
-        else if (take(scanner, ']'))
-            open--;
-        else
-            return expected(scanner, "a tensor's elements, or ']' to close them");
-    } while (open > 0);
+static Status refuse_in_lists(Scanner *scanner) {
+    if (scanner->at == scanner->text.end)
+        return expected(scanner, "']'");
+    if (*scanner->at == '"')
+        TRY(skip_string(scanner));
+    return expected(scanner, "a tensor's elements, or ']' to close them");
+}
+
+/* A short text's outline is not kept: a body may have a million, and each is soon traced again. */
+static Status scan_lists(Scanner *scanner) {
+    const char *start = scanner->at;
+    Outline outline;
+    if (!outline_trace(&scanner->at, scanner->text.end, &outline))
+        return refuse_in_lists(scanner);
+    TRY(cut_data(scanner, start));
+    if (outline.mark_count == 0)
+        return STATUS_OK;
+    Cut *cut = &scanner->scan->cuts[scanner->scan->cut_count - 1];
+    cut->outline = malloc(sizeof outline);
+    if (!cut->outline)
+        return FAIL_NO_MEMORY(scanner->error);
+    *cut->outline = outline;
     return STATUS_OK;
 }
 
@@ -221,11 +225,8 @@ static Status scan_value(Scanner *scanner, Place place) {
                     "graph, and give long lists of numbers as tensors in `inputs`",
                     SCAN_MOST_VALUES);
     char first = peek(scanner);
-    if (first == '[' && is_data) {
-        const char *start = scanner->at;
-        TRY(skip_data_array(scanner));
-        return cut_data(scanner, start);
-    }
+    if (first == '[' && is_data)
+        return scan_lists(scanner);
     if (first == '[' || first == '{')
         return scan_container(scanner, place);
     return first == '"' ? scan_string(scanner, place) : scan_word(scanner, is_data);
@@ -261,6 +262,8 @@ const char *scan_original(const Scan *scan, Span text, size_t offset) {
 
 void scan_destroy(Scan *scan) {
     text_destroy(&scan->envelope);
+    for (size_t i = 0; i < scan->cut_count; i++)
+        free(scan->cuts[i].outline);
     free(scan->cuts);
     *scan = (Scan){0};
 }

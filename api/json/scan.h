@@ -3,7 +3,7 @@
  * and loses some, sees only that. */
 #pragma once
 
-#include "api/json/syntax.h"
+#include "api/json/outline.h"
 #include "kernels/core/text.h"
 
 /* jansson's tree takes up to 250 bytes for a value that the text gives in three. */
@@ -20,6 +20,7 @@ typedef struct Layout {
 typedef struct Cut {
     Span text;
     size_t envelope_end; /* where its replacement ends */
+    Outline *outline;    /* owned; NULL unless it is lists so long as to have marks */
 } Cut;
 
 /* Start from {0}. */

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/formats/chars.h"
+#include "api/json/element.h"
 #include "api/json/numbers.h"
 #include "api/json_write.h"
 #include "api/tensor_json.h"
@@ -144,6 +146,9 @@ static void check_round_trip(const Tensor *tensor) {
     for (int64_t i = 0; i < shape_count(&tensor->shape); i++) {
         bool both_nan = isnan(dtype_load(tensor->dtype, tensor->data, i)) &&
                         isnan(dtype_load(back.dtype, back.data, i));
+        char text_of_one[CHARS_MAX];
+        char *end = element_print(text_of_one, tensor->dtype, tensor->data, i);
+        REQUIRE((size_t)(end - text_of_one) <= element_most_chars(tensor->dtype));
         REQUIRE(both_nan ||
                 memcmp((char *)tensor->data + i * size, (char *)back.data + i * size, size) == 0);
     }
