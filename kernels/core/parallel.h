@@ -1,4 +1,4 @@
-/* Spreads long work on the host over threads, which live for one call. */
+/* Spreads long work on the host over threads, which live for one call and have stacks of 2 MiB. */
 #pragma once
 
 #include <stdint.h>
