@@ -17,9 +17,11 @@ static double decimal_value(long digits, int exponent) {
     return strtod(text, NULL);
 }
 
-/* The shortest decimal that reads back as the positive, finite narrow float with these bits. */
+/* The shortest decimal that reads back as the positive narrow float with these bits. */
 static double search_shortest(DType dtype, uint16_t bits) {
     double value = minifloat_decode(dtype, bits);
+    if (!isfinite(value))
+        return value;
     int exponent = (int)floor(log10(value));
     for (int count = 1; count <= NARROW_DIGITS_MAX; count++, exponent--) {
         long nearest = lrint(value / pow(10, exponent));
@@ -34,19 +36,19 @@ static double search_shortest(DType dtype, uint16_t bits) {
 }
 
 /* The search is slow, and a narrow type has few values, so each is searched once. */
-static double shortest_decimal(DType dtype, double value) {
+static double shortest_decimal(DType dtype, const void *array, int64_t index) {
     static _Atomic double fp16[1 << 15], bf16[1 << 15], e4m3[1 << 7], e5m2[1 << 7];
     static _Atomic double *const TABLES[] = {
         [DTYPE_FP16] = fp16, [DTYPE_BF16] = bf16, [DTYPE_FP8E4M3] = e4m3, [DTYPE_FP8E5M2] = e5m2};
-    if (value == 0)
-        return value;
-    uint16_t bits = minifloat_encode(dtype, fabs(value), false);
+    bool is_byte = dtype_in(dtype, TYPES_FP8);
+    int64_t all_bits = dtype_load_integer(is_byte ? DTYPE_INT8 : DTYPE_INT16, array, index);
+    uint16_t bits = (uint16_t)(all_bits & (is_byte ? INT8_MAX : INT16_MAX));
     double decimal = atomic_load_explicit(&TABLES[dtype][bits], memory_order_relaxed);
-    if (decimal == 0) {
+    if (decimal == 0 && bits != 0) {
         decimal = search_shortest(dtype, bits);
         atomic_store_explicit(&TABLES[dtype][bits], decimal, memory_order_relaxed);
     }
-    return copysign(decimal, value);
+    return copysign(decimal, (double)all_bits);
 }
 
 static char *print_real(char *at, DType dtype, double value) {
@@ -56,7 +58,7 @@ static char *print_real(char *at, DType dtype, double value) {
         return stpcpy(at, value > 0 ? "\"Infinity\"" : "\"-Infinity\"");
     if (dtype == DTYPE_FP32)
         return chars_print_float(at, (float)value);
-    return chars_print_double(at, dtype == DTYPE_FP64 ? value : shortest_decimal(dtype, value));
+    return chars_print_double(at, value);
 }
 
 size_t element_most_chars(DType dtype) {
@@ -85,8 +87,10 @@ size_t element_most_chars(DType dtype) {
 }
 
 char *element_print(char *at, DType dtype, const void *array, int64_t index) {
-    if (dtype_in(dtype, TYPES_FLOAT | TYPES_FP8))
+    if (dtype == DTYPE_FP32 || dtype == DTYPE_FP64)
         return print_real(at, dtype, dtype_load(dtype, array, index));
+    if (dtype_in(dtype, TYPES_FLOAT | TYPES_FP8))
+        return print_real(at, dtype, shortest_decimal(dtype, array, index));
     int64_t value = dtype_load_integer(dtype, array, index);
     if (dtype == DTYPE_BOOL)
         return stpcpy(at, value ? "true" : "false");

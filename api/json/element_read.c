@@ -67,6 +67,14 @@ static double store_real(DType dtype, void *array, int64_t index, double value) 
     return minifloat_decode(dtype, bits);
 }
 
+/* `value` is the double nearest to `text`. One that the type holds exactly is no tie. */
+static double store_decimal(const char *text, DType dtype, void *array, int64_t index,
+                            double value) {
+    double stored = store_real(dtype, array, index, value);
+    double untied = stored == value ? value : leave_false_tie(text, dtype, value);
+    return untied == value ? stored : store_real(dtype, array, index, untied);
+}
+
 static ElementResult read_real(const char **at, const char *end, DType dtype, void *array,
                                int64_t index) {
     const char *next;
@@ -82,9 +90,7 @@ static ElementResult read_real(const char **at, const char *end, DType dtype, vo
         fits = isfinite(*element);
     } else {
         next = chars_read_double(*at, end, &value);
-        if (dtype != DTYPE_FP64 && value != 0)
-            value = leave_false_tie(*at, dtype, value);
-        fits = isfinite(store_real(dtype, array, index, value));
+        fits = isfinite(store_decimal(*at, dtype, array, index, value));
     }
     if (!next)
         return ELEMENT_WRONG_KIND;
@@ -94,7 +100,8 @@ static ElementResult read_real(const char **at, const char *end, DType dtype, vo
     return ELEMENT_OK;
 }
 
-/* A number as digits * 10^exponent, where `digits` does not end in zero. */
+/* A number as digits * 10^exponent, where `digits` does not end in zero if the exponent is
+ * negative. */
 typedef struct Decimal {
     bool negative;
     bool overflow;
@@ -142,6 +149,22 @@ static const char *read_decimal(const char *at, Decimal *decimal) {
     return read_exponent(at, &decimal->exponent);
 }
 
+/* The common case: too few digits to overflow, and no point or exponent. Else NULL. */
+static const char *read_plain_integer(const char *at, Decimal *decimal) {
+    enum { SAFE_DIGITS = 19 };
+    bool negative = *at == '-';
+    const char *first = at + negative;
+    uint64_t digits = 0;
+    for (at = first; syntax_is_digit(*at); at++)
+        digits = digits * 10 + (uint64_t)(*at - '0');
+    bool is_padded = *first == '0' && at - first > 1;
+    if (at == first || at - first > SAFE_DIGITS || is_padded || *at == '.' || *at == 'e' ||
+        *at == 'E')
+        return NULL;
+    *decimal = (Decimal){.negative = negative, .digits = digits};
+    return at;
+}
+
 static uint64_t largest_magnitude(DType dtype, bool negative) {
     uint64_t all_ones = dtype == DTYPE_BOOL ? 1 : UINT64_MAX >> (64 - 8 * dtype_size(dtype));
     if (dtype_in(dtype, TYPES_SIGNED))
@@ -150,10 +173,12 @@ static uint64_t largest_magnitude(DType dtype, bool negative) {
 }
 
 static ElementResult read_integer(const char **at, DType dtype, void *array, int64_t index) {
-    if (!starts_number(*at))
-        return ELEMENT_WRONG_KIND;
     Decimal decimal;
-    const char *next = read_decimal(*at, &decimal);
+    const char *next = read_plain_integer(*at, &decimal);
+    if (!next && !starts_number(*at))
+        return ELEMENT_WRONG_KIND;
+    if (!next)
+        next = read_decimal(*at, &decimal);
     if (decimal.exponent < 0 && (decimal.digits != 0 || decimal.overflow))
         return ELEMENT_FRACTION;
     scale_up(&decimal, decimal.exponent);
