@@ -7,6 +7,7 @@
 
 #include "kernels/core/device_health.h"
 #include "kernels/cuda/context.h"
+#include "kernels/cuda/nvrtc_cubin.h"
 #include "kernels/cuda/nvrtc_module.h"
 #include "kernels/cuda/stream.h"
 
@@ -187,6 +188,21 @@ static Status open_libraries(CudaDevice *device, Error *error) {
     return cuda_start_cudnn(&device->cudnn, error);
 }
 
+static void *warm_compiler(void *device) {
+    nvrtc_warm_up(((const CudaDevice *)device)->architecture);
+    return NULL;
+}
+
+/* Starting the GPU takes longer than warming the compiler, which is therefore free. */
+static Status open_while_warming(CudaDevice *device, Error *error) {
+    pthread_t warmer;
+    bool warms = pthread_create(&warmer, NULL, warm_compiler, device) == 0;
+    Status status = open_libraries(device, error);
+    if (warms)
+        pthread_join(warmer, NULL);
+    return status;
+}
+
 Status cuda_open(int ordinal, const DeviceSettings *settings, Device **device, Error *error) {
     int count;
     TRY(cuda_count_devices(&count, error));
@@ -204,7 +220,7 @@ Status cuda_open(int ordinal, const DeviceSettings *settings, Device **device, E
     pthread_mutex_init(&opened->cudnn_lock, NULL);
     Status status = read_properties(opened, error);
     if (status == STATUS_OK)
-        status = open_libraries(opened, error);
+        status = open_while_warming(opened, error);
     if (status != STATUS_OK) {
         close_device(&opened->base);
         return status;

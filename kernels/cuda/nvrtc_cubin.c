@@ -11,10 +11,15 @@
 #define DISK_LIMIT (256 * MIB)
 
 /* Contracting a product and a sum would skip a rounding, so that fusion would change results.
+ * The least level of fast compiling leaves kernels that are bound by memory as fast as they were.
+ * NVRTC's own cache would only repeat ours, in the user's home.
  * Warning 177 is for unused declarations and 550 for unused values, which generated code has. */
 static const char *const options[] = {
     "--std=c++17",
     "--fmad=false",
+    "--minimal",
+    "--Ofast-compile=min",
+    "--no-cache",
     "--device-as-default-execution-space",
     "--diag-suppress=177,550",
 };
@@ -73,6 +78,14 @@ Status nvrtc_compile(const char *source, int architecture, Text *cubin, Error *e
     Status status = compile(program, architecture, cubin, error);
     nvrtcDestroyProgram(&program);
     return status;
+}
+
+void nvrtc_warm_up(int architecture) {
+    Text cubin = {0};
+    Error ignored; /* the first real kernel will fail alike, and say why */
+    nvrtc_compile("__global__ void warm(float *x) { *x = exp(*x); }", architecture, &cubin,
+                  &ignored);
+    text_destroy(&cubin);
 }
 
 Status nvrtc_cubin(const char *cache_dir, const char *source, int architecture, Text *cubin,

@@ -16,3 +16,6 @@ Status nvrtc_compile(const char *source, int architecture, Text *cubin, Error *e
  * written only costs time. */
 Status nvrtc_cubin(const char *cache_dir, const char *source, int architecture, Text *cubin,
                    Error *error);
+
+/* Compiles a trifle, so that no request waits for the compiler to be read from disk and set up. */
+void nvrtc_warm_up(int architecture);

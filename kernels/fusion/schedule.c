@@ -8,6 +8,8 @@ enum {
     WARP = 32,
     VECTOR_BYTES = 16,
     MAX_WIDTH = 8,
+    LEAN_WIDTH = 4,
+    LEAST_TEAM = 8,
     DATA_REGISTERS = 32, /* of a thread's 64 */
     RESIDENT_THREADS = 1024,
     LOOPING_TEAM = 512,
@@ -112,9 +114,16 @@ static int choose_chunks(const Schedule *schedule) {
     return (int)clamp(DATA_REGISTERS / registers, 1, most);
 }
 
+/* Compiling takes time for each element that a thread may hold, and the most for wide vectors. So
+ * a tensor that gives no thread more than one of those has a kernel of its own. */
+static bool deserves_lean_kernel(const Schedule *schedule, int64_t vectors, int64_t threads) {
+    return schedule->width >= LEAN_WIDTH && vectors <= threads;
+}
+
 static void plan_pointwise(Schedule *schedule, int64_t resident) {
     int64_t vectors = schedule->walk.span.count / schedule->width;
-    schedule->chunks = choose_chunks(schedule);
+    bool is_lean = deserves_lean_kernel(schedule, vectors, resident);
+    schedule->chunks = is_lean ? 1 : choose_chunks(schedule);
     schedule->used_chunks = (int)clamp(vectors / resident, 1, schedule->chunks);
     schedule->team = SCHEDULE_BLOCK;
     schedule->blocks = divide_up(vectors, SCHEDULE_BLOCK * schedule->used_chunks);
@@ -130,7 +139,8 @@ static void split_rows(Schedule *schedule, int64_t vectors, int64_t resident) {
 static void plan_rows(Schedule *schedule, int64_t resident) {
     int64_t rows = schedule->walk.rows.count;
     int64_t vectors = schedule->walk.span.count / schedule->width;
-    schedule->chunks = choose_chunks(schedule);
+    int64_t spare = clamp(resident / 2 / rows, LEAST_TEAM, SCHEDULE_MAX_TEAM);
+    schedule->chunks = deserves_lean_kernel(schedule, vectors, spare) ? 1 : choose_chunks(schedule);
     int64_t team = divide_up(vectors, schedule->chunks);
     if (team > SCHEDULE_MAX_TEAM) {
         schedule->loops = true;
@@ -141,8 +151,7 @@ static void plan_rows(Schedule *schedule, int64_t resident) {
         return;
     }
     /* More threads than the row needs: to read whole cache lines, or to fill an idle device. */
-    int64_t wanted = clamp(resident / 2 / rows, 8, SCHEDULE_BLOCK);
-    team = max_i64(team, min_i64(vectors, wanted));
+    team = max_i64(team, min_i64(vectors, min_i64(spare, SCHEDULE_BLOCK)));
     schedule->team = team <= WARP ? power_of_two_from(team, WARP) : (int)align_up(team, WARP);
     schedule->teams = team <= WARP ? SCHEDULE_BLOCK / 2 / schedule->team : 1;
     schedule->blocks = divide_up(rows, schedule->teams);

@@ -106,6 +106,7 @@ static void searches(TestGraph *test, const FusionSample *sample, uint64_t *seed
 const FusionSample fusion_samples[] = {
     {"gelu", gelu, DTYPE_BF16, {2, {37, 1000}}},
     {"gelu, several chunks", gelu, DTYPE_FP32, {1, {600001}}},
+    {"gelu, several vectors", gelu, DTYPE_FP32, {1, {1100004}}},
     {"gelu, one element", gelu, DTYPE_FP64, {0}},
     {"gelu, pairs", gelu, DTYPE_FP16, {1, {1002}}},
     {"batch norm", batch_norm_block, DTYPE_FP16, {4, {3, 5, 14, 14}}},
@@ -114,6 +115,7 @@ const FusionSample fusion_samples[] = {
     {"softmax, short", softmax, DTYPE_FP32, {2, {301, 3}}, 2},
     {"softmax, a warp", softmax, DTYPE_FP16, {2, {7, 200}}, 2},
     {"softmax, a block", softmax, DTYPE_BF16, {2, {3, 8200}}, 2},
+    {"softmax, many rows", softmax, DTYPE_FP32, {2, {301, 1000}}, 2},
     {"softmax, the largest block", softmax, DTYPE_BF16, {2, {2, 32768}}, 2},
     {"softmax, looping", softmax, DTYPE_FP32, {2, {3, 8193}}, 2},
     {"softmax, split", softmax, DTYPE_FP32, {2, {2, 50257}}, 2},
@@ -121,6 +123,7 @@ const FusionSample fusion_samples[] = {
     {"softmax, split columns", softmax, DTYPE_FP32, {2, {9001, 3}}, 1},
     {"norm", add_norm_gelu, DTYPE_BF16, {2, {5, 8192}}},
     {"norm, uneven", add_norm_gelu, DTYPE_BF16, {3, {3, 11, 776}}},
+    {"norm, many rows", add_norm_gelu, DTYPE_BF16, {2, {801, 776}}},
     {"norm, double", add_norm_gelu, DTYPE_FP64, {2, {9, 70}}},
     {"norm, moments", norm_with_moments, DTYPE_FP32, {2, {130, 36}}},
     {"norm, split moments", norm_with_moments, DTYPE_FP32, {2, {2, 70004}}},
@@ -130,6 +133,7 @@ const FusionSample fusion_samples[] = {
     {"mean of columns", mean, DTYPE_BF16, {4, {5, 3, 9, 264}}, 5},
     {"mean of integers", mean, DTYPE_INT64, {2, {40, 33}}, 1},
     {"searches", searches, DTYPE_FP32, {2, {19, 1000}}, 2},
+    {"searches, many rows", searches, DTYPE_FP32, {2, {301, 1000}}, 2},
     {"searches, split", searches, DTYPE_FP16, {2, {5, 30001}}, 2},
     {"searches, columns", searches, DTYPE_FP64, {2, {700, 70}}, 1},
 };

@@ -191,6 +191,28 @@ static Text source_of(const FusionSample *sample) {
     return source;
 }
 
+static int chunks_of(const char *name) {
+    TestGraph test;
+    fusion_sample_begin(&test, fusion_sample_named(name));
+    Graph *graph = fusion_apply(&test);
+    Schedule schedule;
+    fusion_schedule(graph, &schedule);
+    graph_destroy(graph);
+    test_graph_destroy(&test);
+    return schedule.chunks;
+}
+
+TEST(fusion, only_a_small_tensor_gets_a_kernel_of_one_chunk) {
+    static const char *const pairs[][2] = {{"gelu", "gelu, several vectors"},
+                                           {"softmax, a warp", "softmax, many rows"},
+                                           {"norm, uneven", "norm, many rows"},
+                                           {"searches", "searches, many rows"}};
+    for (int i = 0; i < COUNT_OF(pairs); i++) {
+        CU_ASSERT_EQUAL(chunks_of(pairs[i][0]), 1);
+        CU_ASSERT(chunks_of(pairs[i][1]) > 1);
+    }
+}
+
 TEST(fusion, many_shapes_share_a_few_kernels) {
     Text distinct[4]; /* one for each vector width */
     int count = 0;

@@ -28,7 +28,9 @@ TEST(fusion_cuda, every_schedule_compiles) {
         bool splits;
     } cases[] = {
         {"batch norm", WALK_POINTWISE},
+        {"gelu, several vectors", WALK_POINTWISE},
         {"norm", WALK_ROWS},
+        {"norm, many rows", WALK_ROWS},
         {"softmax, split", WALK_ROWS, true, true},
         {"mean of columns", WALK_COLUMNS, true},
         {"searches, columns", WALK_COLUMNS, true, true},

@@ -16,6 +16,7 @@ from table import Row, at_most
 from traffic import run_request
 
 IDLE_S = 5
+FEW_ROWS, MANY_ROWS = 64, 1024  # which need different kernels
 NODES = [
     {"op": "Mul", "inputs": ["x", "x"], "outputs": ["square"]},
     {"op": "Tanh", "inputs": ["square"], "outputs": ["bent"]},
@@ -36,9 +37,9 @@ def processor_seconds(server: Service) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def answer_s(server: Service) -> float:
+def answer_s(server: Service, rows: int) -> float:
     """The server's data directory is new, so no kernel is cached at first."""
-    x = torch.randn(64, 1000)
+    x = torch.randn(rows, 1000)
     request = run_request("/v1/run", {"x": x}, nodes=NODES)
     started = time.perf_counter()
     _, values = server.send(request)
@@ -85,7 +86,8 @@ def start(bench: Bench) -> list[Row]:
         new = partial(Service.ours, bench.programs, bench.device)
         ours, ready = until_ready(new, "/v2/health/ready")
         stack.callback(ours.stop)
-        first, *later = (1000 * answer_s(ours) for _ in range(5))
+        first, *later = (1000 * answer_s(ours, FEW_ROWS) for _ in range(5))
+        large, *large_later = (1000 * answer_s(ours, MANY_ROWS) for _ in range(5))
         idle = idle_percents([ours, peer])
     compiled.start(bench, "new_chain")
     compiling = 1000 * compiled.finish(bench, "new_chain").first_call_s
@@ -93,6 +95,7 @@ def start(bench: Bench) -> list[Row]:
     return [
         at_most("start to ready", "s", ready, 2, peer=peer_ready, floor=context_s(bench)),
         at_most(unseen, "ms", first, 300, peer=compiling, floor=min(later)),
+        at_most(f"the same on {MANY_ROWS:,} rows", "ms", large, 300, floor=min(large_later)),
         at_most("an idle server: its share of a core", "%", idle[0], 1, peer=idle[1], floor=0),
     ]
 
