@@ -159,3 +159,10 @@ void node_locate_error(const Node *node, Error *error);
 static inline size_t value_bytes(const Value *value) {
     return shape_bytes(&value->shape, value->dtype);
 }
+
+/* The value that owns this one's memory. */
+static inline const Value *value_behind_views(const Value *value) {
+    while (value->producer && value->producer->op->flags & OP_VIEW)
+        value = value->producer->inputs[0];
+    return value;
+}

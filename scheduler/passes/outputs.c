@@ -4,17 +4,11 @@
 
 #include "scheduler/passes/passes.h"
 
-static const Value *behind_views(const Value *value) {
-    while (value->producer && value->producer->op->flags & OP_VIEW)
-        value = value->producer->inputs[0];
-    return value;
-}
-
 static void separate(Builder *builder, bool *claimed) {
     Graph *graph = builder->graph;
     for (int i = 0; i < graph->output_count; i++) {
         const Value *output = graph->outputs[i];
-        const Value *owner = behind_views(output);
+        const Value *owner = value_behind_views(output);
         if (owner->kind == VALUE_COMPUTED && !claimed[owner->id]) {
             claimed[owner->id] = true;
             continue;
