@@ -18,7 +18,6 @@ typedef struct Replay Replay; /* captured work; the back end defines it */
 typedef enum DeviceKind { DEVICE_CPU, DEVICE_CUDA } DeviceKind;
 typedef enum MemoryKind { MEMORY_DEVICE, MEMORY_PINNED } MemoryKind;
 
-typedef enum CarryDirection { CARRY_IN, CARRY_OUT } CarryDirection;
 typedef enum StreamPriority { STREAM_FOREGROUND, STREAM_BACKGROUND } StreamPriority;
 
 typedef struct DeviceSettings {
@@ -92,11 +91,11 @@ struct Backend {
     void (*replay_destroy)(Replay *replay);
 
     /* With capture come these two, the quickest way for a small run. `carry` copies a multiple of
-     * 16 aligned bytes between pinned and device memory, and writes the device's clock, in
-     * nanoseconds and never 0, to pinned memory: inwards as it begins, outwards once the host can
-     * see the data. `await_stamp` waits for an outward stamp that the host has set to 0. */
-    Status (*carry)(Stream *stream, CarryDirection direction, void *target, const void *source,
-                    size_t bytes, int64_t *stamp, Error *error);
+     * 16 aligned bytes between pinned and device memory. A run's first has no `stamp`. Its last
+     * writes there, once the host can see the data, the nanoseconds since the first began, and
+     * never 0. `await_stamp` waits for a stamp, in pinned memory, that the host has set to 0. */
+    Status (*carry)(Stream *stream, void *target, const void *source, size_t bytes, int64_t *stamp,
+                    Error *error);
     Status (*await_stamp)(Stream *stream, const int64_t *stamp, Error *error);
 };
 

@@ -8,3 +8,9 @@ typedef struct Fault {
     int64_t step;
     int64_t value;
 } Fault;
+
+/* What a kernel needs to raise one: its Launch's `fault` and `step`. */
+typedef struct FaultSlot {
+    Fault *fault;
+    int64_t step;
+} FaultSlot;

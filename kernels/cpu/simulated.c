@@ -25,7 +25,7 @@ typedef struct Command {
     void *target;
     const void *source;
     size_t bytes;
-    int64_t *stamp; /* of a copy that is a carry */
+    int64_t *began_ns, *stamp; /* of a copy that is a carry */
     int mark;
     const Replay *replay;
     const Kernel *kernel;
@@ -45,6 +45,7 @@ typedef struct SimulatedStream {
     Replay capture;
     bool capturing;
     bool capture_broken;
+    int64_t carry_began_ns;
     int64_t marks[STREAM_MARKS];
     int pending_marks[STREAM_MARKS];
 } SimulatedStream;
@@ -121,12 +122,12 @@ static Status copy(Stream *stream, void *target, const void *source, size_t byte
     return bytes == 0 || enqueue(stream, model, 0) ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
-static Status carry(Stream *stream, CarryDirection direction, void *target, const void *source,
-                    size_t bytes, int64_t *stamp, Error *error) {
-    (void)direction;
+static Status carry(Stream *stream, void *target, const void *source, size_t bytes, int64_t *stamp,
+                    Error *error) {
     if (((uintptr_t)target | (uintptr_t)source | bytes) % 16 != 0)
         return FAIL(error, STATUS_INTERNAL, "a carry is not aligned");
     Command model = {.kind = COMMAND_COPY, .target = target, .source = source, .bytes = bytes};
+    model.began_ns = &((SimulatedStream *)stream)->carry_began_ns;
     model.stamp = stamp;
     return enqueue(stream, model, 0) ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
@@ -162,7 +163,9 @@ static Status run_work(const Command *command, Error *error) {
     else
         memcpy(command->target, command->source, command->bytes);
     if (command->stamp)
-        *command->stamp = clock_ns();
+        *command->stamp = (clock_ns() - *command->began_ns) | 1;
+    else if (command->began_ns)
+        *command->began_ns = clock_ns();
     return STATUS_OK;
 }
 

@@ -8,10 +8,14 @@
 extern "C" {
 #endif
 
-/* `counter` is device memory that starts at zero and that only this stream uses. With it, `stamp`
- * is written once all is copied; with NULL, as the copy begins. */
+/* In device memory that starts as zeros, and that only one stream uses. */
+typedef struct CarryNotes {
+    int64_t began_ns;
+    unsigned finished_blocks;
+} CarryNotes;
+
 cudaError_t carry_launch(void *target, const void *source, size_t bytes, int64_t *stamp,
-                         unsigned *counter, cudaStream_t stream);
+                         CarryNotes *notes, cudaStream_t stream);
 
 #ifdef __cplusplus
 }

@@ -6,6 +6,8 @@
 #include <cuda_runtime.h>
 #include <stdint.h>
 
+#include <type_traits>
+
 extern "C" {
 #include "kernels/core/dtype.h"
 }
@@ -14,26 +16,31 @@ extern "C" {
 template <typename T> struct Widened { using Type = float; };
 template <> struct Widened<double> { using Type = double; };
 
+// A launcher that returns nothing has left its result with the runtime.
+template <typename T, typename Launcher> cudaError_t result_of_launch(Launcher launch) {
+    if constexpr (std::is_void_v<decltype(launch(T()))>) {
+        launch(T());
+        return cudaGetLastError();
+    } else {
+        return launch(T());
+    }
+}
+
 // Calls `launch` with a value of the floating type that `dtype` names, and returns the launch's
 // result: `with_float_type(dtype, [&](auto zero) { kernel<decltype(zero)><<<...>>>(...); })`.
 template <typename Launcher> cudaError_t with_float_type(DType dtype, Launcher launch) {
     switch (dtype) {
     case DTYPE_FP16:
-        launch(__half());
-        break;
+        return result_of_launch<__half>(launch);
     case DTYPE_BF16:
-        launch(__nv_bfloat16());
-        break;
+        return result_of_launch<__nv_bfloat16>(launch);
     case DTYPE_FP32:
-        launch(float());
-        break;
+        return result_of_launch<float>(launch);
     case DTYPE_FP64:
-        launch(double());
-        break;
+        return result_of_launch<double>(launch);
     default:
         return cudaErrorInvalidValue;
     }
-    return cudaGetLastError();
 }
 
 constexpr int BLOCK_THREADS = 256;

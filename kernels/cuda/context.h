@@ -24,7 +24,7 @@ typedef struct CudaStream {
     cudaStream_t handle;
     cudnnHandle_t cudnn; /* bound to `handle` */
     cudaEvent_t marks[STREAM_MARKS];
-    unsigned *carry_counter;
+    struct CarryNotes *carry_notes;
     struct Solvers *solvers; /* NULL until solvers_of is asked */
 } CudaStream;
 
@@ -39,9 +39,8 @@ static inline CudaStream *cuda_stream(Stream *stream) {
 /* Whether a kernel that starts early (overlap.cuh) may read an input, which may be absent. A
  * request's own tensors are not settled, since a kernel carries them in. */
 static inline bool value_is_settled(const Value *value) {
-    while (value && value->producer && value->producer->op->flags & OP_VIEW)
-        value = value->producer->inputs[0];
-    return !value || (!value->producer && value->kind != VALUE_REQUEST);
+    const Value *owner = value ? value_behind_views(value) : NULL;
+    return !owner || (!owner->producer && owner->kind != VALUE_REQUEST);
 }
 
 /* Turns a CUDA result into a Status; `doing` completes "CUDA failed while ...". Marks the device

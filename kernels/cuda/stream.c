@@ -30,15 +30,15 @@ Status cuda_start_cudnn(cudnnHandle_t *handle, Error *error) {
 
 /* Also runs both kernels once, since code cannot be loaded during a capture. */
 static Status prepare_carrying(CudaStream *stream, Error *error) {
-    enum { BYTES = 16 }; /* the counter, and a stamp to throw away */
+    enum { BYTES = sizeof(CarryNotes) + sizeof(int64_t) }; /* and a stamp to throw away */
     Device *device = stream->base.device;
     const char *doing = "preparing a stream";
-    TRY(cuda_check(device, cudaMalloc((void **)&stream->carry_counter, BYTES), doing, error));
-    TRY(cuda_check(device, cudaMemsetAsync(stream->carry_counter, 0, BYTES, stream->handle), doing,
+    TRY(cuda_check(device, cudaMalloc((void **)&stream->carry_notes, BYTES), doing, error));
+    TRY(cuda_check(device, cudaMemsetAsync(stream->carry_notes, 0, BYTES, stream->handle), doing,
                    error));
-    int64_t *stamp = (int64_t *)stream->carry_counter + 1;
-    TRY(cuda_stream_carry(&stream->base, CARRY_IN, NULL, NULL, 0, stamp, error));
-    TRY(cuda_stream_carry(&stream->base, CARRY_OUT, NULL, NULL, 0, stamp, error));
+    int64_t *stamp = (int64_t *)(stream->carry_notes + 1);
+    TRY(cuda_stream_carry(&stream->base, NULL, NULL, 0, NULL, error));
+    TRY(cuda_stream_carry(&stream->base, NULL, NULL, 0, stamp, error));
     return stream_finish(&stream->base, error);
 }
 
@@ -79,7 +79,7 @@ void cuda_stream_destroy(Stream *base) {
         cudnnDestroy(stream->cudnn);
     for (int i = 0; i < STREAM_MARKS && stream->marks[i]; i++)
         cudaEventDestroy(stream->marks[i]);
-    cudaFree(stream->carry_counter);
+    cudaFree(stream->carry_notes);
     if (stream->handle)
         cudaStreamDestroy(stream->handle);
     device_allow_captures(base->device);
@@ -134,11 +134,11 @@ int64_t cuda_stream_elapsed_ns(Stream *stream, int from_mark, int to_mark) {
     return -1;
 }
 
-Status cuda_stream_carry(Stream *base, CarryDirection direction, void *target, const void *source,
-                         size_t bytes, int64_t *stamp, Error *error) {
+Status cuda_stream_carry(Stream *base, void *target, const void *source, size_t bytes,
+                         int64_t *stamp, Error *error) {
     CudaStream *stream = cuda_stream(base);
-    unsigned *counter = direction == CARRY_OUT ? stream->carry_counter : NULL;
-    cudaError_t result = carry_launch(target, source, bytes, stamp, counter, stream->handle);
+    cudaError_t result =
+        carry_launch(target, source, bytes, stamp, stream->carry_notes, stream->handle);
     return cuda_check(base->device, result, "launching a copy", error);
 }
 

@@ -14,8 +14,8 @@ Status cuda_stream_turn(Stream *stream, Turn *turn, int64_t piece_count, Error *
 Status cuda_stream_mark(Stream *base, int mark, Error *error);
 Status cuda_stream_wait(Stream *stream, int mark, Error *error);
 int64_t cuda_stream_elapsed_ns(Stream *stream, int from_mark, int to_mark);
-Status cuda_stream_carry(Stream *base, CarryDirection direction, void *target, const void *source,
-                         size_t bytes, int64_t *stamp, Error *error);
+Status cuda_stream_carry(Stream *base, void *target, const void *source, size_t bytes,
+                         int64_t *stamp, Error *error);
 Status cuda_stream_await_stamp(Stream *stream, const int64_t *stamp, Error *error);
 
 Status cuda_capture_begin(Stream *stream, Error *error);

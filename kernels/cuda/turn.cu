@@ -1,7 +1,7 @@
 // One launch makes all of a turn's moves, however many there are: blocks take pieces in turn, and
 // find each piece's move by bisection. The block that finishes last changes the Turn, so every
 // block has seen the same one.
-#include "kernels/cuda/common.cuh"
+#include "kernels/cuda/overlap.cuh"
 #include "kernels/cuda/turn.h"
 
 extern "C" {
@@ -75,7 +75,9 @@ static __device__ bool is_last_block(Turn *turn) {
                             atomicInc(&turn->finished_blocks, gridDim.x - 1) == gridDim.x - 1);
 }
 
+// It never lets the next step start early, since that trusts what a turn writes.
 static __global__ void __launch_bounds__(BLOCK_THREADS) take_turn(Turn *turn) {
+    overlap_wait();
     if (turn->has_ended)
         return;
     Move *moves = turn->moves;
@@ -96,6 +98,5 @@ static __global__ void __launch_bounds__(BLOCK_THREADS) take_turn(Turn *turn) {
 
 cudaError_t turn_launch(Turn *turn, int64_t piece_count, cudaStream_t stream) {
     int64_t blocks = piece_count < 1 ? 1 : (piece_count > MOST_BLOCKS ? MOST_BLOCKS : piece_count);
-    take_turn<<<static_cast<unsigned>(blocks), BLOCK_THREADS, 0, stream>>>(turn);
-    return cudaGetLastError();
+    return overlap_launch(take_turn, {unsigned(blocks), BLOCK_THREADS, 0, stream, true}, turn);
 }

@@ -314,9 +314,12 @@ struct Fault {
     i64 step, value;
 };
 
+// As in kernels/cuda/fault.cuh.
 INLINE void raise_fault(Fault *fault, i64 step, i64 value) {
-    if (fault->step == 0)
-        *fault = {step, value};
+    if (fault->step != 0)
+        return;
+    *fault = {step, value};
+    __threadfence_system();
 }
 
 // ---- Reductions. A team is the threads that share a row; all of them get its total ----

@@ -122,12 +122,11 @@ static Status enqueue_carried(const Execution *run, Error *error) {
     const Backend *backend = plan->device->backend;
     const Staging *staging = &run->lane->staging;
     char *arena = run->memory.arena;
-    TRY(backend->carry(staging->stream, CARRY_IN, arena + plan->inputs.offset, staging->halves[0],
-                       plan->inputs.bytes, &staging->stamps[CARRY_IN], error));
+    TRY(backend->carry(staging->stream, arena + plan->inputs.offset, staging->halves[0],
+                       plan->inputs.bytes, NULL, error));
     TRY(plan_launch(plan, 0, plan->step_count, staging->stream, &run->memory, error));
-    return backend->carry(staging->stream, CARRY_OUT, staging->halves[1],
-                          arena + plan->outputs.offset, plan->outputs.bytes,
-                          &staging->stamps[CARRY_OUT], error);
+    return backend->carry(staging->stream, staging->halves[1], arena + plan->outputs.offset,
+                          plan->outputs.bytes, staging->stamp, error);
 }
 
 static Status enqueue_captured(void *context, Error *error) {
@@ -173,14 +172,13 @@ static Status compute(Execution *run, Replay *replay, Error *error) {
 /* The fast path: one call to the driver, and then the host watches pinned memory. */
 static Status run_carried(Execution *run, Replay *replay, Error *error) {
     const Backend *backend = run->lane->device->backend;
-    const int64_t *stamps = run->lane->staging.stamps;
+    const int64_t *stamp = run->lane->staging.stamp;
     TRY(send_inputs(run, error));
     TRY(backend->replay(run->lane->stream, replay, error));
-    TRY(backend->await_stamp(run->lane->stream, &stamps[CARRY_OUT], error));
+    TRY(backend->await_stamp(run->lane->stream, stamp, error));
     atomic_store(&run->variant->has_run, true);
     TRY(plan_check_fault(run->variant->plan, run->memory.fault, error));
-    int64_t took = stamps[CARRY_OUT] - stamps[CARRY_IN];
-    run->timing = (Timing){.upload = -1, .compute = took, .download = -1};
+    run->timing = (Timing){.upload = -1, .compute = *stamp, .download = -1};
     return receive_outputs(run, error);
 }
 

@@ -19,7 +19,7 @@ Status staging_open(Staging *staging, Stream *stream, Error *error) {
         .stream = stream,
         .halves = {pinned, pinned + STAGING_HALF},
         .fault = (Fault *)(pinned + 2 * STAGING_HALF),
-        .stamps = (int64_t *)(pinned + 2 * STAGING_HALF + sizeof(Fault)),
+        .stamp = (int64_t *)(pinned + 2 * STAGING_HALF + sizeof(Fault)),
     };
     return STATUS_OK;
 }
@@ -38,7 +38,7 @@ void staging_reset(Staging *staging) {
     staging->used = 0;
     staging->in_flight[0] = staging->in_flight[1] = false;
     *staging->fault = (Fault){0};
-    staging->stamps[CARRY_OUT] = 0;
+    *staging->stamp = 0;
 }
 
 /* Leaves the full half to the device, and waits until it is done with the other. */

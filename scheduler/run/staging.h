@@ -15,7 +15,7 @@ typedef struct Staging {
     Stream *stream;
     char *halves[2];
     Fault *fault;
-    int64_t *stamps; /* by CarryDirection */
+    int64_t *stamp; /* see Backend.carry */
     /* The ring, during uploads. */
     int half;
     size_t used;

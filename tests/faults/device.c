@@ -50,8 +50,7 @@ static Status break_device(Stream *stream, Error *error) {
     Device *device = stream->device;
     if (device->kind == DEVICE_CUDA) {
         void *unmapped = (void *)DEVICE_ALIGNMENT; /* NOLINT(performance-no-int-to-ptr) */
-        return device->backend->carry(stream, CARRY_IN, unmapped, unmapped, DEVICE_ALIGNMENT,
-                                      unmapped, error);
+        return device->backend->carry(stream, unmapped, unmapped, DEVICE_ALIGNMENT, NULL, error);
     }
     return device_lose(device, "an injected fault", "running the request", error);
 }

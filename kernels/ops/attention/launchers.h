@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "kernels/core/fault.h"
 #include "kernels/ops/shape/launchers.h"
 
 #ifdef __cplusplus
@@ -30,7 +31,7 @@ typedef struct RotaryTensors {
     void *y;
 } RotaryTensors;
 
-cudaError_t rotary_launch(const Rotary *rotary, const RotaryTensors *tensors, GatherFault fault,
+cudaError_t rotary_launch(const Rotary *rotary, const RotaryTensors *tensors, FaultSlot fault,
                           cudaStream_t stream);
 
 #ifdef __cplusplus

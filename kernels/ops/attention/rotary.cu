@@ -1,5 +1,6 @@
 // The rotary embedding's kernel: a warp for each head, and a lane for each pair.
 #include "kernels/cuda/common.cuh"
+#include "kernels/cuda/fault.cuh"
 #include "kernels/ops/attention/launchers.h"
 
 namespace {
@@ -7,17 +8,14 @@ namespace {
 constexpr int WARP = 32;
 
 template <typename T>
-__global__ void turn_heads(Rotary rotary, RotaryTensors tensors, GatherFault fault) {
+__global__ void turn_heads(Rotary rotary, RotaryTensors tensors, FaultSlot fault) {
     using W = typename Widened<T>::Type;
     FOR_EACH_INDEX (index, rotary.rows * WARP) {
         int64_t row = index / WARP, lane = index % WARP, token = rotary_token(&rotary, row);
         int64_t position = tensors.positions ? tensors.positions[token] : token;
         bool known = position >= 0 && position < rotary.cache_rows;
-        // Threads may race here, but each would store this step and one of its bad positions.
-        if (!known && *fault.step == 0) {
-            *fault.value = position;
-            *fault.step = fault.own_step;
-        }
+        if (!known)
+            raise_fault(fault, position);
         const T *x = static_cast<const T *>(tensors.x) + row * rotary.head_size;
         T *y = static_cast<T *>(tensors.y) + row * rotary.head_size;
         int64_t pairs = known ? rotary.pairs : 0;
@@ -36,7 +34,7 @@ __global__ void turn_heads(Rotary rotary, RotaryTensors tensors, GatherFault fau
 
 } // namespace
 
-cudaError_t rotary_launch(const Rotary *rotary, const RotaryTensors *tensors, GatherFault fault,
+cudaError_t rotary_launch(const Rotary *rotary, const RotaryTensors *tensors, FaultSlot fault,
                           cudaStream_t stream) {
     return with_float_type(rotary->dtype, [&](auto zero) {
         turn_heads<decltype(zero)>

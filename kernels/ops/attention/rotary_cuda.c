@@ -8,7 +8,7 @@ static Status launch_cuda(const Kernel *kernel, const Launch *launch, Error *err
     const void *const *in = launch->inputs;
     RotaryTensors tensors = {in[ROTARY_X], in[ROTARY_COS], in[ROTARY_SIN], in[ROTARY_POSITIONS],
                              launch->outputs[0]};
-    GatherFault fault = {&launch->fault->step, &launch->fault->value, launch->step};
+    FaultSlot fault = {launch->fault, launch->step};
     cudaError_t result =
         rotary_launch(&rotary, &tensors, fault, cuda_stream(launch->stream)->handle);
     return cuda_check(launch->stream->device, result, "launching a rotary embedding", error);

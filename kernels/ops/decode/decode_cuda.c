@@ -16,7 +16,7 @@ static Status prepare_sample(const Problem *problem, Kernel *kernel, Error *erro
 
 static Status launch_sample(const Kernel *kernel, const Launch *launch, Error *error) {
     SampleLayout layout = sample_layout(kernel->node);
-    GatherFault fault = {&launch->fault->step, &launch->fault->value, launch->step};
+    FaultSlot fault = {launch->fault, launch->step};
     cudaError_t result =
         sample_launch(&layout, launch->outputs[0], launch->inputs[0], launch->workspace,
                       launch->draws, fault, cuda_stream(launch->stream)->handle);

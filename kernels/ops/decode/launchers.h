@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/core/fault.h"
 #include "kernels/ops/shape/launchers.h"
 
 #ifdef __cplusplus
@@ -16,7 +17,7 @@ extern "C" {
 
 size_t sample_workspace(const SampleLayout *layout);
 cudaError_t sample_launch(const SampleLayout *layout, int64_t *indices, const void *logits,
-                          void *workspace, const Draws *draws, GatherFault fault,
+                          void *workspace, const Draws *draws, FaultSlot fault,
                           cudaStream_t stream);
 
 cudaError_t cached_attention_launch(const CachedAttention *layout, CachedTensors tensors,

@@ -1,6 +1,7 @@
 // Sample on a GPU, which never sorts; sample_layout.h says how it draws. One multiprocessor would
 // take tens of microseconds over a vocabulary, so many find the largest logit and tally the first
 // digits. One block then looks only at the words of the bins in which its questions end.
+#include "kernels/cuda/fault.cuh"
 #include "kernels/cuda/vectors.cuh"
 #include "kernels/ops/decode/sample_rows.cuh"
 
@@ -208,7 +209,7 @@ __device__ int draw(const Row<T> &row, typename Row<T>::Wide top, const Draws *d
 template <typename T>
 __global__ void __launch_bounds__(THREADS)
     choose_word(SampleLayout layout, Scratch scratch, const T *logits, int64_t first_row,
-                int64_t *indices, const Draws *draws, GatherFault fault) {
+                int64_t *indices, const Draws *draws, FaultSlot fault) {
     Row<T> row(layout, scratch, logits, blockIdx.x);
     int64_t position = first_row + blockIdx.x;
     overlap_wait();
@@ -219,11 +220,8 @@ __global__ void __launch_bounds__(THREADS)
     if (threadIdx.x != 0)
         return;
     indices[position] = word;
-    // Blocks may race here, but each would store this step and one of its bad rows.
-    if (!has_choice && *fault.step == 0) {
-        *fault.value = position;
-        *fault.step = fault.own_step;
-    }
+    if (!has_choice)
+        raise_fault(fault, position);
 }
 
 int64_t rows_at_once(const SampleLayout &layout) {
@@ -238,7 +236,7 @@ size_t sample_workspace(const SampleLayout *layout) {
 }
 
 cudaError_t sample_launch(const SampleLayout *layout, int64_t *indices, const void *logits,
-                          void *workspace, const Draws *draws, GatherFault fault,
+                          void *workspace, const Draws *draws, FaultSlot fault,
                           cudaStream_t stream) {
     Scratch scratch(*layout, workspace);
     int64_t at_once = rows_at_once(*layout);

@@ -56,14 +56,14 @@ static Status launch(const Kernel *kernel, const Launch *call, Error *error) {
     cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
                                  .val.programmaticStreamSerializationAllowed = 1};
     /* See await_earlier_kernels in the prelude. */
-    bool takes_turns = cuda_device(call->stream->device)->architecture >= 90;
+    bool starts_early = cuda_device(call->stream->device)->architecture >= 90;
     for (int i = 0; i < schedule_launch_count(&state->schedule); i++) {
         Grid grid = schedule_grid(&state->schedule, i);
         cudaLaunchConfig_t config = {.gridDim = {grid.blocks[0], grid.blocks[1], 1},
                                      .blockDim = {grid.threads[0], grid.threads[1], 1},
                                      .stream = cuda_stream(call->stream)->handle,
                                      .attrs = &early,
-                                     .numAttrs = takes_turns};
+                                     .numAttrs = starts_early};
         arguments.launch = i;
         cudaError_t result =
             cudaLaunchKernelExC(&config, nvrtc_module_kernel(state->module), parameters);

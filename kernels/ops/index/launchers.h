@@ -1,6 +1,7 @@
 /* The GPU kernels of CheckIndex and LastWriter. Each launch only enqueues work on `stream`. */
 #pragma once
 
+#include "kernels/core/fault.h"
 #include "kernels/ops/shape/launchers.h"
 
 #ifdef __cplusplus
@@ -10,7 +11,7 @@ extern "C" {
 #include "kernels/ops/index/rows_layout.h"
 
 cudaError_t index_check_launch(const IndexCheck *check, int64_t *positions, const void *indices,
-                               GatherFault fault, cudaStream_t stream);
+                               FaultSlot fault, cudaStream_t stream);
 cudaError_t last_writer_launch(const WriterLayout *layout, int64_t *sources, const int64_t *rows,
                                cudaStream_t stream);
 

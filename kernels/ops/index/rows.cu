@@ -1,19 +1,17 @@
 // The GPU kernels of CheckIndex and LastWriter.
 #include "kernels/cuda/common.cuh"
+#include "kernels/cuda/fault.cuh"
 #include "kernels/ops/index/launchers.h"
 
 namespace {
 
 __global__ void check_indices(IndexCheck check, int64_t *positions, const void *indices,
-                              GatherFault fault) {
+                              FaultSlot fault) {
     FOR_EACH_INDEX (at, check.count) {
         int64_t index = 0;
         bool fits = index_check_one(&check, indices, at, &index, &positions[at]);
-        // Threads may race here, but each would store this step and one of its bad indices.
-        if (!fits && *fault.step == 0) {
-            *fault.value = index;
-            *fault.step = fault.own_step;
-        }
+        if (!fits)
+            raise_fault(fault, index);
     }
 }
 
@@ -34,7 +32,7 @@ __global__ void claim_rows(WriterLayout layout, int64_t *sources, const int64_t 
 } // namespace
 
 cudaError_t index_check_launch(const IndexCheck *check, int64_t *positions, const void *indices,
-                               GatherFault fault, cudaStream_t stream) {
+                               FaultSlot fault, cudaStream_t stream) {
     check_indices<<<grid_for(check->count), BLOCK_THREADS, 0, stream>>>(*check, positions, indices,
                                                                         fault);
     return cudaGetLastError();

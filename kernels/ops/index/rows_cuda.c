@@ -6,7 +6,7 @@
 
 static Status launch_check(const Kernel *kernel, const Launch *launch, Error *error) {
     IndexCheck check = index_check(kernel->node);
-    GatherFault fault = {&launch->fault->step, &launch->fault->value, launch->step};
+    FaultSlot fault = {launch->fault, launch->step};
     cudaError_t result = index_check_launch(&check, launch->outputs[0], launch->inputs[0], fault,
                                             cuda_stream(launch->stream)->handle);
     return cuda_check(launch->stream->device, result, "launching CheckIndex", error);

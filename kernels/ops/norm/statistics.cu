@@ -107,13 +107,24 @@ __device__ void take(Summary<Wide> (&own)[PARTS], Pack<T, LANES> vector, Wide co
         take_run<run>(own[part], vector.lanes + part * run, share);
 }
 
+// The cache cannot hold a large tensor. It is asked to keep the start, where the kernel that
+// normalises it begins, and to drop the rest before anything else.
+constexpr int64_t KEPT_VECTORS = (16 << 20) / VECTOR_BYTES;
+
+template <typename Item> __device__ Item load(const Item *x, int64_t offset) {
+    if constexpr (std::is_same_v<Item, uint4>)
+        return offset < KEPT_VECTORS ? x[offset] : __ldcs(x + offset);
+    else
+        return x[offset];
+}
+
 // Summarises the `count` vectors, at least one, from the cursor on.
 template <typename T, int LANES, typename Wide, int PARTS>
 __device__ void walk(const StatisticsPlan &plan, const Bits<Pack<T, LANES>> *x, Cursor cursor,
                      int count, Summary<Wide> (&own)[PARTS]) {
     using Vector = Pack<T, LANES>;
     constexpr int run = LANES / PARTS;
-    Vector first = same_bits<Vector>(x[cursor.offset]);
+    Vector first = same_bits<Vector>(load(x, cursor.offset));
 #pragma unroll
     for (int part = 0; part < PARTS; part++)
         own[part] = {Wide(count) * run, Wide(first.lanes[part * run]), 0, 0};
@@ -122,26 +133,24 @@ __device__ void walk(const StatisticsPlan &plan, const Bits<Pack<T, LANES>> *x, 
         Bits<Vector> loaded[LOADS_IN_FLIGHT];
 #pragma unroll
         for (int i = 0; i < LOADS_IN_FLIGHT; i++, cursor.advance(plan))
-            loaded[i] = x[cursor.offset];
+            loaded[i] = load(x, cursor.offset);
 #pragma unroll
         for (int i = 0; i < LOADS_IN_FLIGHT; i++)
             take(own, same_bits<Vector>(loaded[i]), Wide(done + i + 1));
     }
 #pragma unroll 1
     for (; done < count; done++, cursor.advance(plan))
-        take(own, same_bits<Vector>(x[cursor.offset]), Wide(done + 1));
+        take(own, same_bits<Vector>(load(x, cursor.offset)), Wide(done + 1));
 #pragma unroll
     for (int part = 0; part < PARTS; part++)
         own[part] = settled(own[part]);
 }
 
-// Blocks go through the tensor backwards. The cache holds its end, if a kernel has just written it,
-// and is left with its start for the kernel that normalises it.
 template <typename T, typename Wide, int LANES, int PARTS>
 __global__ void __launch_bounds__(STATISTICS_BLOCK, PARTS == 1 ? 4 : 3)
     summarise(StatisticsPlan plan, const Bits<Pack<T, LANES>> *x, Summary<Wide> *summaries) {
-    unsigned block = gridDim.x - 1 - blockIdx.x, split = block % plan.splits;
-    int64_t strip = block / plan.splits * int64_t(blockDim.x) + threadIdx.x;
+    unsigned split = blockIdx.x % plan.splits;
+    int64_t strip = blockIdx.x / plan.splits * int64_t(blockDim.x) + threadIdx.x;
     unsigned first = split * blockDim.y + threadIdx.y;
     unsigned stride = plan.splits * blockDim.y;
     int64_t left = plan.rows * plan.strip_vectors - first;
@@ -201,14 +210,12 @@ cudaError_t launch(const StatisticsPlan &plan, const void *x, void *const *outpu
 
 cudaError_t statistics_launch(const StatisticsPlan *plan, const void *x, void *const *outputs,
                               void *workspace, cudaStream_t stream) {
-    cudaError_t result = cudaSuccess;
-    cudaError_t typed = with_float_type(plan->dtype, [&](auto zero) {
+    return with_float_type(plan->dtype, [&](auto zero) {
         using T = decltype(zero);
         constexpr int lanes = VECTOR_BYTES / sizeof(T);
         auto *launcher = plan->lanes == 1   ? launch<T, 1, 1>
                          : plan->parts == 1 ? launch<T, lanes, 1>
                                             : launch<T, lanes, lanes>;
-        result = launcher(*plan, x, outputs, workspace, stream);
+        return launcher(*plan, x, outputs, workspace, stream);
     });
-    return result != cudaSuccess ? result : typed;
 }

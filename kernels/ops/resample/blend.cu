@@ -31,15 +31,13 @@ __global__ void blend_axis(BlendLayout layout, int64_t count, To *__restrict__ y
 cudaError_t blend_launch(const BlendLayout *layout, void *y, const void *x, const int64_t *sources,
                          const void *weights, cudaStream_t stream) {
     int64_t count = layout->outer * layout->results * layout->inner;
-    cudaError_t launched = cudaSuccess;
-    cudaError_t chosen = with_float_type(layout->from, [&](auto from) {
+    return with_float_type(layout->from, [&](auto from) {
         using From = decltype(from);
-        launched = with_float_type(layout->to, [&](auto to) {
+        return with_float_type(layout->to, [&](auto to) {
             using To = decltype(to);
             blend_axis<From, To><<<grid_for(count), BLOCK_THREADS, 0, stream>>>(
                 *layout, count, static_cast<To *>(y), static_cast<const From *>(x), sources,
                 weights);
         });
     });
-    return launched != cudaSuccess ? launched : chosen;
 }

@@ -7,6 +7,7 @@
 extern "C" {
 #endif
 
+#include "kernels/core/fault.h"
 #include "kernels/ops/shape/gather_layout.h"
 #include "kernels/ops/shape/scatter_layout.h"
 #include "kernels/ops/shape/strided.h"
@@ -15,20 +16,14 @@ extern "C" {
 cudaError_t strided_copy_launch(const StridedCopy *copy, void *target, const void *source,
                                 cudaStream_t stream);
 
-/* The fields of a Fault, and the step that would raise it. */
-typedef struct GatherFault {
-    int64_t *step, *value;
-    int64_t own_step;
-} GatherFault;
-
 cudaError_t gather_launch(const GatherLayout *layout, void *output, const void *data,
-                          const void *indices, GatherFault fault, cudaStream_t stream);
+                          const void *indices, FaultSlot fault, cudaStream_t stream);
 
 /* For at most INT32_MAX indices in all. */
 cudaError_t scatter_measure(const ScatterLayout *layout, size_t *workspace_bytes);
 cudaError_t scatter_launch(const ScatterLayout *layout, void *output, const void *updates,
                            const void *indices, void *workspace, size_t workspace_bytes,
-                           GatherFault fault, cudaStream_t stream);
+                           FaultSlot fault, cudaStream_t stream);
 
 #ifdef __cplusplus
 }

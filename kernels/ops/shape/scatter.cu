@@ -5,6 +5,7 @@
 #include <cub/device/device_radix_sort.cuh>
 
 #include "kernels/cuda/common.cuh"
+#include "kernels/cuda/fault.cuh"
 #include "kernels/ops/shape/launchers.h"
 
 namespace {
@@ -61,18 +62,15 @@ cudaError_t sort(const ScatterLayout &layout, const Scratch &scratch, void *memo
 }
 
 __global__ void make_keys(ScatterLayout layout, Scratch scratch, const void *indices,
-                          GatherFault fault) {
+                          FaultSlot fault) {
     int64_t size = layout.axis_size;
     FOR_EACH_INDEX (entry, layout.requests * layout.index_count) {
         int64_t index = layout.index_type == DTYPE_INT64
                             ? static_cast<const int64_t *>(indices)[entry]
                             : static_cast<const int32_t *>(indices)[entry];
         bool fits = index >= -size && index < size;
-        // Threads may race here, but each would store this step and one of its bad indices.
-        if (!fits && *fault.step == 0) {
-            *fault.value = index;
-            *fault.step = fault.own_step;
-        }
+        if (!fits)
+            raise_fault(fault, index);
         int64_t row = fits ? (index < 0 ? index + size : index) : size;
         scratch.keys[entry] = uint64_t(entry / layout.index_count * (size + 1) + row);
         scratch.positions[entry] = uint32_t(entry % layout.index_count);
@@ -196,7 +194,7 @@ cudaError_t scatter_measure(const ScatterLayout *layout, size_t *workspace_bytes
 
 cudaError_t scatter_launch(const ScatterLayout *layout, void *output, const void *updates,
                            const void *indices, void *workspace, size_t workspace_bytes,
-                           GatherFault fault, cudaStream_t stream) {
+                           FaultSlot fault, cudaStream_t stream) {
     Scratch scratch = lay_out(*layout, workspace);
     int64_t entries = layout->requests * layout->index_count, keys = key_count(*layout);
     if (entries > 0) {

@@ -1,5 +1,6 @@
 // The GPU kernels that move data. They know elements only by their size.
-#include "kernels/cuda/common.cuh"
+#include "kernels/cuda/fault.cuh"
+#include "kernels/cuda/overlap.cuh"
 #include "kernels/ops/shape/launchers.h"
 
 namespace {
@@ -140,13 +141,13 @@ Tiling make_tiling(const StridedCopy &copy, int row_axis) {
 }
 
 template <typename T, typename Counter>
-__global__ void gather_elements(GatherLayout layout, int64_t count, T *__restrict__ output,
-                                const T *__restrict__ data, const void *indices,
-                                GatherFault fault) {
+__global__ void gather_elements(GatherLayout layout, int64_t count, T *output, const T *data,
+                                const void *indices, FaultSlot fault) {
     Counter run_length = Counter(layout.run_bytes / sizeof(T));
     Counter index_count = Counter(layout.index_count), outer = Counter(layout.outer);
     int64_t size = layout.axis_size;
-
+    overlap_wait();
+    overlap_allow();
     FOR_EACH_INDEX (element, count) {
         Counter run = Counter(element) / run_length, within = Counter(element) % run_length;
         Counter block = run / index_count;
@@ -161,11 +162,8 @@ __global__ void gather_elements(GatherLayout layout, int64_t count, T *__restric
             continue;
         }
         output[element] = T();
-        // Threads may race here, but each would store this step and one of its bad indices.
-        if (within == 0 && block % outer == 0 && *fault.step == 0) {
-            *fault.value = index;
-            *fault.step = fault.own_step;
-        }
+        if (within == 0 && block % outer == 0)
+            raise_fault(fault, index);
     }
 }
 
@@ -193,7 +191,7 @@ cudaError_t strided_copy_launch(const StridedCopy *copy, void *target, const voi
 }
 
 cudaError_t gather_launch(const GatherLayout *layout, void *output, const void *data,
-                          const void *indices, GatherFault fault, cudaStream_t stream) {
+                          const void *indices, FaultSlot fault, cudaStream_t stream) {
     int bytes = WIDEST_ELEMENT_BYTES;
     while (layout->run_bytes % bytes != 0)
         bytes /= 2;
@@ -201,7 +199,8 @@ cudaError_t gather_launch(const GatherLayout *layout, void *output, const void *
     int64_t count = runs * (layout->run_bytes / bytes);
     return with_element_and_counter(bytes, count, [&](auto element, auto counter) {
         using T = decltype(element);
-        gather_elements<T, decltype(counter)><<<grid_for(count), BLOCK_THREADS, 0, stream>>>(
-            *layout, count, static_cast<T *>(output), static_cast<const T *>(data), indices, fault);
+        overlap_launch(gather_elements<T, decltype(counter)>,
+                       {grid_for(count), BLOCK_THREADS, 0, stream, true}, *layout, count,
+                       static_cast<T *>(output), static_cast<const T *>(data), indices, fault);
     });
 }

@@ -21,7 +21,7 @@ MOVES_REGISTER(DEVICE_CUDA, launch_moves);
 
 static Status launch_gather(const Kernel *kernel, const Launch *launch, Error *error) {
     GatherLayout layout = gather_layout(kernel->node);
-    GatherFault fault = {&launch->fault->step, &launch->fault->value, launch->step};
+    FaultSlot fault = {launch->fault, launch->step};
     cudaError_t result =
         gather_launch(&layout, launch->outputs[0], launch->inputs[0], launch->inputs[1], fault,
                       cuda_stream(launch->stream)->handle);
@@ -42,7 +42,7 @@ static Status prepare_scatter(const Problem *problem, Kernel *kernel, Error *err
 
 static Status launch_scatter(const Kernel *kernel, const Launch *launch, Error *error) {
     ScatterLayout layout = scatter_layout(kernel->node);
-    GatherFault fault = {&launch->fault->step, &launch->fault->value, launch->step};
+    FaultSlot fault = {launch->fault, launch->step};
     cudaError_t result = scatter_launch(
         &layout, launch->outputs[0], launch->inputs[0], launch->inputs[1], launch->workspace,
         kernel->workspace_bytes, fault, cuda_stream(launch->stream)->handle);

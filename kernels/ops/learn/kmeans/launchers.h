@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "kernels/core/fault.h"
 #include "kernels/ops/learn/kmeans/layout.h"
 #include "kernels/ops/shape/launchers.h"
 
@@ -36,7 +37,7 @@ cudaError_t kmeans_launch_assign(const Table *x, const Packed *packed, const Lab
                                  cudaStream_t stream);
 
 cudaError_t kmeans_launch_predict(const Clusters *clusters, double *workspace, int32_t *doubtful,
-                                  GatherFault fault, cudaStream_t stream);
+                                  FaultSlot fault, cudaStream_t stream);
 
 /* `memory` holds so many doubles, and carries over from one centre to the next. */
 int64_t kmeans_seeding_size(const Table *x, int trials);

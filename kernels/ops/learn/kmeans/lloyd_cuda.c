@@ -151,7 +151,7 @@ static Status prepare_predict(const Problem *problem, Kernel *kernel, Error *err
 
 static Status launch_predict(const Kernel *kernel, const Launch *launch, Error *error) {
     Clusters clusters = kmeans_predict_clusters(kernel->node, launch);
-    GatherFault fault = {&launch->fault->step, &launch->fault->value, launch->step};
+    FaultSlot fault = {launch->fault, launch->step};
     double *packed = launch->workspace, *rest = packed + kmeans_packed_size(clusters.centres);
     int32_t *doubtful = is_screened(&clusters) ? (int32_t *)rest : NULL;
     cudaError_t result = kmeans_launch_predict(&clusters, packed, doubtful, fault,

@@ -1,6 +1,7 @@
 // Each row's nearest centre, in FP64. A warp keeps its rows in registers while all the centres
 // stream past from the cache, and keeps only the best score, so rows by centres is never held
 // anywhere.
+#include "kernels/cuda/fault.cuh"
 #include "kernels/ops/learn/kmeans/scores.cuh"
 
 namespace {
@@ -82,11 +83,9 @@ __global__ void clear_verdict(Packed packed) {
     *packed.verdict = INT64_MAX;
 }
 
-__global__ void raise_verdict(Packed packed, GatherFault fault) {
-    if (*packed.verdict != INT64_MAX && *fault.step == 0) {
-        *fault.value = *packed.verdict;
-        *fault.step = fault.own_step;
-    }
+__global__ void raise_verdict(Packed packed, FaultSlot fault) {
+    if (*packed.verdict != INT64_MAX)
+        raise_fault(fault, *packed.verdict);
 }
 
 } // namespace
@@ -104,7 +103,7 @@ cudaError_t kmeans_launch_assign(const Table *x, const Packed *packed, const Lab
 }
 
 cudaError_t kmeans_launch_predict(const Clusters *clusters, double *workspace, int32_t *doubtful,
-                                  GatherFault fault, cudaStream_t stream) {
+                                  FaultSlot fault, cudaStream_t stream) {
     Packed packed = kmeans_packed_in(clusters->centres, workspace);
     Labelling labelling = {clusters->labels, nullptr, doubtful};
     clear_verdict<<<1, 1, 0, stream>>>(packed);

@@ -1,5 +1,6 @@
 // The entries of gates from their angles, and the gradient of the angles from theirs.
 #include "kernels/cuda/common.cuh"
+#include "kernels/cuda/fault.cuh"
 #include "kernels/ops/quantum/network/launchers.h"
 
 namespace {
@@ -7,14 +8,12 @@ namespace {
 constexpr int SUM_THREADS = 64;
 
 template <typename Real>
-__global__ void entries_kernel(EntryTables tables, Real *entries, EntryFault fault) {
+__global__ void entries_kernel(EntryTables tables, Real *entries, FaultSlot fault) {
     FOR_EACH_INDEX (i, tables.entry_count * tables.sets) {
         const int64_t number = i / tables.sets;
         const Amplitude value = entry_value(&tables, number, i - number * tables.sets);
-        if (isnan(value.real) && *fault.step == 0) {
-            *fault.line = tables.entries[number].line;
-            *fault.step = fault.own_step;
-        }
+        if (isnan(value.real))
+            raise_fault(fault, tables.entries[number].line);
         entries[2 * i] = Real(value.real);
         entries[2 * i + 1] = Real(value.imaginary);
     }
@@ -48,7 +47,7 @@ __global__ void entries_gradient_kernel(EntryTables tables, const Real *of_entri
 
 } // namespace
 
-cudaError_t entries_launch(const EntryTables *tables, bool wide, void *entries, EntryFault fault,
+cudaError_t entries_launch(const EntryTables *tables, bool wide, void *entries, FaultSlot fault,
                            cudaStream_t stream) {
     const unsigned grid = grid_for(tables->entry_count * tables->sets);
     if (wide)

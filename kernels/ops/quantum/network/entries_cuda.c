@@ -7,7 +7,7 @@ static Status launch(const Kernel *kernel, const Launch *launch, Error *error) {
     const Value *gradient = kernel->node->inputs[ENTRIES_GRADIENT];
     bool wide = (gradient ? gradient : kernel->node->outputs[0])->dtype == DTYPE_FP64;
     EntryTables tables = entries_tables(kernel->node, launch);
-    EntryFault fault = {&launch->fault->step, &launch->fault->value, launch->step};
+    FaultSlot fault = {launch->fault, launch->step};
     cudaStream_t stream = cuda_stream(launch->stream)->handle;
     cudaError_t result =
         gradient ? entries_gradient_launch(&tables, wide, launch->inputs[ENTRIES_GRADIENT],

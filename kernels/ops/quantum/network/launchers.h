@@ -7,15 +7,10 @@
 extern "C" {
 #endif
 
+#include "kernels/core/fault.h"
 #include "kernels/ops/quantum/network/entry.h"
 
-/* The fields of a Fault, and the step that would raise it. */
-typedef struct EntryFault {
-    int64_t *step, *line;
-    int64_t own_step;
-} EntryFault;
-
-cudaError_t entries_launch(const EntryTables *tables, bool wide, void *entries, EntryFault fault,
+cudaError_t entries_launch(const EntryTables *tables, bool wide, void *entries, FaultSlot fault,
                            cudaStream_t stream);
 cudaError_t entries_gradient_launch(const EntryTables *tables, bool wide, const void *of_entries,
                                     double *of_angles, cudaStream_t stream);
