@@ -7,7 +7,7 @@
 #include "kernels/core/text.h"
 #include "kernels/core/util.h"
 
-enum { NUMBERS_MOST_THREADS = 8 };
+enum { NUMBERS_MOST_THREADS = 16 };
 
 /* For work of so many parts, each worth a thread's start. */
 static inline int numbers_threads(int64_t parts) {
