@@ -7,7 +7,11 @@
 
 enum { SOON_NS = 150000, BRIEF_JOB_NS = 500000, YIELD_EVERY_NS = 20000 };
 
+/* A slow sender's pieces are smaller, and too far apart to wait for. */
+#define BRISK_PIECE_BYTES (16 * KIB)
+
 static _Thread_local int64_t replied_ns;
+static _Thread_local int64_t awake_until_ns; /* 0 once it has passed */
 static _Thread_local int64_t yielded_ns;
 static _Thread_local int64_t last_job_ns;
 
@@ -15,10 +19,25 @@ bool eager_follows_closely(int64_t arrived_ns) {
     return arrived_ns - replied_ns < SOON_NS;
 }
 
-void eager_after_reply(int socket, bool expect_more) {
+void eager_note_reply(bool expect_more) {
     replied_ns = clock_ns();
+    awake_until_ns = expect_more ? replied_ns + SOON_NS : 0;
+}
+
+void eager_note_body(size_t bytes) {
+    if (bytes >= BRISK_PIECE_BYTES)
+        awake_until_ns = clock_ns() + SOON_NS;
+}
+
+bool eager_expects_more(void) {
+    if (awake_until_ns != 0 && clock_ns() >= awake_until_ns)
+        awake_until_ns = 0;
+    return awake_until_ns != 0;
+}
+
+void eager_await_request(int socket) {
     struct pollfd event = {socket, POLLIN};
-    while (expect_more && poll(&event, 1, 0) == 0 && clock_ns() - replied_ns < SOON_NS)
+    while (eager_expects_more() && poll(&event, 1, 0) == 0)
         continue;
 }
 

@@ -4,13 +4,19 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Whether a request that arrived then came soon after this loop's last reply. */
 bool eager_follows_closely(int64_t arrived_ns);
 
-/* After a reply: notes the time and, if `expect_more`, polls the socket for a moment. */
-void eager_after_reply(int socket, bool expect_more);
+/* After a reply with `expect_more`, or a large piece of a body, more is expected for a moment. */
+void eager_note_reply(bool expect_more);
+void eager_note_body(size_t bytes);
+bool eager_expects_more(void);
+
+/* For a loop with no Pump: polls the socket for as long as more is expected. */
+void eager_await_request(int socket);
 
 /* Notes how long a job of this loop took, by which the next is expected to be brief or not. */
 void eager_note_job(int64_t took_ns);

@@ -39,9 +39,11 @@ typedef struct Exchange {
 
 /* The exchange may be gone as soon as its connection is resumed. */
 static void resume(Exchange *exchange) {
-    Exchanges *shared = exchange->loop->shared;
+    EventLoop *loop = exchange->loop;
     MHD_resume_connection(connection_handle(exchange->connection));
-    shared->suspended--;
+    if (loop->pump)
+        pump_wake(loop->pump);
+    loop->shared->suspended--;
 }
 
 /* With HTTP/1.0, a client that has gone cannot be told from one that waits. */
@@ -298,6 +300,7 @@ static enum MHD_Result receive(Exchange *exchange, const char *data, size_t byte
     Request *request = &exchange->request;
     exchange->outcome.received_bytes += bytes;
     pace_note_body(connection_pace(exchange->connection), bytes);
+    eager_note_body(bytes);
     if (connection_lag(exchange->connection) != LAG_NONE)
         return MHD_NO;
     Error error;
@@ -358,6 +361,9 @@ void exchange_end(void *context, struct MHD_Connection *handle, void **state,
         destroy(exchange);
     *state = NULL;
     bool alone = --loop->shared->open == 0; /* else this loop may have other connections to serve */
-    if (reason == MHD_REQUEST_TERMINATED_COMPLETED_OK)
-        eager_after_reply(connection_socket(connection), eager && alone);
+    if (reason != MHD_REQUEST_TERMINATED_COMPLETED_OK)
+        return;
+    eager_note_reply(eager && alone);
+    if (!loop->pump)
+        eager_await_request(connection_socket(connection));
 }

@@ -3,6 +3,7 @@
 
 #include "server/access_log.h"
 #include "server/linger.h"
+#include "server/pump.h"
 
 /* What all exchanges share. */
 typedef struct Exchanges {
@@ -19,6 +20,7 @@ typedef struct Exchanges {
 /* An event loop, and what only its thread uses. */
 typedef struct EventLoop {
     _Alignas(64) struct MHD_Daemon *daemon;
+    Pump *pump; /* NULL where the daemon has a thread of its own */
     Exchanges *shared;
     Gate gate;
     AccessLog log;

@@ -21,7 +21,7 @@ enum {
     SECOND_NS = 1000000000,
 };
 
-/* Bounds a request's head and each read of a body. It is cleared for every request. */
+/* Bounds a request's head, and half of it each read of a body. It is cleared for every request. */
 #define CONNECTION_MEMORY_BYTES (64 * KIB)
 
 struct Http {
@@ -63,12 +63,17 @@ static int offer_nothing(gnutls_session_t session, const gnutls_datum_t *authori
     return -1;
 }
 
+/* A pump takes a little longer to wake, so it is for servers with the cores to stay awake. */
+static bool has_pumps(const HttpSettings *settings) {
+    return settings->polls && !settings->tls;
+}
+
 /* With epoll, libmicrohttpd spins for as long as any TLS handshake waits for its client. */
 static struct MHD_Daemon *start_daemon(Http *http, EventLoop *loop, unsigned connection_limit) {
     const HttpSettings *settings = &http->settings;
     unsigned flags = MHD_ALLOW_SUSPEND_RESUME | MHD_USE_NO_LISTEN_SOCKET;
-    flags |=
-        settings->tls ? MHD_USE_TLS | MHD_USE_POLL_INTERNAL_THREAD : MHD_USE_EPOLL_INTERNAL_THREAD;
+    flags |= settings->tls ? MHD_USE_TLS | MHD_USE_POLL : MHD_USE_EPOLL;
+    flags |= has_pumps(settings) ? 0 : MHD_USE_INTERNAL_POLLING_THREAD;
     struct MHD_OptionItem tls_options[] = {
         {settings->tls ? MHD_OPTION_HTTPS_PRIORITIES : MHD_OPTION_END, 0, TLS_PRIORITIES},
         {MHD_OPTION_HTTPS_CERT_CALLBACK, 0, offer_nothing},
@@ -113,8 +118,11 @@ static Status start_loop(Http *http, EventLoop *loop, int sockets, Error *error)
 
 static void deal_connection(void *context, int connection, const Address *peer) {
     Http *http = context;
-    MHD_add_connection(http->loops[http->next_loop].daemon, connection, &peer->any,
-                       address_size(peer));
+    const EventLoop *loop = &http->loops[http->next_loop];
+    if (loop->pump)
+        pump_deal(loop->pump, connection, peer);
+    else
+        MHD_add_connection(loop->daemon, connection, &peer->any, address_size(peer));
     http->next_loop = (http->next_loop + 1) % http->loop_count;
 }
 
@@ -132,6 +140,8 @@ static Status start_parts(Http *http, Error *error) {
     TRY(workers_create(workers, &http->exchanges.workers, error));
     for (; http->loop_count < settings->threads; http->loop_count++)
         TRY(start_loop(http, &http->loops[http->loop_count], sockets, error));
+    for (int i = 0; has_pumps(settings) && i < http->loop_count; i++)
+        TRY(pump_start(http->loops[i].daemon, &http->loops[i].pump, error));
     Address address = settings->address;
     TRY(listener_create(&address, deal_connection, http, &http->listener, error));
     log_info("listening on %s://%s as the replica %s", settings->tls ? "https" : "http",
@@ -184,6 +194,7 @@ void http_stop(Http *http, int64_t grace_ns) {
     scheduler_interrupt(exchanges->api->scheduler);
     await_zero(http, &exchanges->suspended, INT64_MAX);
     for (int i = 0; i < http->loop_count; i++) {
+        pump_stop(http->loops[i].pump);
         MHD_stop_daemon(http->loops[i].daemon);
         key_view_destroy(&http->loops[i].gate.keys);
         templates_destroy(http->loops[i].templates);

@@ -10,9 +10,13 @@
 #include "api/metrics/counters.h"
 #include "api/routes.h"
 #include "api/v2/compression.h"
+#include "server/cold_copy.h"
 #include "server/values.h"
 
 #define ID_MARKS "._-:/+=@"
+
+/* A larger body would not stay in a core's cache until it is read. */
+#define COLD_BODY_BYTES (4 * MIB)
 
 /* The longest text of a stranger that is searched for keys. In more, it could try many at once. */
 enum { STRANGERS_BYTES = 256 };
@@ -252,7 +256,10 @@ Status request_add_body(Request *request, const Rules *rules, const char *data, 
         TRY(reserve(request, min_size(wanted, most), error));
     }
     char *body = buffer_data(call->body);
-    memcpy(body + call->body_bytes, data, bytes);
+    if (request->capacity > COLD_BODY_BYTES)
+        cold_copy(body + call->body_bytes, data, bytes);
+    else
+        memcpy(body + call->body_bytes, data, bytes);
     body[total] = '\0';
     call->body_bytes = total;
     return STATUS_OK;

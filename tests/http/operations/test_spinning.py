@@ -10,8 +10,9 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from loops import counting, streaming
 from operating import head, metrics
-from service import wait_for
+from service import Response, npy_bytes, wait_for
 
 CLIENTS, ROUNDS = 6, 150
 
@@ -63,3 +64,34 @@ def test_connections_that_break_harm_nobody_and_leave_nothing(spinning):
         client.result()
     in_flight = 'tensorpost_jobs_in_flight{device="0"}'
     wait_for(lambda: metrics(spinning)[in_flight] == 0, "the jobs to end")
+
+
+def test_a_loop_that_has_gone_to_sleep_wakes_for_each_event(spinning):
+    for _ in range(3):
+        time.sleep(0.01)
+        with streaming(spinning, counting(300, stream=True)) as events:
+            assert [name for name, _ in events] == ["step"] * 300 + ["done"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_body_in_uneven_pieces_arrives_whole(spinning, seed):
+    rng = np.random.default_rng(seed)
+    array = rng.integers(256, size=(5 << 20) + seed, dtype=np.uint8)
+    body, sent = npy_bytes(array), 0
+    with spinning.socket() as connection:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.sendall(head("PUT /v1/tensors/large", f"Content-Length: {len(body)}"))
+        while sent < len(body):
+            size = int(rng.choice([1, 15, 63, 64, 65, 4097, 300_001]))
+            connection.sendall(body[sent : sent + size])
+            sent += size
+            time.sleep(0.0003)
+        Response.receive(connection).ok()
+    np.testing.assert_array_equal(spinning.get_array("large"), array)
+
+
+def test_it_stops_while_a_connection_is_open(spinning):
+    with closing(spinning.connect()) as connection:
+        spinning.request_on(connection, "GET", "/v2/health/live", None, None).ok()
+        spinning.stop()
+    assert spinning.process.returncode == 0
