@@ -32,6 +32,7 @@ Status reply_reserve_text(Reply *reply, size_t bytes, Error *error) {
                     "the reply would take about %zu bytes as JSON, which the server cannot spare; "
                     "ask for raw bytes (binary_data_output, or ?format=binary)",
                     bytes);
+    /* Text gives back pages that it outgrows, so this must never be pinned memory. */
     if (reply->text.length < bytes)
         text_borrow(&reply->text, buffer_data(reply->allowance), bytes);
     return reply->text.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;

@@ -7,7 +7,7 @@
 
 enum { SOON_NS = 150000, BRIEF_JOB_NS = 500000, YIELD_EVERY_NS = 20000 };
 
-/* A slow sender's pieces are smaller, and too far apart to wait for. */
+/* Smaller pieces mean a slow sender, whose next is too far off to wait for. */
 #define BRISK_PIECE_BYTES (16 * KIB)
 
 static _Thread_local int64_t replied_ns;

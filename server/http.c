@@ -1,5 +1,5 @@
-/* Starts and stops libmicrohttpd. Each event loop is a daemon with one thread, and the listener
- * deals connections to them in turn. */
+/* Starts and stops libmicrohttpd. Each event loop is a daemon and the one thread that turns it. The
+ * listener deals connections to them in turn. */
 #include "server/http.h"
 
 #include <errno.h>

@@ -19,6 +19,6 @@ void pump_stop(Pump *pump);
 /* For any thread. The socket is the daemon's from then on, or is closed. */
 void pump_deal(Pump *pump, int socket, const Address *peer);
 
-/* For any thread, after it has resumed a connection. libmicrohttpd signals that too, but can
- * swallow the signal in a turn that is already too far on to act on it. */
+/* For any thread, after it has resumed a connection. libmicrohttpd 0.9.75 does not signal that
+ * to a daemon with no thread, and later versions can swallow their own signal. */
 void pump_wake(Pump *pump);

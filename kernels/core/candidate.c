@@ -65,6 +65,5 @@ void kernel_destroy(Kernel *kernel) {
 }
 
 void launch_raise_fault(const Launch *launch, int64_t value) {
-    if (launch->fault->step == 0)
-        *launch->fault = (Fault){launch->step, value};
+    raise_fault((FaultSlot){launch->fault, launch->step}, value);
 }

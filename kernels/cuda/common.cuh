@@ -17,12 +17,13 @@ template <typename T> struct Widened { using Type = float; };
 template <> struct Widened<double> { using Type = double; };
 
 // A launcher that returns nothing has left its result with the runtime.
-template <typename T, typename Launcher> cudaError_t result_of_launch(Launcher launch) {
-    if constexpr (std::is_void_v<decltype(launch(T()))>) {
-        launch(T());
+template <typename Launcher, typename... Types>
+cudaError_t result_of_launch(Launcher launch, Types... values) {
+    if constexpr (std::is_void_v<decltype(launch(values...))>) {
+        launch(values...);
         return cudaGetLastError();
     } else {
-        return launch(T());
+        return launch(values...);
     }
 }
 
@@ -31,13 +32,13 @@ template <typename T, typename Launcher> cudaError_t result_of_launch(Launcher l
 template <typename Launcher> cudaError_t with_float_type(DType dtype, Launcher launch) {
     switch (dtype) {
     case DTYPE_FP16:
-        return result_of_launch<__half>(launch);
+        return result_of_launch(launch, __half());
     case DTYPE_BF16:
-        return result_of_launch<__nv_bfloat16>(launch);
+        return result_of_launch(launch, __nv_bfloat16());
     case DTYPE_FP32:
-        return result_of_launch<float>(launch);
+        return result_of_launch(launch, float());
     case DTYPE_FP64:
-        return result_of_launch<double>(launch);
+        return result_of_launch(launch, double());
     default:
         return cudaErrorInvalidValue;
     }

@@ -314,7 +314,7 @@ struct Fault {
     i64 step, value;
 };
 
-// As in kernels/cuda/fault.cuh.
+// As in kernels/core/fault.h.
 INLINE void raise_fault(Fault *fault, i64 step, i64 value) {
     if (fault->step != 0)
         return;

@@ -4,7 +4,6 @@
 #include <cuda_runtime_api.h>
 
 #include "kernels/core/fault.h"
-#include "kernels/ops/shape/launchers.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,6 +1,5 @@
 // The rotary embedding's kernel: a warp for each head, and a lane for each pair.
 #include "kernels/cuda/common.cuh"
-#include "kernels/cuda/fault.cuh"
 #include "kernels/ops/attention/launchers.h"
 
 namespace {

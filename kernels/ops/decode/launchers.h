@@ -1,11 +1,12 @@
 /* The GPU kernels of a decoding step. Each launch only enqueues work on `stream`. */
 #pragma once
 
+#include <cuda_runtime_api.h>
+
 #include <math.h>
 #include <string.h>
 
 #include "kernels/core/fault.h"
-#include "kernels/ops/shape/launchers.h"
 
 #ifdef __cplusplus
 extern "C" {

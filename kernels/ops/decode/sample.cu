@@ -1,7 +1,6 @@
 // Sample on a GPU, which never sorts; sample_layout.h says how it draws. One multiprocessor would
 // take tens of microseconds over a vocabulary, so many find the largest logit and tally the first
 // digits. One block then looks only at the words of the bins in which its questions end.
-#include "kernels/cuda/fault.cuh"
 #include "kernels/cuda/vectors.cuh"
 #include "kernels/ops/decode/sample_rows.cuh"
 

@@ -1,8 +1,9 @@
 /* The GPU kernels of CheckIndex and LastWriter. Each launch only enqueues work on `stream`. */
 #pragma once
 
+#include <cuda_runtime_api.h>
+
 #include "kernels/core/fault.h"
-#include "kernels/ops/shape/launchers.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,6 +1,5 @@
 // The GPU kernels of CheckIndex and LastWriter.
 #include "kernels/cuda/common.cuh"
-#include "kernels/cuda/fault.cuh"
 #include "kernels/ops/index/launchers.h"
 
 namespace {

@@ -289,14 +289,11 @@ typedef double Real;
         }
     }
 
-    /* Any length is harmless to the steps. Threads may race here, each with a bad length of its
-     * own. */
+    /* Any length is harmless to the steps. */
     CELL_FUNCTION void cell_check_length(const Unit *u) {
         int64_t length = cell_length(u);
-        if (u->index == 0 && (length < 0 || length > u->r->steps) && *u->data->fault_step == 0) {
-            *u->data->fault_value = length;
-            *u->data->fault_step = u->data->own_step;
-        }
+        if (u->index == 0 && (length < 0 || length > u->r->steps))
+            raise_fault(u->data->fault, length);
     }
 
     /* Keeps the operands of the product that follows `tick`, for the weights' gradient. */

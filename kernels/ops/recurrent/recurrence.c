@@ -48,9 +48,7 @@ void recurrence_build(Builder *builder, const Recurrence *r,
 
 RecurrenceData recurrence_data(const Launch *launch) {
     RecurrenceData data = {
-        .fault_step = &launch->fault->step,
-        .fault_value = &launch->fault->value,
-        .own_step = launch->step,
+        .fault = {launch->fault, launch->step},
     };
     memcpy(data.in, launch->inputs, sizeof data.in);
     memcpy(data.out, launch->outputs, sizeof data.out);

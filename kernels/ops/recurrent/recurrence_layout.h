@@ -11,6 +11,7 @@
 
 #include <stdint.h>
 
+#include "kernels/core/fault.h"
 #include "kernels/core/options.h"
 
 #ifdef __CUDACC__
@@ -88,8 +89,7 @@ enum RecurrenceOutput {
 typedef struct RecurrenceData {
     const void *in[RECURRENCE_INPUTS];
     void *out[RECURRENCE_OUTPUTS];
-    int64_t *fault_step, *fault_value;
-    int64_t own_step;
+    FaultSlot fault;
 } RecurrenceData;
 
 /* Ticks run from 0 to this number, and a product follows each but the last. */

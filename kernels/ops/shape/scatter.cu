@@ -5,7 +5,6 @@
 #include <cub/device/device_radix_sort.cuh>
 
 #include "kernels/cuda/common.cuh"
-#include "kernels/cuda/fault.cuh"
 #include "kernels/ops/shape/launchers.h"
 
 namespace {

@@ -1,5 +1,4 @@
 // The GPU kernels that move data. They know elements only by their size.
-#include "kernels/cuda/fault.cuh"
 #include "kernels/cuda/overlap.cuh"
 #include "kernels/ops/shape/launchers.h"
 
@@ -10,11 +9,8 @@ namespace {
 template <typename Launcher>
 cudaError_t with_element_and_counter(int bytes, int64_t count, Launcher launch) {
     auto with_counter = [&](auto element) {
-        if (count <= INT32_MAX)
-            launch(element, uint32_t());
-        else
-            launch(element, uint64_t());
-        return cudaGetLastError();
+        return count <= INT32_MAX ? result_of_launch(launch, element, uint32_t())
+                                  : result_of_launch(launch, element, uint64_t());
     };
     switch (bytes) {
     case 1:
@@ -199,8 +195,9 @@ cudaError_t gather_launch(const GatherLayout *layout, void *output, const void *
     int64_t count = runs * (layout->run_bytes / bytes);
     return with_element_and_counter(bytes, count, [&](auto element, auto counter) {
         using T = decltype(element);
-        overlap_launch(gather_elements<T, decltype(counter)>,
-                       {grid_for(count), BLOCK_THREADS, 0, stream, true}, *layout, count,
-                       static_cast<T *>(output), static_cast<const T *>(data), indices, fault);
+        return overlap_launch(gather_elements<T, decltype(counter)>,
+                              {grid_for(count), BLOCK_THREADS, 0, stream, true}, *layout, count,
+                              static_cast<T *>(output), static_cast<const T *>(data), indices,
+                              fault);
     });
 }

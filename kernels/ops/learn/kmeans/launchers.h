@@ -5,7 +5,6 @@
 
 #include "kernels/core/fault.h"
 #include "kernels/ops/learn/kmeans/layout.h"
-#include "kernels/ops/shape/launchers.h"
 
 /* Centres in the order in which the tensor cores take them. */
 typedef struct Packed {

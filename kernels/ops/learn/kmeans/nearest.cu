@@ -1,7 +1,6 @@
 // Each row's nearest centre, in FP64. A warp keeps its rows in registers while all the centres
 // stream past from the cache, and keeps only the best score, so rows by centres is never held
 // anywhere.
-#include "kernels/cuda/fault.cuh"
 #include "kernels/ops/learn/kmeans/scores.cuh"
 
 namespace {

@@ -1,6 +1,5 @@
 // The entries of gates from their angles, and the gradient of the angles from theirs.
 #include "kernels/cuda/common.cuh"
-#include "kernels/cuda/fault.cuh"
 #include "kernels/ops/quantum/network/launchers.h"
 
 namespace {

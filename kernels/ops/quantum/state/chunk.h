@@ -6,6 +6,7 @@
 #pragma once
 
 #include "kernels/core/draws.h"
+#include "kernels/core/fault.h"
 #include "kernels/ops/quantum/state/amplitude.h"
 #include "kernels/ops/quantum/state/tables.h"
 
@@ -57,8 +58,7 @@ typedef struct Chunk {
 
     DrawSeed seed;
     const Draws *draws;
-    int64_t *fault_step, *fault_value;
-    int64_t own_step;
+    FaultSlot fault;
 } Chunk;
 
 /* Work that is the same function of each index below `count`: see tasks.h. */
@@ -128,12 +128,4 @@ FORMULA_INLINE Dual chunk_evaluate(const Chunk *chunk, int64_t row, const Instru
 /* Whether the instruction's condition holds in that row. */
 FORMULA_INLINE bool chunk_runs(const Chunk *chunk, int64_t row, const Instruction *instruction) {
     return instruction->condition < 0 || chunk_record(chunk, row)[instruction->condition];
-}
-
-/* Threads may race here, but each would store this step and a value that is at fault. */
-FORMULA_INLINE void chunk_raise_fault(const Chunk *chunk, int64_t value) {
-    if (*chunk->fault_step != 0)
-        return;
-    *chunk->fault_value = value;
-    *chunk->fault_step = chunk->own_step;
 }

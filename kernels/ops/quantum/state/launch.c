@@ -157,9 +157,7 @@ static void bind(Chunk *chunk, const Workspace *workspace, const Launch *launch)
     chunk->forks = (void *)(base + workspace->forks);
     chunk->slopes = (void *)(base + workspace->slopes);
     chunk->draws = launch->draws;
-    chunk->fault_step = &launch->fault->step;
-    chunk->fault_value = &launch->fault->value;
-    chunk->own_step = launch->step;
+    chunk->fault = (FaultSlot){launch->fault, launch->step};
 }
 
 Status simulator_launch(const Kernel *kernel, const Launch *launch, Error *error) {

@@ -67,7 +67,7 @@ FORMULA_INLINE Matrix factor_matrix(const Chunk *chunk, int64_t row, Factor fact
     }
     Dual angle = chunk_evaluate(chunk, row, instruction, -1);
     if (!isfinite(angle.value))
-        chunk_raise_fault(chunk, instruction->line);
+        raise_fault(chunk->fault, instruction->line);
     return rotation_matrix(factor, angle.value);
 }
 

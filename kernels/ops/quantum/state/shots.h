@@ -14,7 +14,7 @@ FORMULA_INLINE double shot_draw(const Chunk *chunk, int stream, int64_t shot) {
 
 FORMULA_INLINE void check_norm(const Chunk *chunk, double total) {
     if (!(total > 0 && isfinite(total)))
-        chunk_raise_fault(chunk, FAULT_NO_NORM);
+        raise_fault(chunk->fault, FAULT_NO_NORM);
 }
 
 FORMULA_INLINE int shot_outcome(const Chunk *chunk, Fork fork, int64_t shot) {
