@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from binary import Raw, raw_outputs, run_raw
+from loops import tensor
 
 REPLAYS = 100
 LINEAR = {"op": "Linear", "inputs": ["x", "w"], "outputs": ["h"]}
@@ -47,3 +48,31 @@ def test_a_norm_whose_statistics_take_a_step(server):
         exact = x.astype(float) - x.mean(-1, float, keepdims=True)
         exact /= np.sqrt(exact.var(-1, keepdims=True) + 1e-5)
         np.testing.assert_allclose(np.frombuffer(y.data, np.float32), exact.ravel(), atol=1e-4)
+
+
+def divided(number):
+    return "Div", {"a": tensor(np.int32([6])), "b": tensor(np.int32([number]))}
+
+
+def gathered(index):
+    return "Gather", {"x": tensor(np.float32([1, 2])), "at": tensor(np.int64([index]))}
+
+
+def recurred(length):
+    ones = tensor(np.ones((1, 1, 1), np.float32))
+    bias = tensor(np.ones((1, 2), np.float32))
+    return "RNN", {"X": ones, "W": ones, "R": ones, "B": bias, "lens": tensor(np.int32([length]))}
+
+
+@pytest.mark.parametrize(("make", "bad"), [(divided, 0), (gathered, 2), (recurred, 2)])
+def test_a_fault_is_seen_in_a_run_that_returns_no_data(server, make, bad):
+    def post(number):
+        op, inputs = make(number)
+        nodes = [{"op": op, "inputs": list(inputs), "outputs": ["y"]}]
+        outputs = [{"name": "y", "store": "overlap/unseen"}]
+        return server.post("/v1/run", {"inputs": inputs, "nodes": nodes, "outputs": outputs})
+
+    for _ in range(REPLAYS):
+        post(1).ok()
+        post(bad).error(400)
+    server.delete("/v1/tensors/overlap/unseen")
