@@ -1,6 +1,7 @@
 /* The calls to NVRTC. */
 #include "kernels/cuda/nvrtc_cubin.h"
 
+#include <malloc.h>
 #include <nvrtc.h>
 #include <stdio.h>
 #include <string.h>
@@ -77,6 +78,7 @@ Status nvrtc_compile(const char *source, int architecture, Text *cubin, Error *e
               "nvrtcCreateProgram", error));
     Status status = compile(program, architecture, cubin, error);
     nvrtcDestroyProgram(&program);
+    malloc_trim(0); /* or each thread that has compiled keeps several MiB that it has freed */
     return status;
 }
 
