@@ -176,7 +176,7 @@ static void set_defaults(Settings *settings) {
         .devices = "auto",
         .replica = host_name(),
         /* The other cores are left to the scheduler and the kernel's network work. */
-        .threads = (int)min_i64(divide_up(host_core_count() * 3LL, 8), MOST_DEFAULT_THREADS),
+        .threads = (int)min_i64(divide_up(host_core_count(), 2), MOST_DEFAULT_THREADS),
         .drain_timeout = 25, /* Kubernetes kills after 30 seconds */
         .quota = {QUOTA_UNLIMITED, QUOTA_UNLIMITED, QUOTA_UNLIMITED, JOBS_UNFINISHED,
                   JOBS_RESULT_BYTES},
